@@ -1,0 +1,1 @@
+"""Evidence in, posterior out. Engines see arrays only."""

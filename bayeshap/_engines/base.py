@@ -1,0 +1,29 @@
+"""What the routes ask of an engine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+from bayeshap._evidence import Chains, Pairs
+from bayeshap._population import Population
+from bayeshap._posterior import Posterior
+from bayeshap._types import Ints
+
+
+class Engine(ABC):
+    """Holds priors, and turns evidence into a posterior. Every fit is a pure function."""
+
+    @abstractmethod
+    def _for_players(self, players: Ints, n_players: int) -> Self:
+        """This engine for a game cut down to `players`. Raises if its priors don't fit."""
+
+    @abstractmethod
+    def _fit_pairs(self, evidence: Pairs, previous: Posterior | None, seed: int) -> Posterior:
+        """The coalition route's posterior. `previous` is the last round's, for a warm start."""
+
+    @abstractmethod
+    def _fit_chains(
+        self, evidence: Chains, population: Population, previous: Posterior | None, seed: int
+    ) -> Posterior:
+        """The background route's posterior."""
