@@ -1,0 +1,60 @@
+"""Uniform draws, without replacement, from the pairs of given sizes."""
+
+from __future__ import annotations
+
+from itertools import chain, combinations
+
+import numpy as np
+
+from bayeshap._algebra import pairs_of_size, size_counts
+from bayeshap._types import Bools, Floats, Ints
+
+_CELLS = 1 << 21  # the most random numbers held at once
+
+
+def whole_numbers(shares: Floats, rng: np.random.Generator) -> Ints:
+    """Round each share up or down at random, keeping its mean and their whole sum."""
+    edges = np.floor(np.round(np.cumsum(shares), 6) + rng.uniform(1e-5, 1 - 1e-5)).astype(int)
+    return np.diff(edges, prepend=0)
+
+
+def draw_unseen(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools:
+    """`counts[m - 1]` distinct pairs of each size m, none of them in `seen`."""
+    d = seen.shape[1]
+    taken = set(_keys(seen))
+    missing = np.array(counts)
+    found = [seen[:0]]
+    # Where most of a size is used up, guessing would mostly hit pairs that are taken.
+    crowded = (missing > 0) & (2 * (size_counts(seen) + missing) > pairs_of_size(d))
+    for index in np.flatnonzero(crowded):
+        every = _every_pair(d, int(index) + 1)
+        free = np.flatnonzero([key not in taken for key in _keys(every)])
+        found.append(every[rng.choice(free, missing[index], replace=False)])
+        missing[index] = 0
+    while missing.any():
+        sizes = np.repeat(np.arange(1, len(missing) + 1), missing)[: max(1, _CELLS // d)]
+        guesses = rng.permuted(np.arange(d) < sizes[:, None], axis=1)
+        fresh = np.zeros(len(sizes), bool)
+        for row, key in enumerate(_keys(guesses)):
+            if key not in taken:
+                taken.add(key)
+                fresh[row] = True
+        found.append(guesses[fresh])
+        missing -= np.bincount(sizes[fresh] - 1, minlength=len(missing))
+    return np.concatenate(found)
+
+
+def _every_pair(d: int, size: int) -> Bools:
+    players = range(d - 1 if 2 * size == d else d)
+    members = np.fromiter(chain.from_iterable(combinations(players, size)), np.int32)
+    members = members.reshape(-1, size)
+    every = np.zeros((len(members), d), bool)
+    np.put_along_axis(every, members, True, axis=1)
+    return every
+
+
+def _keys(coalitions: Bools) -> list[bytes]:
+    """One key for each pair, the same for both of its members."""
+    packed = np.ascontiguousarray(np.packbits(coalitions ^ coalitions[:, :1], axis=1))
+    keys: list[bytes] = packed.view(f"V{packed.shape[1]}").ravel().tolist()
+    return keys
