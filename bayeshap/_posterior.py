@@ -33,6 +33,7 @@ class Posterior:
     memo: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     samples: Floats | None = None  # (chains, draws, d, k)
     sample_stats: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # each (chains, draws)
+    cautions: tuple[str, ...] = ()  # what to warn of, should this be a run's last posterior
 
     @classmethod
     def certain(cls, mean: Floats) -> Self:
@@ -42,7 +43,8 @@ class Posterior:
     @property
     def spread(self) -> Floats:
         """(d, k) the scale of each value's own Student-t."""
-        return np.sqrt(np.maximum(np.einsum("kjj->jk", self.scale), 0))
+        variance: Floats = np.einsum("kjj->jk", self.scale)
+        return np.sqrt(np.maximum(variance, 0))
 
     @property
     def std(self) -> Floats:

@@ -1,0 +1,1 @@
+"""The entry points: check the options, describe the problem, run the loop."""

@@ -1,0 +1,74 @@
+"""Explain any cooperative game."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from bayeshap._checks import require_few_players, whole
+from bayeshap._engines.base import Engine
+from bayeshap._games.plain import PlainProblem
+from bayeshap._model import Model, Outputs
+from bayeshap._result.explanation import Explanation
+from bayeshap._run.driver import solve
+from bayeshap._settings import Execution, Settings
+from bayeshap._stopping.rule import Rule
+from bayeshap._types import Bools
+
+
+def explain_game(
+    value: Callable[[Bools], Any],
+    n_players: int,
+    *,
+    feature_names: Sequence[str] | None = None,
+    budget: int | None = None,
+    until: Rule | None = None,
+    method: str = "bayes",
+    engine: Engine | None = None,
+    sampler: str = "active",
+    antithetic: bool = True,
+    noisy: bool = False,
+    seed: int = 0,
+    batch_size: int | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> Explanation:
+    """Shapley values of a cooperative game, with credible intervals.
+
+    The options from `budget` on are those of `explain`.
+
+    Parameters
+    ----------
+    value : callable
+        From coalitions, a bool array (m, n_players), to their values, (m,) or (m, outputs).
+    n_players : int
+        The number of players.
+    feature_names : sequence of str, optional
+        A name for each player.
+
+    Returns
+    -------
+    Explanation
+        With `values` of shape (n_players,) or (n_players, outputs).
+
+    Examples
+    --------
+    The voting power of the six members of the EEC of 1958:
+
+    >>> import bayeshap as bs
+    >>> result = bs.explain_game(lambda s: s @ [4, 4, 4, 2, 2, 1] >= 12, 6)
+    >>> abs(result.values).round(3)
+    array([0.233, 0.233, 0.233, 0.15 , 0.15 , 0.   ])
+    """
+    settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
+    execution = Execution(batch_size, n_jobs, progress, checkpoint)
+    n_players = whole("n_players", n_players)
+    require_few_players(n_players)
+    if feature_names is None:
+        feature_names = [f"x{j}" for j in range(n_players)]
+    names = tuple(map(str, feature_names))
+    if isinstance(feature_names, str) or not len(set(names)) == len(names) == n_players:
+        raise ValueError(f"feature_names must be {n_players} distinct names, one for each player.")
+    return Explanation(solve(PlainProblem(names), Model(value, Outputs()), settings, execution))

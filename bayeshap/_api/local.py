@@ -1,0 +1,133 @@
+"""Explain predictions on rows of a table."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from bayeshap._engines.base import Engine
+from bayeshap._games.local import table_problem
+from bayeshap._model import Model, Outputs
+from bayeshap._result.explanation import Explanation
+from bayeshap._run.driver import solve
+from bayeshap._settings import Execution, Settings
+from bayeshap._stopping.rule import Rule
+
+
+def explain(
+    model: Any,
+    X: Any,
+    background: Any,
+    *,
+    output: str | int | None = None,
+    link: str | None = None,
+    groups: Mapping[str, Any] | None = None,
+    fixed: Any = None,
+    background_weights: Any = None,
+    removal: str | Callable[..., Any] = "marginal",
+    gradient: Callable[[Any], Any] | None = None,
+    feature_names: Sequence[str] | None = None,
+    budget: int | None = None,
+    until: Rule | None = None,
+    method: str = "bayes",
+    engine: Engine | None = None,
+    sampler: str = "active",
+    antithetic: bool = True,
+    noisy: bool = False,
+    seed: int = 0,
+    batch_size: int | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> Explanation:
+    """Shapley values of a model's predictions, with credible intervals.
+
+    The values are those against the whole background. The intervals cover the coalitions and
+    the background rows that were not tried, so there is no need to subsample the background.
+
+    Parameters
+    ----------
+    model : callable or estimator
+        A function of a batch, or a fitted estimator: then its `predict_proba` if it has one,
+        else its `predict`. It gets the kind of table that `X` is, with the same dtypes.
+    X : array, DataFrame or sparse matrix
+        The rows to explain. One row may be a 1-D array or a Series.
+    background : array, DataFrame or sparse matrix
+        Where removed features get their values: usually the training set, or one baseline row.
+    output : str or int, optional
+        One class or output, by its label or else by its position. By default, all.
+    link : {"logit"}, optional
+        Applied to each prediction, before the mean over the background.
+    groups : mapping, optional
+        Names to lists of columns that count as one feature. Other columns count by themselves.
+    fixed : list, optional
+        Columns that keep the row's value throughout, and are not explained.
+    background_weights : array, optional
+        A weight for each background row.
+    removal : {"marginal", "conditional"} or callable
+        Whether removed features are drawn regardless of the kept ones, or given them.
+    gradient : callable, optional
+        The gradient of the explained output, from (m, columns) to (m, columns). It cuts the
+        error on smooth models. One gradient is charged as 3 evaluations.
+    feature_names : sequence of str, optional
+        Names for the columns of an array.
+    budget : int, optional
+        The most inputs that the model is asked about for each row, the predictions of the
+        background included. Given alone, it is spent, unless the answer is exact sooner.
+        The default allows max(4096, 32 * features) coalitions for each of up to 100 background
+        rows, beyond those predictions.
+    until : Width, Sign or TopK, optional
+        When to stop. With no `budget` either, `Width(relative=0.05)`.
+    method : {"bayes", "kernel", "permutation", "owen", "exact", "meta"}
+        The estimator.
+    engine : Conjugate or NumPyro, optional
+        The model of the evidence, with its priors, for `method="bayes"`. Default: `Conjugate()`.
+    sampler : {"active", "random"}
+        Whether `method="bayes"` spends evaluations where they most narrow the intervals.
+    antithetic : bool
+        Whether `"permutation"` and `"owen"` pair each coalition with its complement.
+    noisy : bool
+        Whether the model may give two answers to one input. Its mean is then explained.
+    seed : int
+        The same call with the same seed gives the same answer.
+    batch_size : int, optional
+        The most inputs in one model call.
+    n_jobs : int, optional
+        Workers that share the rows, as in joblib.
+    progress : bool, optional
+        Whether to show a bar. By default long work shows one, in a terminal or a notebook.
+    checkpoint : path, optional
+        A file that keeps every evaluation. The same call resumes from it.
+
+    Returns
+    -------
+    Explanation
+        With `values` of shape (rows, features) or (rows, features, outputs).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bayeshap as bs
+    >>> train = np.random.default_rng(0).normal(size=(500, 10))
+    >>> model = lambda x: np.tanh(x.sum(axis=1) / 3)
+    >>> result = bs.explain(model, train[:2], background=train)
+    >>> result.values.shape, result.stop_reason.tolist()
+    ((2, 10), ['met', 'met'])
+    >>> lower, upper = result.interval(0.95)
+    """
+    settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
+    execution = Execution(batch_size, n_jobs, progress, checkpoint)
+    asked = Model(model, Outputs(output, link))
+    problem = table_problem(
+        X,
+        background,
+        asked.estimator,
+        groups=groups,
+        fixed=fixed,
+        background_weights=background_weights,
+        removal=removal,
+        gradient=gradient,
+        feature_names=feature_names,
+    )
+    return Explanation(solve(problem, asked, settings, execution))

@@ -1,0 +1,1 @@
+"""What is explained: each kind of problem, and the games that it gives."""

@@ -1,0 +1,139 @@
+"""A problem is what the user asks about. It gives one game for each explained row."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayeshap._games.walks import Walks
+from bayeshap._model import Outputs
+from bayeshap._population import Population
+from bayeshap._query import Query, Step
+from bayeshap._types import Bools, Floats, Ints
+
+# (start, stop) -> the unit (m,) and the coalition (m, d) of each of those evaluations
+Cells = Callable[[int, int], tuple[Ints, Bools]]
+
+
+class Game(ABC):
+    """The weighted mean of one or more games, called units, on the same players.
+
+    A table's units are its background rows. A plain game has one unit.
+    """
+
+    players: Ints  # the features that may matter; coalitions have a column for each of these
+    empty: Floats  # (units, k) each unit's value of no player
+    full: Floats  # (units or 1, k) each unit's value of all players
+    weights: Floats | None = None  # (units,) adding to 1; None for equal weights
+    price: int = 1  # model inputs for one coalition of one unit
+    key: int = 0  # from the explained row's content; it keys the randomness
+    noisy: bool = False  # asking twice may give two answers
+    has_gradient: bool = False
+
+    @abstractmethod
+    def ask(self, size: int, cells: Cells) -> Step[Floats]:
+        """(size, k) the value of each cell's coalition in that cell's unit."""
+
+    @property
+    def n_players(self) -> int:
+        return len(self.players)
+
+    @property
+    def n_units(self) -> int:
+        return len(self.empty)
+
+    @cached_property
+    def population(self) -> Population:
+        return Population(self.full - self.empty, self.weights, noisy=self.noisy)
+
+    @property
+    def ends(self) -> tuple[Floats, Floats]:
+        """The mean game's value of no player and of all, each (k,)."""
+        return self._mean(self.empty), self._mean(self.full)
+
+    def ask_mean(self, coalitions: Bools) -> Step[Floats]:
+        """(m, k) the mean game's value of each coalition."""
+        units = self.n_units
+
+        def cells(start: int, stop: int) -> tuple[Ints, Bools]:
+            which, unit = np.divmod(np.arange(start, stop), units)
+            return unit, coalitions.take(which, axis=0)
+
+        shape = (len(coalitions), units, self.empty.shape[1])
+        step = self.ask(len(coalitions) * units, cells)
+        return step.then(lambda values: self._mean(values.reshape(shape)))
+
+    def walks(self, units: Ints, ranks: Ints) -> Walks:
+        """The coalitions along each order and its reverse, without those that change nothing."""
+        differs = self.population.differs
+        return Walks.along(units, ranks, None if differs is None else differs(units), self.noisy)
+
+    def ask_walks(self, walks: Walks) -> Step[Floats]:
+        """(n, d, k) each chain's estimate of its unit's Shapley values."""
+        totals = self.population.totals[walks.units]
+        step = self.ask(walks.size, walks.cells)
+        return step.then(lambda values: walks.contributions(values, totals))
+
+    def _mean(self, values: Floats) -> Floats:
+        """Over the axis of units, the last but one. Equal values give that very value."""
+        first = values[..., 0, :]
+        if values.shape[-2] == 1:
+            return first
+        apart = values - first[..., None, :]
+        mean: Floats = apart.mean(axis=-2) if self.weights is None else self.weights @ apart
+        return first + mean
+
+
+class Problem(ABC):
+    """A frozen dataclass of plain data that holds no model, so that a result can keep it."""
+
+    per_row: ClassVar[bool] = False  # whether results have an axis of rows
+    covers: ClassVar[str] = "the coalitions not tried"  # completes "The intervals cover ..."
+
+    @property
+    @abstractmethod
+    def feature_names(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def opening(self) -> tuple[Query, Query]:
+        """What is asked before any round: each game's own inputs in turn, and shared ones.
+
+        The games have equally many of their own, and each is charged for the shared ones too.
+        """
+
+    @abstractmethod
+    def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
+        """Game `index`, given the opening's answers.
+
+        It is first built on placeholder answers, to check the budget before any model call.
+        So building it must be cheap, and its sizes must not depend on the answers.
+        """
+
+    def __len__(self) -> int:
+        return 1
+
+    def take(self, indices: Ints) -> Self:
+        """The problem of those games alone."""
+        return self
+
+    @property
+    def batch_size(self) -> int:
+        """The default number of inputs in one model call."""
+        return 4096
+
+    @property
+    def data(self) -> Any:
+        """What is explained, as the result's `data` gives it."""
+        return None
+
+    def output_names(self, outputs: Outputs) -> list[str] | None:
+        """What to call the game's outputs, given the model's. None for a lone, nameless one."""
+        return list(outputs.explained) if len(outputs.names) > 1 else None
+
+    def feature_values(self, index: int) -> list[Any] | None:
+        """Each feature's own value in game `index`, for labels. None where it has none."""
+        return None

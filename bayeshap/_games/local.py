@@ -1,0 +1,157 @@
+"""Local SHAP: a prediction for each row, against a whole background."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayeshap._checks import require_few_players
+from bayeshap._games.base import Cells, Game, Problem
+from bayeshap._games.removal import Removal, read_removal
+from bayeshap._population import Population
+from bayeshap._query import Query, Step, UserFunction, answer_to
+from bayeshap._tables.base import Table
+from bayeshap._tables.covariates import Encoding
+from bayeshap._tables.players import Players
+from bayeshap._tables.read import read_table
+from bayeshap._types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class TableProblem(Problem):
+    """v(S) is the mean prediction over the background, with the row's own values for S."""
+
+    table: Table
+    players: Players
+    weights: Floats | None = None  # (background rows,) positive, adding to 1
+    removal: Removal = field(default_factory=Removal)
+    gradient: UserFunction | None = None
+
+    per_row: ClassVar[bool] = True
+    covers: ClassVar[str] = "the coalitions and background rows not tried"
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.players.names
+
+    def __len__(self) -> int:
+        return self.table.n_rows
+
+    def take(self, indices: Ints) -> Self:
+        return replace(self, table=self.table.take(indices))
+
+    @property
+    def batch_size(self) -> int:
+        return self.table.batch_size
+
+    @property
+    def data(self) -> Any:
+        return self.table.data
+
+    def feature_values(self, index: int) -> list[Any]:
+        return self.players.shown(self.table.cells(index))
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return Encoding(self.table, self.players)
+
+    def assemble(self, parts: Sequence[Any]) -> Any:
+        return self.removal.assemble(self.table, parts)
+
+    def query(
+        self, size: int, cells: Callable[[int, int], tuple[int | Ints, Ints, Bools]]
+    ) -> Query:
+        """`cells(start, stop)` gives the rows, the background rows and the coalitions."""
+
+        def part(start: int, stop: int) -> Any:
+            rows, units, coalitions = cells(start, stop)
+            return self.removal.part(self.table, rows, units, self.players.columns(coalitions))
+
+        return Query(size, part, self.assemble)
+
+    def opening(self) -> tuple[Query, Query]:
+        """Each row, and the background. With fixed columns, each row has its own background."""
+        d, units = len(self.players.names), self.table.n_background
+        each = 1 + units * self.players.has_fixed
+
+        def own(start: int, stop: int) -> tuple[Ints, Ints, Bools]:
+            rows, place = np.divmod(np.arange(start, stop), each)
+            return rows, np.maximum(place - 1, 0), np.repeat((place == 0)[:, None], d, axis=1)
+
+        def shared(start: int, stop: int) -> tuple[int, Ints, Bools]:
+            return 0, np.arange(start, stop), np.zeros((stop - start, d), bool)
+
+        n_shared = 0 if self.players.has_fixed else units
+        return self.query(len(self) * each, own), self.query(n_shared, shared)
+
+    def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
+        empty = own[1:] if self.players.has_fixed else shared
+        return LocalGame(self, index, own[:1], empty, noisy)
+
+
+class LocalGame(Game):
+    def __init__(
+        self, problem: TableProblem, row: int, full: Floats, empty: Floats, noisy: bool
+    ) -> None:
+        self.problem, self.row, self.full, self.empty = problem, row, full, empty
+        self.weights, self.noisy = problem.weights, noisy or problem.removal.random
+        self.has_gradient = problem.gradient is not None
+        self.key = problem.table.key(row)
+        self.players = np.arange(len(problem.players.names))
+        if problem.removal.skips_equal_cells:
+            self.players = np.flatnonzero(problem.players.any(problem.table.varies(row)))
+        self._all_play = len(self.players) == len(problem.players.names)
+
+    @cached_property
+    def population(self) -> Population:
+        covariates, row = self.problem.encoding.of(self.row, self.players)
+        differs = self._differs if self.problem.removal.skips_equal_cells else None
+        return Population(
+            self.full - self.empty, self.weights, covariates, row, differs, self.noisy
+        )
+
+    def _differs(self, units: Ints | slice) -> Bools:
+        differs = self.problem.players.any(self.problem.table.differs(self.row, units))
+        return differs if self._all_play else differs[:, self.players]
+
+    def ask(self, size: int, cells: Cells) -> Step[Floats]:
+        def with_row(start: int, stop: int) -> tuple[int, Ints, Bools]:
+            units, coalitions = cells(start, stop)
+            if not self._all_play:
+                wide = np.zeros((len(units), len(self.problem.players.names)), bool)
+                wide[:, self.players] = coalitions
+                coalitions = wide
+            return self.row, units, coalitions
+
+        return answer_to(self.problem.query(size, with_row))
+
+
+def table_problem(
+    rows: Any,
+    background: Any,
+    estimator: Any,
+    *,
+    groups: Mapping[str, Any] | None = None,
+    fixed: Any = None,
+    background_weights: Any = None,
+    removal: Any = "marginal",
+    gradient: Callable[[Any], Any] | None = None,
+    feature_names: Sequence[str] | None = None,
+) -> TableProblem:
+    """The problem that the user's tables and table options describe."""
+    table, weights = read_table(rows, background, background_weights, feature_names, estimator)
+    players = Players.of(table.columns, groups, fixed)
+    require_few_players(len(players.names))
+    if gradient is not None and not callable(gradient):
+        raise TypeError("gradient must be a function from (m, columns) to (m, columns).")
+    return TableProblem(
+        table,
+        players,
+        weights,
+        read_removal(removal, table, weights),
+        None if gradient is None else UserFunction("gradient", gradient),
+    )

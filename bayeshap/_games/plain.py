@@ -1,0 +1,52 @@
+"""Problems with one game, whose model takes one input for each coalition."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeshap._games.base import Cells, Game, Problem
+from bayeshap._query import Query, Step, answer_to
+from bayeshap._types import Bools, Floats
+
+
+@dataclass(frozen=True)
+class PlainProblem(Problem):
+    """A cooperative game. A subclass may turn coalitions into other inputs, such as texts."""
+
+    names: tuple[str, ...]
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.names
+
+    def inputs(self, coalitions: Bools) -> Any:
+        """The model's batch for these coalitions, which it may keep or change."""
+        return coalitions
+
+    def assemble(self, parts: Sequence[Bools]) -> Any:
+        return self.inputs(np.concatenate(parts))
+
+    def opening(self) -> tuple[Query, Query]:
+        everyone = np.ones((1, len(self.names)), bool)
+        return (
+            Query(1, lambda start, stop: everyone, self.assemble),
+            Query(1, lambda start, stop: ~everyone, self.assemble),
+        )
+
+    def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
+        return PlainGame(self, own, shared, noisy)
+
+
+class PlainGame(Game):
+    def __init__(self, problem: PlainProblem, full: Floats, empty: Floats, noisy: bool) -> None:
+        self.problem, self.full, self.empty, self.noisy = problem, full, empty, noisy
+        self.players = np.arange(len(problem.names))
+
+    def ask(self, size: int, cells: Cells) -> Step[Floats]:
+        return answer_to(
+            Query(size, lambda start, stop: cells(start, stop)[1], self.problem.assemble)
+        )

@@ -1,0 +1,33 @@
+"""How the features outside a coalition are removed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from bayeshap._checks import one_of
+from bayeshap._tables.base import Table
+from bayeshap._types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Removal:
+    """Marginal removal: a removed cell takes the background row's value."""
+
+    # Whether a cell that is equal in the row and in the background row can't matter.
+    skips_equal_cells: ClassVar[bool] = True
+    # Whether a row, a background row and a coalition leave the input to chance.
+    random: ClassVar[bool] = False
+
+    def part(self, table: Table, rows: int | Ints, units: Ints, keep: Bools) -> Any:
+        """Inputs that take the `keep` cells (m, columns) from `rows`, and remove the others."""
+        return table.mix(rows, units, keep)
+
+    def assemble(self, table: Table, parts: Sequence[Any]) -> Any:
+        return table.assemble(parts)
+
+
+def read_removal(removal: Any, table: Table, weights: Floats | None) -> Removal:
+    one_of("removal", removal, ("marginal",))
+    return Removal()

@@ -1,0 +1,92 @@
+"""Chains of coalitions: from orders to the cells to evaluate, and from values to estimates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayeshap._types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Walks:
+    """For each order, its first t players and then their complement, for t = 1, 2, ...
+
+    Players that can't matter for a unit are left out of its walk. The two ends are known,
+    so they are asked for (as t = 0) only where answers are noisy.
+    """
+
+    units: Ints  # (n,)
+    places: Ints  # (n, d) each moving player's position among the moving ones
+    moving: Bools | None  # (n, d); None where all move
+    lengths: Ints  # (n,) moving players
+    with_ends: bool
+
+    @classmethod
+    def along(cls, units: Ints, ranks: Ints, moving: Bools | None, with_ends: bool) -> Self:
+        n, d = ranks.shape
+        small = np.min_scalar_type(d)
+        if moving is None or moving.all():
+            return cls(units, ranks.astype(small), None, np.full(n, d), with_ends)
+        slots = ranks + np.arange(0, n * d, d)[:, None]
+        in_order = np.empty(n * d, small)
+        in_order[slots] = moving
+        counts = in_order.reshape(n, d).cumsum(axis=1, dtype=small)
+        places = counts.take(slots) - moving
+        return cls(units, places, moving, counts[:, -1].astype(np.intp), with_ends)
+
+    @cached_property
+    def costs(self) -> Ints:
+        """(n,) cells in each walk."""
+        return 2 * np.maximum(self.lengths - (not self.with_ends), 0)
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """(n + 1,) where each walk's cells start."""
+        return np.concatenate([[0], np.cumsum(self.costs)])
+
+    @property
+    def size(self) -> int:
+        return int(self.offsets[-1])
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def within(self, cells: int) -> Self:
+        """The first walks, as many as have at most that many cells."""
+        n = int(np.searchsorted(self.offsets, cells, side="right")) - 1
+        moving = None if self.moving is None else self.moving[:n]
+        return type(self)(self.units[:n], self.places[:n], moving, self.lengths[:n], self.with_ends)
+
+    def cells(self, start: int, stop: int) -> tuple[Ints, Bools]:
+        first = int(np.searchsorted(self.offsets, start, side="right")) - 1
+        last = int(np.searchsorted(self.offsets, stop, side="left"))
+        edges: Ints = np.clip(self.offsets[first : last + 1], start, stop)
+        counts = edges[1:] - edges[:-1]
+        within = np.arange(start, stop) - np.repeat(self.offsets[first:last], counts)
+        cut = ((within >> 1) + (not self.with_ends)).astype(self.places.dtype)
+        coalitions = np.repeat(self.places[first:last], counts, axis=0) < cut[:, None]
+        complements = coalitions[1 - start % 2 :: 2]  # every walk starts at an even cell
+        np.logical_not(complements, out=complements)
+        return np.repeat(self.units[first:last], counts), coalitions
+
+    def contributions(self, values: Floats, totals: Floats) -> Floats:
+        """(n, d, k) from the cells' values (size, k) and each walk's v(all) - v(none), (n, k).
+
+        With y(t) half of v(first t players) - v(the rest), the player at position t adds
+        y(t + 1) - y(t), on average over the order and its reverse.
+        """
+        n, d = self.places.shape
+        odd = np.zeros((n, d + 2, values.shape[1]))
+        t = np.arange(d + 2)
+        asked = (t >= (not self.with_ends)) & (t < self.lengths[:, None])
+        odd[asked] = (values[0::2] - values[1::2]) / 2
+        if not self.with_ends:
+            odd[:, 0] = -totals / 2
+        odd[np.arange(n), self.lengths] = -odd[:, 0]
+        gains = np.diff(odd, axis=1).reshape(n * (d + 1), -1)
+        found = gains.take(self.places + np.arange(0, len(gains), d + 1)[:, None], axis=0)
+        return found if self.moving is None else found * self.moving[:, :, None]

@@ -1,0 +1,30 @@
+"""All that a result holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from bayeshap._games.base import Game, Problem
+from bayeshap._model import Outputs
+from bayeshap._settings import Settings
+from bayeshap._state import Run
+from bayeshap._types import Floats, Ints
+from bayeshap._version import __version__
+
+
+@dataclass(frozen=True)
+class Record:
+    problem: Problem
+    settings: Settings
+    outputs: Outputs
+    shared: Floats  # (inputs, k) the model's answers to the opening query that games share
+    runs: tuple[Run, ...]  # one for each game of the problem
+    version: str = __version__  # of the library that made it
+
+    def game(self, index: int) -> Game:
+        return self.problem.game(index, self.runs[index].opening, self.shared, self.settings.noisy)
+
+    def take(self, indices: Ints) -> Self:
+        runs = tuple(self.runs[i] for i in indices)
+        return replace(self, problem=self.problem.take(indices), runs=runs)

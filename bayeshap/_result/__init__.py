@@ -1,0 +1,1 @@
+"""The result type, one file for each of its jobs."""

@@ -1,0 +1,63 @@
+"""What the loop asks of an estimator."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from bayeshap._engines.base import Engine
+from bayeshap._games.base import Game
+from bayeshap._posterior import Posterior
+from bayeshap._query import Step
+from bayeshap._settings import Settings
+
+E = TypeVar("E")
+
+
+class Route(ABC, Generic[E]):
+    """One way to estimate one game's values. All its state is in its evidence, of type E."""
+
+    def __init__(self, game: Game, settings: Settings, n_features: int) -> None:
+        self.game, self.settings, self.n_features = game, settings, n_features
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self.settings.chosen_engine._for_players(self.game.players, self.n_features)
+
+    @property
+    def testing(self) -> bool:
+        """Whether a stopping rule looks at each round."""
+        return self.settings.rule is not None
+
+    @property
+    @abstractmethod
+    def least(self) -> int:
+        """The fewest evaluations, beyond the opening's, that give a posterior."""
+
+    def to_exact(self, evidence: E) -> float:
+        """The further evaluations that would make the answer exact."""
+        return math.inf
+
+    @abstractmethod
+    def start(self) -> E:
+        """Evidence before the first round."""
+
+    @abstractmethod
+    def propose(
+        self, evidence: E, posterior: Posterior | None, allowance: int, rng: np.random.Generator
+    ) -> Step[E] | None:
+        """A round that costs at most `allowance` and extends the evidence, or None if none fits."""
+
+    @abstractmethod
+    def fit(self, evidence: E, previous: Posterior | None, seed: int) -> Posterior: ...
+
+
+def exact_cost(game: Game) -> float:
+    """The evaluations, beyond the opening's, of every coalition in every unit."""
+    if game.noisy or game.n_players > 900:
+        return math.inf
+    return max(2.0**game.n_players - 2, 0) * game.n_units * game.price
