@@ -1,0 +1,107 @@
+"""The look that all plots share. It is set on each axes, and never in rcParams."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayeshap._plots.view import Estimates
+from bayeshap._plots.words import literal
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+POSITIVE, NEGATIVE, GREY = "#D55E00", "#0072B2", "#8C8C8C"
+SERIES = (NEGATIVE, POSITIVE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+MARKERS = "osD^vP"
+FONT = 9
+
+
+def ink() -> str:
+    """The colour of text, which a dark style changes."""
+    return str(plt.rcParams["text.color"])
+
+
+def axes(ax: Axes | None, width: float = 7.0, height: float = 4.2) -> Axes:
+    """The user's axes, or those of a new figure of this size in inches."""
+    if ax is None:
+        ax = figure(width, height).add_subplot()
+    elif not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    return tidy(ax)
+
+
+def figure(width: float, height: float) -> Figure:
+    return plt.figure(figsize=(width, height), layout="constrained")
+
+
+def tidy(ax: Axes) -> Axes:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=FONT)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.get_offset_text().set_fontsize(FONT)
+        axis.label.set_fontsize(FONT + 1)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def lined_axes(
+    ax: Axes | None, names: Sequence[str], readings: Sequence[str] = (), pitch: float = 0.3
+) -> Axes:
+    """Axes with line i at y = i, from the top: a name on its left and a reading on its right."""
+    letters = max(map(len, names)) + max(map(len, readings), default=0)
+    pitch *= 1 if len(names) <= 30 else 0.7
+    ax = axes(ax, 5.4 + 0.07 * letters, 1.5 + pitch * max(len(names), 3))
+    ax.set_yticks(range(len(names)), [literal(name) for name in names], usetex=False)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.grid(False)
+    for line in range(0, len(names), 2):
+        ax.axhspan(line - 0.5, line + 0.5, color=GREY, alpha=0.08, linewidth=0, zorder=0)
+    if readings:
+        right = ax.secondary_yaxis("right")
+        right.set_yticks(range(len(readings)), readings)
+        right.tick_params(length=0, labelsize=FONT)
+        right.spines["right"].set_visible(False)
+    return ax
+
+
+def subtitle(notes: Sequence[str], letters: int) -> str:
+    """The notes in a row, on as many lines as they need."""
+    lines = [""]
+    for note in notes:
+        if lines[-1] and len(lines[-1]) + len(note) + 3 > letters:
+            lines.append("")
+        lines[-1] += " · " * bool(lines[-1]) + textwrap.fill(note, letters)
+    return literal("\n".join(lines))
+
+
+def title(ax: Axes, heading: str, notes: Sequence[str] = ()) -> None:
+    """A heading, over the notes that say what was chosen, such as `View.notes`."""
+    below = f"\n{subtitle(notes, 66)}" if notes else ""
+    ax.set_title(literal(heading) + below, loc="left", fontsize=FONT + 1)
+
+
+def zero_line(ax: Axes) -> None:
+    ax.axvline(0, color=GREY, linewidth=0.8, zorder=1)
+
+
+def colours(values: Estimates) -> list[str]:
+    """By sign, and grey where the sign is in doubt or the value is zero."""
+    signed = np.where(values.mean > 0, POSITIVE, NEGATIVE)
+    return list(np.where(values.in_doubt | (values.mean == 0), GREY, signed).ravel())
+
+
+def whiskers(
+    ax: Axes, low: Sequence[float] | np.ndarray, high: Sequence[float] | np.ndarray
+) -> None:
+    """A capped interval on each line, but for those of no width."""
+    low, high = np.asarray(low), np.asarray(high)
+    lines = np.flatnonzero(high > low)
+    ax.hlines(lines, low[lines], high[lines], color=ink(), linewidth=1.1, zorder=4, gid="intervals")
+    for ends in (low, high):
+        ax.vlines(ends[lines], lines - 0.14, lines + 0.14, color=ink(), linewidth=1.1, zorder=4)

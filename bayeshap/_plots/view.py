@@ -1,0 +1,159 @@
+"""What a plot reads of a result: one output, over the rows that have a posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from bayeshap._checks import position, probability, whole
+from bayeshap._posterior import Posterior
+from bayeshap._record import Record
+from bayeshap._state import Run
+from bayeshap._types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Values with the ends of their intervals, all of one shape."""
+
+    mean: Floats
+    low: Floats
+    high: Floats
+
+    def __getitem__(self, index: Any) -> Estimates:
+        return Estimates(self.mean[index], self.low[index], self.high[index])
+
+    @property
+    def in_doubt(self) -> Bools:
+        """Where the interval holds zero and has some width."""
+        return (self.low <= 0) & (self.high >= 0) & (self.high > self.low)
+
+
+@dataclass(frozen=True)
+class View:
+    record: Record
+    output: int  # position among the explained outputs
+    level: float
+    rows: tuple[int, ...]  # the runs on show
+    why: str = ""  # how a lone row was chosen among several
+
+    @classmethod
+    def of(cls, record: Record, output: str | int | None = None, level: float = 0.95) -> Self:
+        level = probability("level", level)
+        rows = tuple(i for i, run in enumerate(record.runs) if run.fit is not None)
+        if not rows:
+            raise ValueError("This run ended before its first round. Go on with refine(model).")
+        if output is None:
+            return cls(record, _usual_output([record.runs[i] for i in rows]), level, rows)
+        names = record.problem.output_names(record.outputs) or range(len(record.runs[0].base))
+        return cls(record, position("output", output, names), level, rows)
+
+    def one_row(self, row: int | None = None, why: str = "") -> Self:
+        """The view of one run, by default the first."""
+        return replace(self, rows=(self.rows[0] if row is None else row,), why=why)
+
+    @property
+    def runs(self) -> list[Run]:
+        return [self.record.runs[i] for i in self.rows]
+
+    @property
+    def run(self) -> Run:
+        """The first run on show."""
+        return self.record.runs[self.rows[0]]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.record.problem.feature_names
+
+    @property
+    def cells(self) -> list[list[Any]] | None:
+        """Each row's own feature values, or None where features have none."""
+        cells = [self.record.problem.feature_values(i) for i in self.rows]
+        return None if cells[0] is None else [row or [] for row in cells]
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        """(rows, features)."""
+        found = [(p.mean, *p.interval(self.level)) for p in (run.posterior for run in self.runs)]
+        return Estimates(*np.stack(found, axis=1)[..., self.output])
+
+    def split(self, most: int | None, *, fold: bool = True) -> tuple[Ints, Ints]:
+        """The `most` largest features, largest first, and the rest.
+
+        Where the rest get a line of their own (`fold`), a lone one is shown by name instead.
+        """
+        order = np.argsort(-np.abs(self.estimates.mean).mean(axis=0), kind="stable")
+        count = len(order) if most is None else whole("max_features", most)
+        count += fold and len(order) == count + 1
+        return order[:count], order[count:]
+
+    def folded(self, shown: Ints, rest: Ints) -> Estimates:
+        """(rows, lines): the `shown` features, then the sum of the `rest`, if there are any."""
+        own = self.estimates[:, shown]
+        if not len(rest):
+            return own
+        sums = np.array([_sum(run.posterior, rest, self.output, self.level) for run in self.runs])
+        parts = zip((own.mean, own.low, own.high), sums.T, strict=True)
+        return Estimates(*(np.column_stack(pair) for pair in parts))
+
+    def draws(self, n: int) -> Floats:
+        """(n, features) joint draws for the first row on show."""
+        rng = np.random.default_rng([self.record.settings.seed, self.run.key, 0, 2])
+        return self.run.posterior.draws(n, rng)[..., self.output]
+
+    @property
+    def exact(self) -> bool:
+        return all(run.fit is not None and run.fit.exact for run in self.runs)
+
+    @property
+    def intervals(self) -> str:
+        """What the error bars are, such as "95% credible intervals"."""
+        return "exact values" if self.exact else f"{100 * self.level:.6g}% credible intervals"
+
+    @property
+    def notes(self) -> list[str]:
+        """What a title must say of the choices made: the output, the rows, and any cut."""
+        notes, total = [], len(self.record.runs)
+        names = self.record.problem.output_names(self.record.outputs)
+        if names is not None:
+            notes.append(f"output {names[self.output]}")
+        if len(self.rows) == 1 < total:
+            notes.append(f"row {self.rows[0]} of {total:,}" + f" ({self.why})" * bool(self.why))
+        elif len(self.rows) < total:
+            notes.append(f"the {len(self.rows):,} of {total:,} rows that have values")
+        elif total > 1:
+            notes.append(f"{total:,} rows")
+        if any(run.reason == "interrupted" for run in self.runs):
+            notes.append("interrupted")
+        return notes
+
+
+def _usual_output(runs: Sequence[Run]) -> int:
+    """Of two classes the second, of more the likeliest, and else the first output."""
+    ends = np.array([end for run in runs for end in (run.base, run.prediction)])
+    totals = ends.sum(axis=1)
+    probabilities = np.allclose(totals, 1, atol=1e-4) and (ends >= 0).all()
+    if ends.shape[1] == 2:
+        opposite = np.abs(totals).max() <= 1e-4 * np.abs(ends).max()  # as two logits are
+        return int(probabilities or opposite)
+    return int(ends[1::2].mean(axis=0).argmax()) if probabilities else 0
+
+
+def _sum(posterior: Posterior, features: Ints, output: int, level: float) -> Floats:
+    """The mean and the interval of a sum of values, from their joint posterior."""
+    mean, tail = posterior.mean[features, output].sum(), (1 - level) / 2
+    if posterior.samples is not None:
+        sums = posterior.samples[..., output][..., features].sum(axis=-1)
+        low, high = np.quantile(sums, [tail, 1 - tail])
+        return np.array([mean, min(low, mean), max(high, mean)])
+    scale = posterior.scale[output][np.ix_(features, features)]
+    if not scale.sum() > 0:
+        return np.full(3, mean)
+    dof = 1 / np.average(1 / posterior.dof[features, output], weights=np.abs(np.diag(scale)))
+    half = -stdtrit(dof, tail) * np.sqrt(scale.sum())
+    return np.array([mean, mean - half, mean + half])

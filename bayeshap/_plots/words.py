@@ -1,0 +1,91 @@
+"""Names and numbers as a plot prints them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from bayeshap._plots.view import Estimates, View
+from bayeshap._types import Ints
+
+MINUS = "\N{MINUS SIGN}"
+
+
+def literal(text: str) -> str:
+    """The user's text, safe from being read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def short(text: str, most: int = 36) -> str:
+    """On one line, and cut in the middle, since long names tend to differ at their ends."""
+    text = " ".join(text.split())
+    tail = (most - 1) // 2
+    return text if len(text) <= most else f"{text[: most - 1 - tail]}…{text[-tail:]}"
+
+
+def short_names(names: Sequence[str], most: int = 36) -> list[str]:
+    """Short names, each with its position where two would else look the same."""
+    cut = [short(name, most) for name in names]
+    return [
+        f"{text} [{j}]" if text != names[j] and cut.count(text) > 1 else text
+        for j, text in enumerate(cut)
+    ]
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or str(value) in ("<NA>", "NaT") or bool(np.any(value != value))
+
+
+def cell(value: Any) -> str:
+    """A feature's own value."""
+    if isinstance(value, tuple):
+        return ", ".join(map(cell, value))
+    if is_missing(value):
+        return "missing"
+    if isinstance(value, bool | np.bool_) or not isinstance(value, Real):
+        return str(value)
+    if isinstance(value, Integral) or 1000 <= abs(float(value)) < 1e9:
+        return f"{float(value):.0f}" if abs(float(value)) < 1e15 else str(value)
+    return f"{float(value):.4g}".replace("-", MINUS)
+
+
+def labels(view: View, shown: Ints, rest: Ints | None = None) -> list[str]:
+    """A label for each line: "Home = rent" for a lone row, and "N other features" last."""
+    names = short_names(view.names)
+    cells = view.cells if len(view.rows) == 1 else None
+    lines = [
+        names[j] if cells is None else f"{names[j]} = {short(cell(cells[0][j]), 20)}" for j in shown
+    ]
+    if rest is not None and len(rest):
+        lines.append(f"{len(rest):,} other features")
+    return lines
+
+
+def number(value: float, scale: float, *, signed: bool = False, digits: int = 3) -> str:
+    """`value` to the decimal place at which `scale` has that many digits."""
+    power = math.floor(math.log10(scale)) if scale > 0 else 0
+    shift = 0 if -4 < power < 7 else power
+    text = f"{value / 10.0**shift:{'+' * signed}z,.{max(digits - 1 - power + shift, 0)}f}"
+    return (text + f"e{shift}" * bool(shift)).replace("-", MINUS)
+
+
+def readings(values: Estimates, *, signed: bool = True) -> list[str]:
+    """Each value and its interval, to one decimal place for all."""
+    scale = float(np.abs(values.mean).max())
+    halves = (values.high - values.low) / 2
+    digits = 3 + int(0 < np.median(halves) < 10 ** math.floor(math.log10(scale or 1)) / 100)
+    lines = []
+    for mean, low, high, half in zip(values.mean, values.low, values.high, halves, strict=True):
+        text = number(mean, scale, signed=signed, digits=digits)
+        if abs(low + high - 2 * mean) > 0.4 * half > 1e-9 * scale:  # too lopsided for ±
+            text += " [{}, {}]".format(*(number(x, scale, digits=digits) for x in (low, high)))
+        elif half > 0:
+            # Rounded up, so that an estimate never reads as exact.
+            step = 10.0 ** (math.floor(math.log10(scale or 1)) + 1 - digits)
+            text += f" ± {number(max(half, step), scale, digits=digits)}"
+        lines.append(text)
+    return lines
