@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeshap._games.base import Cells, Game, Problem
 from bayeshap._query import Query, Step, answer_to
-from bayeshap._types import Bools, Floats
+from bayeshap._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class PlainProblem(Problem):
     @property
     def feature_names(self) -> tuple[str, ...]:
         return self.names
+
+    @property
+    def players(self) -> Ints:
+        """The features whose removal changes the input."""
+        return np.arange(len(self.names))
 
     def inputs(self, coalitions: Bools) -> Any:
         """The model's batch for these coalitions, which it may keep or change."""
@@ -44,9 +49,15 @@ class PlainProblem(Problem):
 class PlainGame(Game):
     def __init__(self, problem: PlainProblem, full: Floats, empty: Floats, noisy: bool) -> None:
         self.problem, self.full, self.empty, self.noisy = problem, full, empty, noisy
-        self.players = np.arange(len(problem.names))
+        self.players = problem.players
 
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
-        return answer_to(
-            Query(size, lambda start, stop: cells(start, stop)[1], self.problem.assemble)
-        )
+        def part(start: int, stop: int) -> Bools:
+            coalitions = cells(start, stop)[1]
+            if self.n_players == len(self.problem.names):
+                return coalitions
+            wide = np.zeros((stop - start, len(self.problem.names)), bool)
+            wide[:, self.players] = coalitions
+            return wide
+
+        return answer_to(Query(size, part, self.problem.assemble))
