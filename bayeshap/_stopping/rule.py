@@ -1,22 +1,85 @@
-"""What every stopping rule offers."""
+"""What every stopping rule offers, and how rules combine."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import ClassVar, Literal
 
 from bayeshap._posterior import Posterior
 
 Verdict = Literal["met", "tied"] | None
 
 
+@dataclass(frozen=True, repr=False)
 class Rule(ABC):
     """A stateless test on the joint posterior, repeated each round."""
+
+    _makes_claims: ClassVar[bool] = True  # whether its verdict can be wrong
 
     def _check(self, names: Sequence[str]) -> None:  # noqa: B027
         """Raise if the rule can't apply to these features."""
 
     @abstractmethod
+    def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
+        """The verdict, where the rule may risk `share` of its alpha. None: go on."""
+
     def _test(self, posterior: Posterior, names: Sequence[str], look: int) -> Verdict:
-        """The verdict at a run's `look`-th trusted posterior, from 0. None: go on."""
+        """The verdict at a run's `look`-th trusted posterior, from 0.
+
+        The looks' shares of alpha add up to 1 however long the run goes on, and the rules of a
+        combination split each share. So the chance of any wrong verdict is at most alpha.
+        """
+        claimants = sum(rule._makes_claims for rule in self._leaves())
+        return self._judge(posterior, names, 5 / ((look + 5) * (look + 6)) / max(claimants, 1))
+
+    def _leaves(self) -> tuple[Rule, ...]:
+        """The single rules that this one is made of."""
+        return (self,)
+
+    def __repr__(self) -> str:
+        given = ((field, getattr(self, field.name)) for field in fields(self))
+        options = [f"{field.name}={value!r}" for field, value in given if value != field.default]
+        return f"{type(self).__name__}({', '.join(options)})"
+
+    def __and__(self, other: Rule) -> Rule:
+        return Both(self, other) if isinstance(other, Rule) else NotImplemented
+
+    def __or__(self, other: Rule) -> Rule:
+        return Either(self, other) if isinstance(other, Rule) else NotImplemented
+
+    def __bool__(self) -> bool:
+        raise TypeError("Combine stopping rules with & and |, not with 'and' and 'or'.")
+
+
+@dataclass(frozen=True, repr=False)
+class _Pair(Rule):
+    first: Rule
+    second: Rule
+
+    def _check(self, names: Sequence[str]) -> None:
+        for rule in self._leaves():
+            rule._check(names)
+
+    def _leaves(self) -> tuple[Rule, ...]:
+        return self.first._leaves() + self.second._leaves()
+
+
+class Both(_Pair):
+    def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
+        first = self.first._judge(posterior, names, share)
+        second = first and self.second._judge(posterior, names, share)
+        return first if second == "met" else second
+
+    def __repr__(self) -> str:
+        return f"({self.first!r} & {self.second!r})"
+
+
+class Either(_Pair):
+    def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
+        first = self.first._judge(posterior, names, share)
+        return first if first == "met" else self.second._judge(posterior, names, share) or first
+
+    def __repr__(self) -> str:
+        return f"({self.first!r} | {self.second!r})"

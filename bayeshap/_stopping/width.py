@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,24 +16,50 @@ from bayeshap._stopping.rule import Rule, Verdict
 from bayeshap._types import Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Width(Rule):
-    """Stop when every interval is narrow enough."""
+    """Stop when every interval is narrow enough.
+
+    Parameters
+    ----------
+    absolute : float, optional
+        The widest that an interval may be, from end to end, in the model's units.
+    relative : float, optional
+        The same, as a share of the largest absolute value of that row and output.
+        Where both are given, either one is enough.
+    level : float
+        The level of the intervals.
+
+    Examples
+    --------
+    >>> import bayeshap as bs
+    >>> game = lambda s: (s @ range(1, 13)) ** 1.5
+    >>> bs.explain_game(game, 12, until=bs.Width(relative=0.1)).stop_reason
+    'met'
+    """
 
     absolute: float | None = None
     relative: float | None = None
     level: float = 0.95
 
+    _makes_claims: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
-        probability("level", self.level)
+        object.__setattr__(self, "level", probability("level", self.level))
         if self.absolute is None and self.relative is None:
             raise ValueError("Width needs absolute= or relative=, such as Width(relative=0.05).")
+        for name in ("absolute", "relative"):
+            width = getattr(self, name)
+            if width is not None:
+                if not isinstance(width, Real) or not 0 < float(width) < math.inf:
+                    raise ValueError(f"{name} must be a positive number, not {width!r}.")
+                object.__setattr__(self, name, float(width))
 
     def _threshold(self, mean: Floats) -> Floats:
         """(k,) the widest that an interval of each output may be."""
         largest: Floats = np.abs(mean).max(axis=0)
         return np.maximum(self.absolute or 0.0, (self.relative or 0.0) * largest)
 
-    def _test(self, posterior: Posterior, names: Sequence[str], look: int) -> Verdict:
+    def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
         low, high = posterior.interval(self.level)
         return "met" if (high - low <= self._threshold(posterior.mean)).all() else None

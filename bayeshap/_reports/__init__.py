@@ -1,0 +1,1 @@
+"""Tables to read, and the statistics in them."""

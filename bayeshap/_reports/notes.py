@@ -1,0 +1,37 @@
+"""A result in words."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from bayeshap._record import Record
+
+ENDINGS = {
+    "exact": "exact",
+    "met": "rule met",
+    "tied": "rule met with a tie",
+    "budget": "budget spent",
+    "interrupted": "interrupted",
+}
+
+
+def ending(record: Record) -> str:
+    """What the runs cost, and why they stopped."""
+    runs, rule = record.runs, record.settings.rule
+    least, most = min(run.spent for run in runs), max(run.spent for run in runs)
+    cost = f"{most:,}" if least == most else f"{least:,} to {most:,}"
+    reasons = Counter(run.reason for run in runs)
+    words = {**ENDINGS, "budget": "budget spent, rule not met"} if rule is not None else ENDINGS
+    why = "; ".join(
+        words[reason] + f" ({count} of {len(runs)} rows)" * (len(runs) > 1)
+        for reason, count in reasons.most_common()
+    )
+    under = "" if rule is None or set(reasons) == {"exact"} else f" Rule: {rule!r}."
+    return f"{cost} evaluations{' a row' * (len(runs) > 1)}: {why}.{under}"
+
+
+def coverage(record: Record) -> str:
+    return (
+        f"The intervals cover {record.problem.covers}. They do not cover how the model would "
+        f"change if it were trained again."
+    )

@@ -1,0 +1,99 @@
+"""Stop when the leading features are settled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeshap._checks import one_of, probability, whole
+from bayeshap._posterior import Posterior
+from bayeshap._stopping.claims import Claims, Term, checked_tolerance
+from bayeshap._stopping.rule import Rule, Verdict
+from bayeshap._types import Floats, Ints
+
+ORDERS = ("magnitude", "positive", "negative")
+
+
+def scores(values: Floats, by: str) -> Floats:
+    """What features are ranked on, highest first."""
+    one_of("by", by, ORDERS)
+    return np.abs(values) if by == "magnitude" else values if by == "positive" else -values
+
+
+def require_top(k: int, n_features: int) -> None:
+    if k > n_features:
+        raise ValueError(f"There is no top {k} of {n_features} features. Lower k.")
+
+
+@dataclass(frozen=True, repr=False)
+class TopK(Rule):
+    """Stop when the top k features are settled, or those left in doubt are tied.
+
+    The stop reason is `"met"` in the first case and `"tied"` in the second.
+
+    Parameters
+    ----------
+    k : int
+        How many features.
+    by : {"magnitude", "positive", "negative"}
+        Whether the top has the largest absolute, the highest or the lowest values.
+    ordered : bool
+        Whether the order within the top must be settled too.
+    tolerance : float
+        Values closer than this share of the largest absolute value are tied. 0 allows no tie.
+    alpha : float
+        The most chance that any part of the verdict is wrong, over all the looks of the run.
+
+    Examples
+    --------
+    >>> import bayeshap as bs
+    >>> game = lambda s: (s @ range(1, 13)) ** 1.5
+    >>> result = bs.explain_game(game, 12, until=bs.TopK(3))
+    >>> result.stop_reason, result.top(3).index.tolist()
+    ('met', ['x11', 'x10', 'x9'])
+    """
+
+    k: int
+    by: str = "magnitude"
+    ordered: bool = False
+    tolerance: float = 0.01
+    alpha: float = 0.05
+
+    def __post_init__(self) -> None:
+        one_of("by", self.by, ORDERS)
+        one_of("ordered", self.ordered, (True, False))
+        object.__setattr__(self, "k", whole("k", self.k))
+        object.__setattr__(self, "ordered", bool(self.ordered))
+        object.__setattr__(self, "tolerance", checked_tolerance(self.tolerance))
+        object.__setattr__(self, "alpha", probability("alpha", self.alpha))
+
+    def _check(self, names: Sequence[str]) -> None:
+        require_top(self.k, len(names))
+
+    def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
+        first_rival = np.arange(1, self.k + 1) if self.ordered else np.full(self.k, self.k)
+        above, below = np.nonzero(np.arange(len(names)) >= first_rival[:, None])
+        settled = settled_or_tied = 0.0
+        for claims in Claims.of(posterior):
+            order = np.argsort(-scores(claims.mean, self.by), kind="stable")
+            i, j = order[above], order[below]
+            apart = self._behind(claims, i, j)
+            margin = claims.margin(self.tolerance)
+            close = self._behind(claims, i, j, margin) + self._behind(claims, j, i, margin)
+            settled += apart.sum()
+            settled_or_tied += np.minimum(apart, close).sum()
+        if settled <= share * self.alpha:
+            return "met"
+        return "tied" if self.tolerance and settled_or_tied <= share * self.alpha else None
+
+    def _behind(self, claims: Claims, i: Ints, j: Ints, *margin: Term) -> Floats:
+        """The chance that i's score, plus any margin, does not pass j's."""
+        strict = not margin
+        if self.by != "magnitude":
+            sign = 1.0 if self.by == "positive" else -1.0
+            return claims.risk((sign, i), (-sign, j), *margin, strict=strict)
+        lead = (claims.signs[i], i)
+        either = [claims.risk(lead, (sign, j), *margin, strict=strict) for sign in (1.0, -1.0)]
+        return either[0] + either[1]
