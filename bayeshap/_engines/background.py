@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
+from bayeshap._engines.second_level import Prediction, Regression, without_regression
+from bayeshap._engines.two_stage import Estimate, Sample, adding_to_zero, estimate
 from bayeshap._evidence import Chains
 from bayeshap._population import Population
-from bayeshap._posterior import Posterior
+from bayeshap._posterior import MOST_DOF, Posterior
+from bayeshap._strata import N_STRATA, Seen, differing
 from bayeshap._types import Floats
+
+ROUNDING = 1e-13  # a contribution this small beside the largest is zero
+FEWEST_TO_REGRESS = 6  # units
+# A verdict needs so many chains, of which so many are not all zero, unless there are very many.
+FEWEST_TRUSTED, FEWEST_ACTIVE, VERY_MANY = 24, 10, 2048
 
 
 def fit_chains(
@@ -15,34 +26,147 @@ def fit_chains(
     population: Population,
     previous: Posterior | None,
     *,
-    n0: float = 0,
+    n0: float | None = 0,
     s0: float | None = None,
     noise: float | None = None,
 ) -> Posterior:
-    """The posterior of the population's mean values."""
-    return fit_mean(evidence, population)
+    """The posterior under the second-level regression, for chains from `propose_chains`.
+
+    The noise is what that regression leaves of one chain's estimate of one value. `noise` is its
+    known standard deviation; or else `s0` is a guess at it that is worth `n0` chains.
+    """
+    seen = Seen.of(evidence.units, population)
+    regression = _regression(population, seen)
+    units, samples = _samples(evidence, population, seen)
+    estimates: list[Estimate] = []
+    for output, sample in enumerate(samples):
+        if output == 1 and _mirrored(samples[0], sample):
+            estimates.append(replace(estimates[0], mean=-estimates[0].mean))
+        else:
+            estimates.append(estimate(sample, _predict(regression, sample, output)))
+    posterior = _joined(estimates, samples, units, population)
+    if noise is not None:
+        return _with_noise(posterior, samples[0], noise, np.inf)
+    return _with_noise(posterior, samples[0], s0, n0) if n0 and s0 is not None else posterior
 
 
 def fit_mean(evidence: Chains, population: Population) -> Posterior:
-    """The plain mean of the chains."""
-    y, n = evidence.contributions, len(evidence)
-    mean = y.mean(axis=0)
-    moves = (y - mean).transpose(2, 0, 1)
-    scale = moves.transpose(0, 2, 1) @ moves / (n * max(n - 1, 1))
-    if not population.noisy:
-        covariance = scale.sum(axis=2)
-        variance = covariance.sum(axis=1, keepdims=True)
-        known = variance <= 1e-20 * np.einsum("kjj->k", scale)[:, None]
-        share = np.where(known, 1 / y.shape[1], covariance / np.where(known, 1, variance))
-        mean = mean + share.T * (population.total - mean.sum(axis=0))
-        moves = moves - moves.sum(axis=2, keepdims=True) * share[:, None]
-        scale = moves.transpose(0, 2, 1) @ moves / (n * max(n - 1, 1))
-    sources = {"background rows": 0.0, "coalitions": float(np.einsum("kjj->", scale))}
-    dof = np.full(mean.shape, max(n - 1.0, 3.0))
-    return Posterior(mean, scale, dof, trusted=n >= 16, sources=sources)
+    """The plain mean of the unit means, for chains that were not chosen actively."""
+    seen = Seen.of(evidence.units, population, stratified=False)
+    # With most units seen once and few twice, only the regression's errors show how little of
+    # the spread is within units. They narrow the intervals, and leave the mean as it is.
+    regression = _regression(population, seen) if seen.own.sum() > 0.2 else None
+    units, samples = _samples(evidence, population, seen)
+    estimates = []
+    for output, sample in enumerate(samples):
+        bound = None if regression is None else _predict(regression, sample, output).errors
+        estimates.append(estimate(sample, without_regression(sample.means, seen), bound))
+    return replace(_joined(estimates, samples, units, population), memo={})
 
 
 def held_out(evidence: Chains, population: Population) -> tuple[Floats, Floats, Floats]:
-    """Each chain's estimate, its prediction from the other chains, and that prediction's sd."""
-    y, n = evidence.contributions, len(evidence)
-    return y, (y.sum(axis=0) - y) / max(n - 1, 1), np.broadcast_to(y.std(axis=0), y.shape)
+    """Each chain's estimate, its prediction from the other units, and the standard deviation of
+    the difference in its stratum, each (n, d, k). A lone unit's chains predict one another."""
+    seen, n = Seen.of(evidence.units, population), len(evidence)
+    regression = _regression(population, seen, always=True)
+    units, samples = _samples(evidence, population, seen)
+    predicted, sd = np.empty((2, *evidence.contributions.shape))
+    members = np.repeat(seen.labels, seen.counts)[:, None] == np.arange(N_STRATA)
+    for output, sample in enumerate(samples):
+        if len(seen.units) == 1:
+            guess = (n * sample.means - sample.chains) / max(n - 1, 1)
+        else:
+            errors = _predict(regression, sample, output).errors
+            guess = np.repeat(sample.means - errors, seen.counts, axis=1)
+        squares = (sample.chains - guess) ** 2
+        pooled = squares.mean(axis=1, keepdims=True)
+        variance = (squares @ members + 4 * pooled) / (members.sum(axis=0) + 4)
+        predicted[seen.order, :, output] = guess.T * units[output]
+        sd[seen.order, :, output] = np.sqrt(members @ variance.T) * units[output]
+    return evidence.contributions, predicted, sd
+
+
+def _regression(population: Population, seen: Seen, always: bool = False) -> Regression | None:
+    needed = always or seen.others.any() or seen.counts.min() == 1
+    if population.covariates is None or len(seen.units) < FEWEST_TO_REGRESS or not needed:
+        return None
+    return Regression(population, seen)
+
+
+def _predict(regression: Regression | None, sample: Sample, output: int) -> Prediction:
+    if regression is None:
+        return without_regression(sample.means, sample.seen)
+    return regression.predict(sample.means, output)
+
+
+def _samples(evidence: Chains, population: Population, seen: Seen) -> tuple[Floats, list[Sample]]:
+    """Each output's unit, and its chains in that unit."""
+    d, mass = evidence.n_players, differing(population)
+    if mass is None or population.differs is None:
+        mass, tries = np.ones(d), np.full(d, float(len(evidence)))
+        left = np.full(d, seen.others.sum())
+    else:
+        tries, covered = np.stack([seen.counts, seen.own]) @ population.differs(seen.units)
+        left = np.where(mass - covered > 1e-9 * mass, mass - covered, 0)
+    units = np.abs(population.total)
+
+    def each() -> Iterator[Sample]:
+        for output, total in enumerate(population.total):
+            chains = np.ascontiguousarray(evidence.contributions[seen.order, :, output].T)
+            largest = np.maximum(chains.max(axis=1), -chains.min(axis=1))
+            units[output] = max(units[output], largest.max()) or 1.0
+            chains *= ((largest > ROUNDING * units[output]) / units[output])[:, None]
+            known = None if population.noisy else float(total / units[output])
+            yield Sample(seen, chains, seen.means(chains), known, mass, left, tries)
+
+    return units, list(each())
+
+
+def _mirrored(first: Sample, second: Sample) -> bool:
+    totals = abs((first.total or 0) + (second.total or 0))
+    return bool(totals < 1e-12 and np.abs(first.chains + second.chains).max() < 1e-12)
+
+
+def _joined(
+    estimates: list[Estimate], samples: list[Sample], units: Floats, population: Population
+) -> Posterior:
+    scale = np.stack([e.scale for e in estimates]) * units[:, None, None] ** 2
+    variances = np.maximum(np.einsum("kdd->k", scale), 0)
+    between = float(variances @ [e.between for e in estimates])
+    hardness = np.stack([e.hardness for e in estimates])
+    hardness[:, :, 0] *= (units[:, None, None] / units.max()) ** 2
+    return Posterior(
+        mean=np.column_stack([e.mean for e in estimates]) * units,
+        scale=scale,
+        dof=np.column_stack([e.dof for e in estimates]),
+        trusted=all(
+            not e.surprised and _enough(sample, population.totals[:, output])
+            for output, (e, sample) in enumerate(zip(estimates, samples, strict=True))
+        ),
+        sources={"background rows": between, "coalitions": float(variances.sum()) - between},
+        memo={"hardness": hardness.mean(axis=0)},
+    )
+
+
+def _enough(sample: Sample, totals: Floats) -> bool:
+    n, active = len(sample.seen.order), np.count_nonzero(sample.chains.any(axis=0))
+    if not active:
+        return not totals.any()
+    return bool(n >= FEWEST_TRUSTED and (active >= FEWEST_ACTIVE or n >= VERY_MANY))
+
+
+def _with_noise(posterior: Posterior, sample: Sample, sd: float, worth: float) -> Posterior:
+    """Pool the chains' own variance with that of noise `sd`, counted as `worth` chains."""
+    seen = sample.seen
+    stated = np.diag(sd**2 * sample.mass * (seen.weights**2 / seen.counts).sum())
+    if sample.total is not None:
+        stated = adding_to_zero(stated, sample.mass)
+    kept = len(seen.order) / (len(seen.order) + worth)
+    sources = {name: kept * part for name, part in posterior.sources.items()}
+    sources["coalitions"] += (1 - kept) * float(np.trace(stated)) * len(posterior.scale)
+    return replace(
+        posterior,
+        scale=kept * posterior.scale + (1 - kept) * stated,
+        dof=np.minimum(posterior.dof + worth, MOST_DOF),
+        sources=sources,
+    )
