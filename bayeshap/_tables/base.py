@@ -16,10 +16,12 @@ from bayeshap._types import Bools, Floats, Ints
 class Table(ABC):
     """The rows to explain and the background, with the same columns and types.
 
-    Subclasses are frozen dataclasses whose fields are all that a saved file must hold.
+    Subclasses are frozen dataclasses that own their cells. `plain.py` turns them into plain data.
     """
 
     columns: tuple[str, ...]
+    # Which of the user's background rows are here, if some had no weight and were left out.
+    weighted: Bools | None
 
     @property
     @abstractmethod
@@ -60,6 +62,10 @@ class Table(ABC):
         """A part of a batch: the `keep` cells (m, columns) from `rows`, the rest from `units`."""
 
     @abstractmethod
+    def gather(self, rows: int | Ints, units: Ints, keep: Bools) -> Any:
+        """As `mix`, but each cell comes from a background row of its own: `units` is (m, columns)."""
+
+    @abstractmethod
     def assemble(self, parts: Sequence[Any]) -> Any:
         """One batch for the model, of the type that the user gave."""
 
@@ -79,6 +85,26 @@ class Table(ABC):
     def row_numbers(self, rows: Ints | slice) -> Floats:
         """As `numbers`, for the rows to explain. A level not in the background is -1."""
 
+    @abstractmethod
+    def from_numbers(self, numbers: Floats, rows: int | Ints = 0, keep: Bools | None = None) -> Any:
+        """A finished batch from a matrix like that of `numbers`, with the `keep` cells from `rows`.
+
+        Integer and boolean columns become floats. Times, decimals and integers beyond 2^53 in a
+        frame take the nearest value in the background. Levels that are not kept must be codes.
+        """
+
+    @abstractmethod
+    def with_rows(self, rows: Any) -> Table:
+        """The user's new rows, with this background and these columns in this order."""
+
+    @abstractmethod
+    def rows_are_background(self) -> bool:
+        """Whether the rows equal the background, one by one."""
+
+    def by_column(self, values: Floats) -> Floats:
+        """`values` (m, columns), such as gradients, from a batch's column order to the table's."""
+        return values
+
     def key(self, row: int) -> int:
         """A number that depends on the row's content alone, not on its place or its dtypes."""
         text = repr([_canonical(cell) for cell in self.cells(row)])
@@ -89,3 +115,14 @@ def _canonical(cell: Any) -> float | str:
     if cell is None:
         return np.nan
     return float(cell) if isinstance(cell, Real) else str(cell)
+
+
+def same_background(table: Table, background: Any) -> bool:
+    """Whether the user's `background` holds the table's background rows, in the same order."""
+    try:
+        other = table.with_rows(background)
+    except ValueError:
+        return False
+    if table.weighted is not None and other.n_rows == len(table.weighted):
+        other = other.take(np.flatnonzero(table.weighted))
+    return other.rows_are_background()

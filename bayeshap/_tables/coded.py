@@ -1,0 +1,206 @@
+"""Tables whose columns have dtypes of their own: frames, and arrays of objects or strings.
+
+Every cell is held as one float: a number as itself, anything else as its place among the column's
+distinct values. So cells are compared and mixed as fast as in an array, whatever they hold.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayeshap._tables.dense import MatrixTable, batch_rows, joined, pick
+from bayeshap._tables.given import Given
+from bayeshap._tables.library import Field, Library, first_places, library
+from bayeshap._tables.names import places, require_same_width
+from bayeshap._types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """What `numbers` gives for each of a column's distinct values."""
+
+    numbers: Floats
+    levels: int  # 0 where they are numbers or times
+    known: Ints  # the values in the background: by level, or else in order of size
+
+
+@dataclass(frozen=True)
+class CodedTable(MatrixTable):
+    kind: str  # "pandas", "polars" or "numpy"
+    fields: tuple[Field, ...]
+    order: tuple[int, ...]  # the columns as the model gets them
+    index: Any = None  # pandas' row labels
+
+    @classmethod
+    def of(
+        cls,
+        kind: str,
+        columns: tuple[str, ...],
+        labels: Sequence[Any],
+        order: Sequence[int],
+        rows: Given,
+        background: Given,
+    ) -> Self:
+        """A table with the columns `labels`. A side that has no labels has them in that order."""
+        tools, n, fields = library(kind), background.shape[0], []
+        ours, theirs = (
+            range(len(labels)) if side.labels is None else places(labels, side.labels)
+            for side in (rows, background)
+        )
+        loose = (
+            background.loose or (kind != "numpy" and not background.is_frame),
+            rows.loose or (kind != "numpy" and not rows.is_frame),
+        )
+        # Filled a column at a time, so that a long table is never held twice.
+        own, cells = np.empty(rows.shape), np.empty(background.shape)
+        for j, label in enumerate(labels):
+            pair = tools.column(background, theirs[j]), tools.column(rows, ours[j])
+            numbers, field = tools.encode(tools.join(*pair, loose, label), label)
+            cells[:, j], own[:, j] = numbers[:n], numbers[n:]
+            fields.append(field)
+        index = tools.index(rows.index, len(own))
+        return cls(columns, own, cells, kind, tuple(fields), tuple(order), index)
+
+    def with_rows(self, rows: Any) -> Self:
+        labels = tuple(field.label for field in self.fields)
+        cells = self._library.build(self.background.copy(), self.fields)
+        background, given = Given.of("background", cells), Given.of("X", rows, cells).dense()
+        if given.is_frame and self.kind == "numpy":
+            given = Given.of("X", given.cells.to_numpy())
+        require_same_library(given, background)
+        if given.labels is None or self.kind == "numpy":
+            require_same_width(given.shape[1], len(labels))
+            given = replace(given, labels=None)
+        else:
+            places(given.labels, labels)
+        table = self.of(self.kind, self.columns, labels, self.order, given, background)
+        return replace(table, weighted=self.weighted)
+
+    @property
+    def _library(self) -> Library:
+        return library(self.kind)
+
+    @property
+    def data(self) -> Any:
+        index = self._library.index(self.index, self.n_rows)
+        return self._library.build(self.rows.copy(), self.fields, index)
+
+    @property
+    def batch_size(self) -> int:
+        # A model of frames has a high cost for each call, so batches are larger than for arrays.
+        return batch_rows(len(self.columns), 2**20, 2**15)
+
+    def take(self, rows: Ints) -> Self:
+        index = None if self.index is None else self.index[rows]
+        return replace(self, rows=self.rows[rows], index=index)
+
+    def cells(self, row: int) -> list[Any]:
+        return [column[row] for column in self._python]
+
+    @cached_property
+    def _python(self) -> list[list[Any]]:
+        python = self._library.python
+        return [python(field, self.rows[:, j]) for j, field in enumerate(self.fields)]
+
+    def assemble(self, parts: Sequence[Floats]) -> Any:
+        return self._batch(joined(parts), self.fields)
+
+    def _batch(self, cells: Floats, fields: Sequence[Field]) -> Any:
+        if self.order != tuple(range(len(fields))):
+            cells, fields = cells.take(self.order, axis=1), [fields[j] for j in self.order]
+        return self._library.build(cells, fields)
+
+    def by_column(self, values: Floats) -> Floats:
+        return values.take(np.argsort(self.order), axis=1)
+
+    @cached_property
+    def _lookups(self) -> dict[int, Lookup]:
+        return {
+            j: self._lookup(field, self.background[:, j].astype(np.intp))
+            for j, field in enumerate(self.fields)
+            if field.values is not None
+        }
+
+    def _lookup(self, field: Field, codes: Ints) -> Lookup:
+        counts = np.bincount(codes)
+        known = np.flatnonzero(counts)
+        scale = self._library.scale(field, known)
+        if scale is not None:
+            return Lookup(scale, 0, known[np.argsort(scale[known])])
+        known = known[np.lexsort((first_places(codes)[known], -counts[known]))]
+        numbers = np.full(len(field.values), -1.0)
+        numbers[known] = np.arange(len(known))
+        return Lookup(numbers, len(known), known)
+
+    @property
+    def levels(self) -> Ints:
+        levels = np.zeros(len(self.columns), int)
+        levels[list(self._lookups)] = [lookup.levels for lookup in self._lookups.values()]
+        return levels
+
+    def numbers(self, units: Ints | slice) -> Floats:
+        return self._as_numbers(pick(self.background, units))
+
+    def row_numbers(self, rows: Ints | slice) -> Floats:
+        return self._as_numbers(self.rows[rows])
+
+    def _as_numbers(self, cells: Floats) -> Floats:
+        numbers = cells if cells.base is None else cells.copy()
+        for j, lookup in self._lookups.items():
+            numbers[:, j] = lookup.numbers[numbers[:, j].astype(np.intp)]
+        return numbers
+
+    def from_numbers(self, numbers: Floats, rows: int | Ints = 0, keep: Bools | None = None) -> Any:
+        cells, fields = np.array(numbers, float, order="C"), list(self.fields)
+        own = self.rows[np.atleast_1d(rows)]
+        for j, field in enumerate(self.fields):
+            lookup = self._lookups.get(j)
+            if lookup is None:
+                fields[j] = self._library.floating(field)
+            elif j in self._free:
+                fields[j] = self._library.floating(field)
+                own[:, j] = lookup.numbers[own[:, j].astype(np.intp)]
+            else:
+                drawn = slice(None) if keep is None else ~keep[:, j]
+                cells[drawn, j] = self._codes(j, cells[drawn, j])
+        return self._batch(cells if keep is None else np.where(keep, own, cells), fields)
+
+    @cached_property
+    def _free(self) -> set[int]:
+        """The columns of Python numbers, which can hold any float."""
+        return {
+            j
+            for j, lookup in self._lookups.items()
+            if not lookup.levels
+            and isinstance(values := self.fields[j].values, np.ndarray)
+            and values.dtype == object
+            and not any(isinstance(value, Decimal | str) for value in values)
+        }
+
+    def _codes(self, column: int, numbers: Floats) -> Ints:
+        lookup = self._lookups[column]
+        if lookup.levels:
+            if not np.isin(numbers, np.arange(lookup.levels)).all():
+                raise ValueError(
+                    f"The column {self.columns[column]!r} is not numeric, so it takes only the "
+                    f"level codes 0 to {lookup.levels - 1}."
+                )
+            return lookup.known[numbers.astype(np.intp)]
+        sizes = lookup.numbers[lookup.known]
+        sizes = sizes[~np.isnan(sizes)]  # a missing value sorts last
+        nearest = np.searchsorted(sizes[:-1] + np.diff(sizes) / 2, numbers)
+        return lookup.known[np.where(np.isnan(numbers), -1, nearest)]
+
+
+def require_same_library(rows: Given, background: Given) -> None:
+    if rows.is_frame and background.is_frame and rows.kind != background.kind:
+        raise TypeError(
+            f"X is a {rows.kind} frame and background is a {background.kind} frame. Convert one, "
+            f"so that both are the kind that the model takes."
+        )

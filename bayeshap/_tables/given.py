@@ -1,0 +1,217 @@
+"""What the user handed in, recognised and checked, but not yet copied."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeshap._tables.names import places, require_distinct
+from bayeshap._tables.numeric import NUMERIC, fits
+
+MOST_ROWS = 10**7
+MOST_COLUMNS = 10**5
+MOST_CELLS = 2 * 10**9  # stored ones: a copy of them takes up to 16 GB
+
+
+@dataclass(frozen=True)
+class Given:
+    name: str  # of the argument
+    kind: Literal["array", "sparse", "pandas", "polars"]
+    cells: Any  # two-dimensional
+    labels: tuple[Any, ...] | None = None
+    loose: bool = False  # the dtypes are guesses, as for a list or a Series
+    index: Any = None  # pandas' row labels
+    tensor: bool = False  # it was a torch tensor
+
+    @classmethod
+    def of(cls, name: str, table: Any, other: Any = None) -> Given:
+        """`other` is the other table, which tells a frame's only column from a row."""
+        given = _recognise(name, table, other)
+        _require_size(given)
+        if given.labels is not None:
+            require_distinct(name, given.labels)
+        if isinstance(given.cells, np.ma.MaskedArray):
+            return replace(given, cells=_unmasked(given.cells))
+        return given
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.cells.shape[0], self.cells.shape[1]
+
+    @property
+    def is_frame(self) -> bool:
+        return self.kind in ("pandas", "polars")
+
+    @property
+    def is_numeric(self) -> bool:
+        return not self.is_frame and self.cells.dtype.kind in NUMERIC
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        if self.kind == "pandas":
+            return replace(self, cells=self.cells.take(rows))
+        cells = self.cells.tocsr() if self.kind == "sparse" else self.cells
+        return replace(self, cells=cells[rows])
+
+    def dense(self) -> Self:
+        if self.kind != "sparse":
+            return self
+        return replace(self, kind="array", cells=self.cells.toarray())
+
+    def as_numbers(self) -> Self:
+        """As an array of numbers, to go with one."""
+        given = self.dense()
+        cells = given.cells.to_numpy() if given.is_frame else given.cells
+        cells = _narrowed(cells) if cells.dtype == object else cells
+        if cells.dtype.kind not in NUMERIC:
+            raise ValueError(
+                f"{self.name} holds cells that are not numbers, and the other table holds only "
+                f"numbers. Give both the same columns and dtypes."
+            )
+        return replace(given, kind="array", cells=cells)
+
+
+def _recognise(name: str, table: Any, other: Any) -> Given:
+    if type(table) is np.ndarray:
+        return Given(name, "array", _matrix(name, table))
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(table):
+        return Given(name, "sparse", _matrix(name, table))
+    if isinstance(table, Mapping):
+        return _records(name, [table])
+    if isinstance(table, list | tuple | range):
+        return _listed(name, table)
+    frame = _frame(name, table, other)
+    if frame is not None:
+        return frame
+    if hasattr(table, "detach"):
+        return Given(name, "array", _matrix(name, table.detach().cpu().numpy()), tensor=True)
+    if not hasattr(table, "__array__"):
+        raise TypeError(
+            f"{name} must be an array, a list of rows, a pandas or polars frame or a sparse "
+            f"matrix, not {type(table).__name__}."
+        )
+    masked = isinstance(table, np.ma.MaskedArray)
+    return Given(name, "array", _matrix(name, table if masked else np.asarray(table)))
+
+
+def _frame(name: str, table: Any, other: Any) -> Given | None:
+    import narwhals as nw
+
+    knows = nw.dependencies
+    if knows.is_pandas_series(table) or knows.is_polars_series(table):
+        if table.name is not None and list(getattr(other, "columns", ())) == [table.name]:
+            return _frame(name, table.to_frame(), None)
+        if knows.is_polars_series(table):
+            return _listed(name, table.to_list())
+        # A Series has one dtype for all its cells, so it tells little of each column's.
+        cells = table.to_numpy() if isinstance(table.dtype, np.dtype) else _objects(list(table))
+        label = [0 if table.name is None else table.name]
+        return Given(name, "array", cells[None], tuple(table.index), True, label)
+    if knows.is_pandas_dataframe(table):
+        return Given(name, "pandas", table, tuple(table.columns), index=table.index)
+    if knows.is_polars_dataframe(table):
+        return Given(name, "polars", table, tuple(table.columns))
+    found = nw.from_native(table, pass_through=True)
+    if isinstance(found, nw.LazyFrame):
+        raise TypeError(f"{name} is a lazy frame. Load it first, with .collect() or .compute().")
+    if isinstance(found, nw.DataFrame):
+        raise TypeError(
+            f"{name} is a {found.implementation} table. Convert it to pandas or polars, and "
+            f"convert each batch back inside the model function if the model needs that."
+        )
+    return None
+
+
+def _listed(name: str, rows: Any) -> Given:
+    if len(rows) and all(hasattr(row, "keys") for row in rows):
+        return _records(name, rows)
+    try:
+        cells = np.array(rows)
+    except ValueError as error:
+        raise ValueError(
+            f"The rows of {name} differ in length. Give each row one cell for each column."
+        ) from error
+    # numpy would turn numbers among strings into strings, and round large integers among floats.
+    if cells.dtype.kind in "US" or (cells.dtype.kind == "f" and (abs(cells) >= 2**53).any()):
+        cells = np.array(rows, object)
+    if cells.dtype == object:
+        cells = _narrowed(cells, missing=False)
+    return Given(name, "array", _matrix(name, cells), loose=True)
+
+
+def _records(name: str, rows: Any) -> Given:
+    labels = tuple(rows[0].keys())
+    cells = np.empty((len(rows), len(labels)), object)
+    for i, row in enumerate(rows):
+        if set(row.keys()) != set(labels):
+            raise ValueError(f"The rows of {name} have different keys. Give each the same ones.")
+        values = [value for _, value in row.items()]
+        if any(np.ndim(value) for value in values):
+            raise ValueError(
+                f"{name} is a mapping, which is read as one row, but it holds lists. Make a "
+                f"frame of it first."
+            )
+        cells[i] = _objects([values[j] for j in places(labels, list(row.keys()))])
+    return Given(name, "array", cells, labels, True)
+
+
+def _objects(values: list[Any]) -> NDArray[Any]:
+    return np.fromiter(values, object, len(values))
+
+
+def _narrowed(cells: NDArray[Any], missing: bool = True) -> NDArray[Any]:
+    """Objects as numbers, where that changes none. With `missing`, None may become NaN."""
+    plain = [cell.item() if isinstance(cell, np.number | np.bool_) else cell for cell in cells.flat]
+    plain = [np.nan if missing and cell is None else cell for cell in plain]
+    if not all(isinstance(cell, int | float) for cell in plain):
+        return cells
+    numbers = np.array(plain)
+    exact = all(a == b or a != a for a, b in zip(plain, numbers.tolist(), strict=True))
+    return numbers.reshape(cells.shape) if exact else cells
+
+
+def _matrix(name: str, cells: Any) -> Any:
+    if cells.dtype.names is not None:
+        raise TypeError(f"{name} is a structured array. Pass pandas.DataFrame({name}).")
+    if cells.dtype.kind == "c":
+        raise TypeError(f"{name} is complex. Give the real and imaginary parts as columns.")
+    if cells.ndim > 2:
+        raise ValueError(
+            f"{name} has {cells.ndim} dimensions, shape {cells.shape}, and a table has 2. Pass "
+            f"{name}.reshape(len({name}), -1) and reshape each batch back inside the model "
+            f"function, or use explain_image for an image."
+        )
+    return cells if cells.ndim == 2 else cells.reshape(1, cells.shape[0] if cells.ndim else 1)
+
+
+def _unmasked(cells: np.ma.MaskedArray[Any, Any]) -> NDArray[Any]:
+    """Masked cells as missing ones: most models would read the number that a mask hides."""
+    mask, data = np.ma.getmaskarray(cells), np.asarray(cells)
+    if not mask.any():
+        return data
+    if data.dtype.kind == "f" or (data.dtype.kind in NUMERIC and fits(data[~mask], float)):
+        return np.where(mask, np.nan, data)
+    objects = data.astype(object)
+    objects[mask] = None
+    return objects
+
+
+def _require_size(given: Given) -> None:
+    rows, columns = given.shape
+    if rows == 0 or columns == 0:
+        raise ValueError(f"{given.name} is empty. It needs at least one row and one column.")
+    fewer = "Pass fewer rows at a time." if given.name == "X" else "Pass a random sample of it."
+    cells = given.cells.nnz if given.kind == "sparse" else rows * columns
+    for count, what, most, remedy in (
+        (rows, "rows", MOST_ROWS, fewer),
+        (columns, "columns", MOST_COLUMNS, "Explain the inputs that they are made from."),
+        (cells, "cells", MOST_CELLS, fewer),
+    ):
+        if count > most:
+            raise ValueError(
+                f"{given.name} has {count:,} {what}, more than the limit of {most:,}. {remedy}"
+            )

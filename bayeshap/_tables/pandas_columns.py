@@ -1,0 +1,248 @@
+"""Columns of pandas frames. Imported only when the user gives one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayeshap._checks import listing, warn
+from bayeshap._tables.given import Given
+from bayeshap._tables.library import (
+    Field,
+    Library,
+    factorize,
+    first_places,
+    mismatch,
+    object_scale,
+    time_scale,
+)
+from bayeshap._tables.numeric import NUMERIC, common_dtype, fits, float_dtype
+from bayeshap._types import Floats, Ints
+
+try:
+    from pandas.api.internals import create_dataframe_from_blocks
+except ImportError:  # pandas 2
+    create_dataframe_from_blocks = None
+
+MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+
+
+class PandasLibrary(Library):
+    def column(self, given: Given, place: int) -> Any:
+        if given.is_frame:
+            return given.cells.iloc[:, place]
+        cells = given.cells[:, place]
+        return pd.Series(cells, dtype=object if cells.dtype == object else None)
+
+    def join(self, background: Any, rows: Any, loose: tuple[bool, bool], label: Any) -> Any:
+        if all(loose):
+            return _objects_of(background, rows).infer_objects()
+        if loose[0]:  # the side whose dtype counts comes first
+            rows, background = _unified(rows, background, True, label, swapped=True)
+        else:
+            background, rows = _unified(background, rows, loose[1], label)
+        return pd.concat([background, rows], ignore_index=True)
+
+    def encode(self, column: Any, label: Any) -> tuple[NDArray[Any], Field]:
+        dtype, array = column.dtype, column.array
+        if _is_plain(dtype) and fits(column.to_numpy(), float):
+            return column.to_numpy(), Field(label, dtype)
+        if isinstance(array, MASKED):
+            known = array.dropna().to_numpy(dtype.numpy_dtype)
+            if fits(known, float) and (known == known).all():
+                return array.to_numpy(float, na_value=np.nan), Field(label, dtype, nullable=True)
+        if _is_object(dtype):
+            codes, values = factorize(column.to_numpy())
+            return codes, Field(label, dtype, values)
+        try:
+            codes = pd.factorize(column)[0]
+        except (TypeError, NotImplementedError):  # such as Arrow's lists
+            codes = np.arange(len(column))
+        codes = np.where(codes < 0, codes.max() + 1, codes)
+        source = column.to_numpy() if isinstance(dtype, np.dtype) else array
+        return codes, Field(label, dtype, source.take(first_places(codes)))
+
+    def build(self, cells: Floats, fields: Sequence[Field], index: Any = None) -> Any:
+        index = pd.RangeIndex(len(cells)) if index is None else index
+        labels = pd.Index([field.label for field in fields])
+        if create_dataframe_from_blocks is None:
+            columns = {
+                j: pd.Series(_decoded(field, cells[:, j]), dtype=field.dtype, copy=False)
+                for j, field in enumerate(fields)
+            }
+            return pd.DataFrame(columns).set_axis(labels, axis=1).set_axis(index)
+        # The numbers of one dtype share a block, which costs the model less than many would.
+        alike, blocks = defaultdict(list), []
+        for j, field in enumerate(fields):
+            if field.values is None and not field.nullable:
+                alike[field.dtype].append(j)
+            else:
+                blocks.append((_block(_decoded(field, cells[:, j])), np.array([j])))
+        for dtype, places in alike.items():
+            block = cells.T if len(places) == len(fields) else cells.T[places]
+            blocks.append((block.astype(dtype, copy=False), np.array(places)))
+        return create_dataframe_from_blocks(blocks, index, labels)
+
+    def python(self, field: Field, cells: Floats) -> list[Any]:
+        decoded = _decoded(field, cells)
+        plain = isinstance(decoded, np.ndarray) and decoded.dtype.kind not in "Mm"
+        values = (decoded if plain else pd.Series(decoded)).tolist()
+        return [None if value is pd.NA or value is pd.NaT else value for value in values]
+
+    def scale(self, field: Field, known: Ints) -> Floats | None:
+        if _is_object(field.dtype):
+            return object_scale(field.values, known)
+        values = pd.Series(field.values)
+        if field.dtype.kind in NUMERIC:
+            return np.asarray(values.to_numpy(float, na_value=np.nan))
+        if field.dtype.kind in "Mm":
+            unit = getattr(values.dt, "unit", "s") if _is_timed(field.dtype) else "us"
+            as_numpy = f"{field.dtype.kind}8[{unit}]"
+            return time_scale(values.to_numpy(as_numpy, na_value=np.array("NaT", as_numpy)[()]))
+        return None
+
+    def floating(self, field: Field) -> Field:
+        if field.nullable:
+            return field if field.dtype.kind == "f" else replace(field, dtype=pd.Float64Dtype())
+        dtype = field.dtype if _is_object(field.dtype) else float_dtype(field.dtype)
+        return replace(field, dtype=dtype, values=None)
+
+    def index(self, labels: Any, size: int) -> Any:
+        if isinstance(labels, pd.Index):
+            return labels.copy(deep=True)
+        return pd.RangeIndex(size) if labels is None else pd.Index(labels)
+
+
+def _decoded(field: Field, cells: Floats) -> Any:
+    if field.values is not None:
+        return field.values.take(cells.astype(np.intp))
+    if not field.nullable:
+        return cells.astype(field.dtype)
+    missing = np.isnan(cells)
+    numbers = np.where(missing, 0, cells).astype(field.dtype.numpy_dtype)
+    return field.dtype.construct_array_type()(numbers, missing)
+
+
+def _block(array: Any) -> Any:
+    """pandas keeps numpy's dtypes, zoned times and periods in blocks of two dimensions."""
+    wide = np.ndarray | pd.arrays.DatetimeArray | pd.arrays.PeriodArray
+    return array.reshape(1, -1) if isinstance(array, wide) else array
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in NUMERIC
+
+
+def _is_object(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind == "O"
+
+
+def _is_timed(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype | pd.DatetimeTZDtype) and dtype.kind in "Mm"
+
+
+def _objects_of(*columns: Any) -> Any:
+    return pd.concat([column.astype(object) for column in columns], ignore_index=True)
+
+
+def _unified(
+    first: Any, second: Any, loose: bool, label: Any, swapped: bool = False
+) -> tuple[Any, Any]:
+    """Both in one dtype: that of `first` if it can be."""
+    if isinstance(first.dtype, pd.CategoricalDtype):
+        return _categories(first, second, label)
+    if isinstance(second.dtype, pd.CategoricalDtype):
+        return _categories(second, first, label)[::-1]
+    if first.dtype == second.dtype:
+        return first, second
+    if _is_object(first.dtype):
+        return first, second.astype(object)
+    given = second.dtype
+    if _is_object(given) or second.isna().all():
+        loose, second = True, _inferred(second, first.dtype)
+    if _is_plain(first.dtype) and _is_plain(second.dtype):
+        where = f"the column {label!r}"
+        pair = [first.to_numpy(), second.to_numpy()][:: -1 if swapped else 1]
+        dtype = common_dtype(pair[0], pair[1], loose and swapped, loose and not swapped, where)
+        return first.astype(dtype), second.astype(dtype)
+    wider = pd.concat([first.iloc[:1], second.iloc[:1]]).dtype
+    options = [first.dtype, wider] if loose else [wider, first.dtype]
+    if first.dtype.kind in NUMERIC and second.dtype.kind in NUMERIC:
+        options += [second.dtype, pd.Float64Dtype()]
+    elif first.dtype.kind == second.dtype.kind == "M":
+        options.append(second.dtype)
+    for dtype in options:
+        if not _is_object(dtype):
+            pair = [_cast(first, dtype), _cast(second, dtype)]
+            if pair[0] is not None and pair[1] is not None:
+                return pair[0], pair[1]
+    raise mismatch(label, *[first.dtype, given][:: -1 if swapped else 1])
+
+
+def _inferred(column: Any, like: Any) -> Any:
+    """Objects, or cells that are all missing, in the dtype that they would have beside `like`."""
+    if _is_plain(like):
+        cells = [np.nan if gone else cell for cell, gone in zip(column, column.isna(), strict=True)]
+        for dtype in (None, float):
+            with suppress(TypeError, ValueError):
+                found = _cast(column.astype(object), pd.Series(cells, dtype=dtype).dtype)
+                if found is not None and _is_plain(found.dtype):
+                    return found
+        return column
+    exact = _cast(column.astype(object), like)
+    return column.infer_objects() if exact is None else exact
+
+
+def _cast(column: Any, dtype: Any) -> Any:
+    """The column in that dtype, or None if a cell would change."""
+    if column.dtype == dtype:
+        return column
+    missing = column.isna().to_numpy()
+    cells = column.to_numpy(object, copy=True)
+    cells[missing] = None
+    try:
+        cast = pd.Series(cells, dtype=object).astype(dtype)
+        same = cast.to_numpy(object)[~missing] == cells[~missing]
+    except (TypeError, ValueError, OverflowError, NotImplementedError):
+        return None
+    return cast if same.all() and (cast.isna().to_numpy() == missing).all() else None
+
+
+def _categories(first: Any, second: Any, label: Any) -> tuple[Any, Any]:
+    """The categories of `first` keep their codes, and new ones follow them."""
+    dtype, known = first.dtype, first.cat.categories
+    cells = second.astype(object)
+    present = pd.Index(cells.dropna().unique().tolist())
+    if (known.get_indexer(present) < 0).any():
+        listed = isinstance(second.dtype, pd.CategoricalDtype)
+        offered = second.cat.categories if listed else present
+        new = offered[known.get_indexer(offered) < 0]
+        if len(known) and pd.api.types.is_numeric_dtype(known) != pd.api.types.is_numeric_dtype(
+            new
+        ):
+            if not _is_object(known.dtype) or known.inferred_type == "string":
+                raise ValueError(
+                    f"The column {label!r} has categories such as {known[0]!r} in one table and "
+                    f"holds {new[0]!r} in the other. Give it the same dtype in X and background."
+                )
+        dtype = pd.CategoricalDtype(known.append(new), dtype.ordered)
+        if dtype.ordered and listed and offered[offered.isin(known)].equals(known):
+            dtype = pd.CategoricalDtype(offered, True)  # it tells where the new ones stand
+        elif dtype.ordered:
+            warn(
+                f"The ordered column {label!r} has the categories {listing(new)} in only one of X "
+                f"and background. They were ranked last. Give both the same dtype to avoid that."
+            )
+    codes = np.where(cells.isna(), -1, dtype.categories.get_indexer(cells))
+    second = pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
+    return first.cat.set_categories(dtype.categories), second
+
+
+LIBRARY = PandasLibrary()

@@ -1,0 +1,53 @@
+"""The weights of the background rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from bayeshap._tables.given import Given
+from bayeshap._types import Floats
+
+
+def read_weights(weights: Any, background: Given) -> Floats:
+    """(background rows,) weights that add to 1. Some may be 0."""
+    n = background.shape[0]
+    try:
+        values = np.array(weights, float)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"background_weights must hold a number for each background row: {error}"
+        ) from error
+    if values.shape not in ((n,), (n, 1)):
+        raise ValueError(
+            f"background_weights has shape {values.shape}, and background has {n} rows. Give one "
+            f"weight for each row."
+        )
+    values = values.ravel()
+    wrong = np.flatnonzero(~np.isfinite(values) | (values < 0))
+    if wrong.size:
+        raise ValueError(
+            f"background_weights must be finite and not negative, and the one at position "
+            f"{wrong[0]} is {values[wrong[0]]:g}."
+        )
+    if not values.any():
+        raise ValueError("background_weights are all zero. Give some row a positive weight.")
+    if background.kind == "pandas" and hasattr(weights, "iloc"):
+        values = values[_aligned(weights.index, background.index)]
+    values /= values.max()  # their sum may overflow
+    return values / values.sum()
+
+
+def _aligned(ours: Any, theirs: Any) -> Any:
+    """By label, as in pandas; by position where the weights have no labels of their own."""
+    if ours.equals(theirs):
+        return slice(None)
+    if ours.is_unique and theirs.is_unique and (found := ours.get_indexer(theirs)).min() >= 0:
+        return found
+    if ours.tolist() == list(range(len(ours))):
+        return slice(None)
+    raise ValueError(
+        "The index of background_weights does not match that of background. Align them, or pass "
+        "background_weights.to_numpy() to match them by position."
+    )
