@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ from bayeshap._types import Floats
 
 LOGIT_CLIP = 1e-12
 CLIP_CAUTION = (
-    f"The model returned probabilities of 0 or 1, whose logit is infinite. They were clipped to "
-    f"{LOGIT_CLIP:g} from either end, a logit of ±{-logit(LOGIT_CLIP):.1f}, and the values depend "
-    f"on that clip. To avoid it, leave out link='logit' or explain the model's raw margin."
+    f"The model returned probabilities at or next to 0 or 1, where the logit is infinite. They "
+    f"were clipped to {LOGIT_CLIP:g} from either end, a logit of ±{-logit(LOGIT_CLIP):.1f}, and "
+    f"the values depend on that clip. To avoid it, leave out link='logit' or explain the model's "
+    f"raw margin."
 )
 _USE_SCORES = "Explain a score: pass the estimator's predict_proba, or its decision_function."
 
@@ -44,13 +45,17 @@ class Model:
         self.function = _function_of(model)
         self.estimator = getattr(self.function, "__self__", model)
         self.classes = _classes_of(self.estimator)
-        self.outputs = outputs
+        self.outputs = replace(outputs, wanted=_plain_output(outputs.wanted))
         self.clipped = False
         called = getattr(self.function, "__name__", "")
         if self.classes is not None and called == "predict":
             raise ValueError(f"A classifier's predict returns class labels. {_USE_SCORES}")
         if self.classes is not None and called == "predict_proba":
             self._column([str(label) for label in self.classes])  # a wrong name fails at once
+        self._margin = called == "decision_function"
+        pairwise = getattr(self.estimator, "decision_function_shape", None) == "ovo"
+        if called == "transform" or (self._margin and pairwise and len(self.classes or ()) > 2):
+            self.classes = None  # these columns are not classes, whatever their number
 
     def __call__(self, batch: Any, size: int) -> Floats:
         returned = self.function(batch)
@@ -71,6 +76,9 @@ class Model:
     def _names(self, returned: Any, width: int) -> list[str]:
         if self.classes is not None and len(self.classes) == width:
             return [str(label) for label in self.classes]
+        if self._margin and width == 1 and self.classes is not None and len(self.classes) == 2:
+            self.classes = self.classes[1:]  # the one margin is in favour of the second class
+            return [str(self.classes[0])]
         return [str(name) for name in getattr(returned, "columns", range(width))]
 
     def _column(self, names: list[str]) -> int | None:
@@ -81,9 +89,10 @@ class Model:
             if wanted in self.classes:
                 return self.classes.index(wanted)
             # Among numbered classes, a number that names none is not taken for a position.
-            if isinstance(self.classes[0], Integral) and str(wanted) not in names:
+            if isinstance(self.classes[0], Real) and str(wanted) not in names:
                 raise ValueError(
-                    f"Unknown output {wanted!r}. The model's classes are {listing(self.classes)}."
+                    f"Unknown output {wanted!r}. The model scores the classes "
+                    f"{listing(self.classes)}."
                 )
         return position("output", wanted, names)
 
@@ -103,7 +112,18 @@ class Model:
 def as_floats(returned: Any, size: int, what: str = "model") -> Floats:
     """(size, outputs) floats from a numpy, pandas, polars, JAX or torch value, or a list."""
     if hasattr(returned, "detach"):  # torch
-        returned = returned.detach().cpu().double()
+        returned = returned.detach().cpu().double().numpy()
+    elif hasattr(returned, "toarray"):  # scipy.sparse
+        returned = returned.toarray()
+    elif isinstance(returned, np.ma.MaskedArray):
+        returned = returned.astype(float).filled(np.nan)
+    elif isinstance(returned, Mapping):
+        raise ValueError(
+            f"The {what} returned a mapping with the keys {listing(returned)}. Wrap it in a "
+            f"function that returns the one array to explain."
+        )
+    elif hasattr(returned, "cat") and hasattr(returned, "iloc"):
+        raise ValueError(f"The {what} returned categories, which are labels. {_USE_SCORES}")
     try:
         values = np.asarray(returned)
     except ValueError as error:
@@ -117,10 +137,14 @@ def as_floats(returned: Any, size: int, what: str = "model") -> Floats:
         raise ValueError(
             f"The {what} returned {found} for a batch of {size} inputs. It must return one value "
             f"for each: an array of length {size}, with shape ({size},) or ({size}, outputs)."
+            + " Wrap it in a function that picks or flattens its outputs."
+            * (values.ndim > 2)
         )
     if values.dtype.kind == "O" and not any(isinstance(v, str | bytes) for v in values.flat):
         values = np.array([_number(v) for v in values.flat]).reshape(values.shape)
-    if values.dtype.kind in "OUSTMmc":
+    if values.dtype.kind in "Mmc":
+        raise ValueError(f"The {what} returned {values.dtype} values. It must return real numbers.")
+    if values.dtype.kind in "OUST":
         raise ValueError(
             f"The {what} returned labels such as {values.ravel()[:1].tolist()[0]!r}, not real "
             f"numbers. {_USE_SCORES}"
@@ -136,11 +160,21 @@ def _number(value: Any) -> float:
         return np.nan
 
 
+def _plain_output(wanted: Any) -> str | int | float | None:
+    plain = wanted.item() if isinstance(wanted, np.generic) else wanted
+    if plain is None or isinstance(plain, str | int | float):
+        return plain
+    raise TypeError(
+        f"output must be one label or position, not {wanted!r}. Leave it out to explain them all."
+    )
+
+
 def _function_of(model: Any) -> Callable[[Any], Any]:
     if isinstance(model, type):
         raise TypeError(f"model is the class {model.__name__}. Pass a fitted instance of it.")
     for candidate in (
         getattr(model, "predict_proba", None),
+        getattr(model, "inplace_predict", None),  # XGBoost's Booster, whose predict wants a DMatrix
         getattr(model, "predict", None),
         model,
     ):

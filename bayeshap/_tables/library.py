@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from importlib import import_module
 from numbers import Real
 from typing import Any
@@ -18,6 +19,8 @@ from numpy.typing import NDArray
 from bayeshap._tables.given import Given
 from bayeshap._types import Floats, Ints
 
+EDITABLE = (list, dict, set, np.ndarray)
+
 
 @dataclass(frozen=True)
 class Field:
@@ -27,6 +30,17 @@ class Field:
     dtype: Any  # the library's own
     values: Any = None  # the distinct cells, which the floats index; None if they are the cells
     nullable: bool = False  # whether a NaN among those floats stands for a null
+
+    def cells(self, codes: Floats) -> Any:
+        """The values at those places, in a new array that a model may edit at any depth."""
+        places = codes.astype(np.intp)
+        if not isinstance(self.values, np.ndarray):
+            return self.values.take(places)
+        return _unshared(self.values[places]) if self._editable else self.values[places]
+
+    @cached_property
+    def _editable(self) -> bool:
+        return self.values.dtype == object and any(isinstance(v, EDITABLE) for v in self.values)
 
 
 class Library(ABC):
@@ -81,18 +95,29 @@ def factorize(cells: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
     keys = (cell if type(cell) is str else _identity(cell) for cell in cells)
     codes = np.fromiter((seen.setdefault(key, len(seen)) for key in keys), np.intp, len(cells))
     values = cells[first_places(codes)]
-    for place, value in enumerate(values):
-        if isinstance(value, list | dict | set | np.ndarray):
-            values[place] = deepcopy(value)
-    return codes, values
+    return codes, _unshared(values)
+
+
+def _unshared(cells: NDArray[Any]) -> NDArray[Any]:
+    for place, cell in enumerate(cells):
+        if isinstance(cell, EDITABLE):
+            cells[place] = deepcopy(cell)
+    return cells
 
 
 def _identity(cell: Any) -> Any:
     kind = type(cell)
     if isinstance(cell, int | float | np.number | str):
         return kind, cell if cell == cell else None
-    if isinstance(cell, dt.date | dt.time | dt.timedelta | Decimal | tuple | bytes | np.generic):
+    if isinstance(cell, np.ndarray):
+        return kind, cell.dtype, _identity(cell.tolist())
+    if isinstance(cell, tuple | list | dict | set | frozenset):
+        return kind, *map(_identity, cell.items() if isinstance(cell, dict) else cell)
+    # Equal values of these types may still differ, in a time zone or in trailing zeros.
+    if isinstance(cell, dt.date | dt.time | dt.timedelta | Decimal | np.generic):
         return kind, repr(cell)
+    if isinstance(cell, Hashable):
+        return kind, cell
     return kind, id(cell)
 
 

@@ -27,8 +27,9 @@ class NumpyLibrary(Library):
         return np.concatenate([background, rows])
 
     def encode(self, column: Any, label: Any) -> tuple[NDArray[Any], Field]:
-        if column.dtype == object:
-            codes, values = factorize(column)
+        if column.dtype.kind in "OT":
+            codes, values = factorize(column.astype(object, copy=False))
+            values = values.astype(column.dtype, copy=False)
         else:
             values, codes = np.unique(column, return_inverse=True)
         return codes, Field(label, column.dtype, values)
@@ -37,11 +38,11 @@ class NumpyLibrary(Library):
         batch = np.empty(cells.shape, np.result_type(*{field.dtype for field in fields}))
         for j, field in enumerate(fields):
             column = cells[:, j]
-            batch[:, j] = column if field.values is None else field.values[column.astype(np.intp)]
+            batch[:, j] = column if field.values is None else field.cells(column)
         return batch
 
     def python(self, field: Field, cells: Floats) -> list[Any]:
-        values = field.values[cells.astype(np.intp)]
+        values = field.cells(cells)
         return list(values if values.dtype.kind in "Mm" else values.tolist())
 
     def scale(self, field: Field, known: Ints) -> Floats | None:

@@ -31,7 +31,12 @@ try:
 except ImportError:  # pandas 2
     create_dataframe_from_blocks = None
 
-MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+MASKED = {
+    "b": pd.arrays.BooleanArray,
+    "i": pd.arrays.IntegerArray,
+    "u": pd.arrays.IntegerArray,
+    "f": pd.arrays.FloatingArray,
+}
 
 
 class PandasLibrary(Library):
@@ -54,18 +59,14 @@ class PandasLibrary(Library):
         dtype, array = column.dtype, column.array
         if _is_plain(dtype) and fits(column.to_numpy(), float):
             return column.to_numpy(), Field(label, dtype)
-        if isinstance(array, MASKED):
+        if type(array) in MASKED.values():
             known = array.dropna().to_numpy(dtype.numpy_dtype)
             if fits(known, float) and (known == known).all():
                 return array.to_numpy(float, na_value=np.nan), Field(label, dtype, nullable=True)
         if _is_object(dtype):
             codes, values = factorize(column.to_numpy())
             return codes, Field(label, dtype, values)
-        try:
-            codes = pd.factorize(column)[0]
-        except (TypeError, NotImplementedError):  # such as Arrow's lists
-            codes = np.arange(len(column))
-        codes = np.where(codes < 0, codes.max() + 1, codes)
+        codes = _codes(column)
         source = column.to_numpy() if isinstance(dtype, np.dtype) else array
         return codes, Field(label, dtype, source.take(first_places(codes)))
 
@@ -120,14 +121,24 @@ class PandasLibrary(Library):
         return pd.RangeIndex(size) if labels is None else pd.Index(labels)
 
 
+def _codes(column: Any) -> Ints:
+    """0, 1, ... for the distinct cells, a missing one included."""
+    # pandas would end Python's strings at a NUL, and it can't factorize Arrow's lists.
+    if getattr(column.dtype, "storage", "") != "python":
+        with suppress(TypeError, NotImplementedError):
+            codes = pd.factorize(column)[0]
+            return np.where(codes < 0, codes.max() + 1, codes)
+    return factorize(column.to_numpy(object))[0]
+
+
 def _decoded(field: Field, cells: Floats) -> Any:
     if field.values is not None:
-        return field.values.take(cells.astype(np.intp))
+        return field.cells(cells)
     if not field.nullable:
         return cells.astype(field.dtype)
     missing = np.isnan(cells)
     numbers = np.where(missing, 0, cells).astype(field.dtype.numpy_dtype)
-    return field.dtype.construct_array_type()(numbers, missing)
+    return MASKED[field.dtype.kind](numbers, missing)
 
 
 def _block(array: Any) -> Any:

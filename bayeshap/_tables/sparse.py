@@ -23,6 +23,8 @@ from bayeshap._tables.numeric import common_dtype, float_dtype
 from bayeshap._types import Bools, Floats, Ints
 
 Entries = tuple[NDArray[Any], Ints, Ints]  # values, their rows and their columns
+FORMATS = ("csr", "csc", "coo", "lil", "dok", "bsr", "dia")
+CONTAINERS = [f"{name}_{family}" for name in FORMATS for family in ("matrix", "array")]
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class SparseTable(Table):
 
     def _row(self, row: int) -> tuple[NDArray[Any], Bools]:
         """The row's cells, and which of them are stored."""
-        span = slice(*self.rows.indptr[:-1][[row]], *self.rows.indptr[1:][[row]])
+        span = slice(self.rows.indptr[row], self.rows.indptr[row + 1])
         cells = np.zeros(len(self.columns), self.rows.dtype)
         stored = np.zeros(len(self.columns), bool)
         cells[self.rows.indices[span]], stored[self.rows.indices[span]] = self.rows.data[span], True
