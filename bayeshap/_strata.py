@@ -15,12 +15,12 @@ from bayeshap._columns import Columns, chunks, once, weights_of
 from bayeshap._population import Population
 from bayeshap._types import Floats, Ints
 
-# Six ordinary strata (small or large total, by three distances from the row), then three of
-# extremes: far from the row, an unusual total, and a cell that differs in few other units.
-FAR, ODD, RARE, N_STRATA = 6, 7, 8, 9
+# Six ordinary strata (small or large total, by three distances from the row), then four of
+# extremes: far from the row, an unusual total, and a cell that differs in few units or very few.
+FAR, ODD, SCARCE, RARE, N_STRATA = 6, 7, 8, 9, 10
 FEWEST_UNITS = 64  # a smaller population is one stratum
 EVEN_CHAINS = 16  # so many chains are drawn, and read, as if there were one stratum
-RARE_MASS = 0.005
+SCARCE_MASS, RARE_MASS = 0.03, 0.005
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,10 @@ def strata_of(population: Population) -> Strata:
     labels[odd > cuts(odd, 0.97)] = ODD
     mass = differing(population)
     if mass is not None and population.differs is not None:
-        rare = (mass > 0) & (mass < max(RARE_MASS, 3.5 / size))
-        for chunk in chunks(size, len(mass)) if rare.any() else ():
-            labels[chunk][population.differs(chunk)[:, rare].any(axis=1)] = RARE
+        for label, most in (SCARCE, SCARCE_MASS), (RARE, max(RARE_MASS, 3.5 / size)):
+            few = (mass > 0) & (mass < most * (1 - 1e-9))
+            for chunk in chunks(size, len(mass)) if few.any() else ():
+                labels[chunk][population.differs(chunk)[:, few].any(axis=1)] = label
     return Strata.of(labels, weights)
 
 

@@ -104,9 +104,10 @@ def _samples(evidence: Chains, population: Population, seen: Seen) -> tuple[Floa
     d, mass = evidence.n_players, differing(population)
     if mass is None or population.differs is None:
         mass, tries = np.ones(d), np.full(d, float(len(evidence)))
-        left = np.full(d, seen.others.sum())
+        met, left = np.full(d, float(len(seen.units))), np.full(d, seen.others.sum())
     else:
-        tries, covered = np.stack([seen.counts, seen.own]) @ population.differs(seen.units)
+        each_unit = np.stack([np.ones(len(seen.units)), seen.counts, seen.own])
+        met, tries, covered = each_unit @ population.differs(seen.units)
         left = np.where(mass - covered > 1e-9 * mass, mass - covered, 0)
     units = np.abs(population.total)
 
@@ -117,7 +118,7 @@ def _samples(evidence: Chains, population: Population, seen: Seen) -> tuple[Floa
             units[output] = max(units[output], largest.max()) or 1.0
             chains *= ((largest > ROUNDING * units[output]) / units[output])[:, None]
             known = None if population.noisy else float(total / units[output])
-            yield Sample(seen, chains, seen.means(chains), known, mass, left, tries)
+            yield Sample(seen, chains, seen.means(chains), known, mass, left, met, tries)
 
     return units, list(each())
 

@@ -35,7 +35,7 @@ class Prediction:
 class Basis:
     """What the regressors are made of, and their weighted means over the population.
 
-    A player's "gap" is the unit's squashed cell less the row's; for a category, whether they differ.
+    A player's "gap" is the unit's squashed cell less the row's; for a category, 1 if they differ.
     """
 
     columns: Columns
@@ -202,6 +202,10 @@ class Regression:
         terms[:, -1] = mix * root - gaps * left * self.leverage
 
         inverse, coefficients = _ridge(terms, target, scales, noise)
+        # A negative slope would read the unit's own value back from its absence: drop the mix.
+        last = inverse[:, -1] * ((coefficients[:, -1] < 0) / np.sqrt(inverse[:, -1, -1]))[:, None]
+        coefficients -= last * (coefficients[:, -1] / np.sqrt(inverse[:, -1, -1]))[:, None]
+        inverse -= last[:, :, None] * last[:, None]
         leverage = np.einsum("bqm,bqm->bm", inverse @ terms, terms)
         errors = target - (coefficients[:, None] @ terms)[:, 0]
         errors /= np.maximum(1 - leverage, 1e-12)

@@ -12,10 +12,12 @@ from bayeshap._types import Bools, Floats
 
 TINY = 1e-40  # a variance; the output is scaled so that its largest contribution is 1
 LEAST_DOF = 3.0
+# Skewed errors hide their largest terms. So each variance gains these shares of one more large
+# term of its own, and of one more of the average player's.
+OWN, SHARED = 0.25, 0.3
 # A player whose contributions have all been zero is called unused after so many chains: the
 # first if no other player is zero only some of the time, or if no unit is left to try.
 SOON, LATE = 32, 512
-EXTRA = 0.5
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,8 @@ class Sample:
     total: float | None  # what the values add up to; None if that is not known
     mass: Floats  # (d,) the weight of the units where each player may matter
     mass_left: Floats  # (d,) the same for the unseen units
-    tries: Floats  # (d,) the chains in which each player could have mattered
+    met: Floats  # (d,) the number of seen units where each player may matter
+    tries: Floats  # (d,) the number of chains on those
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,18 @@ class Estimate:
     dof: Floats  # (d,)
     between: float  # the share of the variance that is due to the unseen units
     surprised: bool  # whether the known total shows that the sample has missed something
-    # (2, 2, strata): the sum of squares and its count, for a first chain and for a repeat
+    # (2, 2, strata): a sum of squares and its count, for first chains and for repeats
     hardness: Floats
+
+
+@dataclass(frozen=True)
+class Within:
+    """What the units with several chains show of the variance within units."""
+
+    terms: Floats  # (d, their chains), whose squares add up to their part of the variance
+    spread: Floats  # (m,) each unit's sum of squares about its mean
+    ratio: Floats  # (d,) for the other units: that variance over the squared held-out error
+    ratio_dof: Floats  # (d,)
 
 
 def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None) -> Estimate:
@@ -47,21 +60,17 @@ def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None
 
     With w a unit's weight, o the weight of the unseen units that it stands for, r its held-out
     error and s^2 the variance of its c chains, the variance is the sum over seen units of
-    (w + o) (o r^2 + w s^2 / c). `bound` (d, m) may give smaller errors that s^2 is scaled from.
+    (w + o) (o r^2 + w s^2 / c). Where c is 1, s^2 is scaled from r, or from `bound` (d, m).
     """
     seen, hits = sample.seen, np.count_nonzero(sample.chains, axis=1)
     mean = sample.means @ seen.own + prediction.unseen + prediction.errors @ seen.others
-    errors, outer = prediction.errors, seen.weights * seen.others
     mean[hits == 0] = 0
-
-    # A player that has hardly been tried could have an effect as large as any other's.
-    largest = float(((sample.means**2 @ seen.weights) / np.maximum(sample.mass, 1e-3)).max())
-    largest = max(largest, (sample.total or 0) ** 2)
-    untried = largest * (sample.mass_left / (sample.tries + 1)) ** 2 * 0.125**sample.tries
-    untried[sample.tries >= 8] = 0
+    errors, outer, d = prediction.errors, seen.weights * seen.others, len(mean)
+    bound = errors if bound is None else bound
+    untried = _untried(sample, errors, outer)
     blind = np.where(sample.tries == 0, untried, 0)
 
-    missed, share = 0.0, np.zeros(len(mean))
+    missed, share = 0.0, np.zeros(d)
     if sample.total is not None:
         gap = sample.total - mean.sum()
         share, errors, expected, doubt = _given_total(errors, outer, blind, hits, sample.mass)
@@ -69,45 +78,62 @@ def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None
         outer = outer * (1 + gap**2 * doubt)
         missed = max(gap**2 - 9 * expected - 1e-20, 0) / 3 if outer.any() else 0.0
 
-    repeats, ratio, ratio_dof, spread = _within(sample, errors if bound is None else bound)
     single = seen.weights * seen.own * (seen.counts == 1)
-    if bound is None:
-        parts = [errors * np.sqrt(outer + ratio[:, None] * single), repeats]
-    else:
-        parts = [errors * np.sqrt(outer), bound * np.sqrt(ratio[:, None] * single), repeats]
-    scale = sum((part @ part.T for part in parts), np.zeros((len(mean),) * 2))
-    variance = np.diag(scale).copy()
-    squares = errors * errors
-    imputed = ratio * ((squares if bound is None else bound * bound) @ single)
+    within = _within(sample, bound)
+    unseen, once = errors * np.sqrt(outer), bound * np.sqrt(single)
+    once *= np.sqrt(within.ratio)[:, None]
+    scale = unseen @ unseen.T + once @ once.T + within.terms @ within.terms.T
+    variance = np.diag(scale) + TINY
 
-    # Satterthwaite, from how unevenly the terms add to the variance.
-    fourth = sum((np.einsum("dm,dm->d", t, t) for t in (p * p for p in parts)), np.zeros(len(mean)))
-    uneven = fourth / (variance**2 + TINY**2)
+    # Satterthwaite's degrees of freedom, from how unevenly the terms add to the variance.
+    unseen, once, repeats = unseen**2, once**2, within.terms**2
+    uneven = (_squared_length(unseen + once) + _squared_length(repeats)) / variance**2
     free = max(len(seen.order) - 1, 1)
     inverse_dof = np.maximum((uneven - 1 / free) / 2, 1 / free)
-    inverse_dof += (imputed / (variance + TINY)) ** 2 / ratio_dof
-    # Where a few large terms make the variance, more like them are likely to be still unseen.
-    stretch = np.sqrt(1 + EXTRA * uneven)
-    scale *= np.outer(stretch, stretch)
+    inverse_dof += (once.sum(axis=1) / variance) ** 2 / within.ratio_dof
 
-    floor = untried - blind + _silence(sample, hits, squares, repeats, bool(missed))
-    floor += missed * (sample.mass_left > 0)
-    np.einsum("dd->d", scale)[...] += floor
+    stretch = np.sqrt(1 + OWN * uneven)
+    scale *= np.outer(stretch, stretch)
+    floor = SHARED * np.mean(uneven * variance) * sample.mass * ~_unused(sample, hits)
+    np.einsum("dd->d", scale)[...] += floor + untried - blind + missed * (sample.mass_left > 0)
     if blind.any():
-        moved = np.eye(len(mean))[blind > 0] - share
+        moved = np.eye(d)[blind > 0] - share
         scale += (moved.T * blind[blind > 0]) @ moved
     if sample.total is not None:
-        scale = adding_to_zero(scale, np.where(hits > 0, variance + TINY, sample.mass * TINY**2))
+        scale = adding_to_zero(scale, np.where(hits > 0, variance, sample.mass * TINY**2))
 
-    rows, summed = squares.sum(axis=0), variance.sum() + TINY
-    chains = (ratio_dof > 2) * (ratio @ squares) + (ratio_dof <= 2) * rows / 2
-    hardness = np.array([
-        [np.bincount(seen.labels, v, N_STRATA) for v in (rows, np.ones(len(rows)))],
-        [np.bincount(seen.labels, v, N_STRATA) for v in (spread, seen.counts - 1)],
-    ])  # fmt: skip
-    between = float(np.clip((rows - chains) @ outer / summed, 0, 1))
+    squares = np.einsum("dm,dm->m", errors, errors)
+    sums = squares, np.ones(len(squares)), within.spread, seen.counts - 1
+    hardness = np.reshape([np.bincount(seen.labels, v, N_STRATA) for v in sums], (2, 2, -1))
+    # Until a unit is drawn twice, the two sources can't be told apart.
+    apart = 1 - within.ratio if within.terms.size else 0.5
+    between = float((apart * unseen.sum(axis=1)).sum() / variance.sum())
     dof = np.maximum(1 / inverse_dof, LEAST_DOF)
     return Estimate(mean, scale, dof, between, missed > 0, hardness)
+
+
+def _untried(sample: Sample, errors: Floats, outer: Floats) -> Floats:
+    """(d,) the variance that a player's few units may have left out of the sample."""
+    seen = sample.seen
+    # One more unit with the player's usual error, in a thinly sampled stratum.
+    thin = outer @ seen.others / (seen.others.sum() + TINY)
+    usual = _squared_length(errors) / np.maximum(sample.met, 1)
+    variance: Floats = usual * np.minimum(thin, sample.mass_left**2)
+    few = sample.tries < 8
+    if few.any():  # then its effect could be as large as any other's
+        largest = (sample.means**2 @ seen.weights / np.maximum(sample.mass, 1e-3)).max()
+        tries = sample.tries[few]
+        reach = (sample.mass_left[few] / (tries + 1)) ** 2 / 8**tries
+        variance[few] += max(largest, (sample.total or 0) ** 2) * reach
+    return variance
+
+
+def _unused(sample: Sample, hits: Floats) -> Bools:
+    """(d,) the players that have given only zeros, often enough to be believed."""
+    fitful = bool(((hits > 0) & (hits < 0.9 * sample.tries)).any())
+    tried_all = (sample.mass_left == 0) & (len(sample.seen.units) > 1)
+    unused: Bools = (hits == 0) & (sample.tries >= np.where(tried_all | (not fitful), SOON, LATE))
+    return unused
 
 
 def _given_total(
@@ -130,55 +156,37 @@ def _given_total(
     return share, left, float(terms.sum() + blind.sum()), terms / precision**2
 
 
-def _within(sample: Sample, errors: Floats) -> tuple[Floats, Floats, float, Floats]:
-    """What the units with several chains show of the variance within units.
-
-    Returns their terms (d, chains); for the other units, each player's ratio of that variance to
-    the squared error, with its degrees of freedom; and each unit's sum of squares (m,).
-    """
+def _within(sample: Sample, errors: Floats) -> Within:
     seen, d = sample.seen, len(errors)
-    several: Bools = seen.counts > 1
-    spread = np.zeros(len(several))
+    several = seen.counts > 1
+    spread, whole_ratio, certain = np.zeros(len(several)), np.ones(d), np.full(d, np.inf)
     if not several.any():
-        return np.empty((d, 0)), np.ones(d), np.inf, spread
+        return Within(np.empty((d, 0)), spread, whole_ratio, certain)
     counts = seen.counts[several]
+    starts = np.cumsum(counts) - counts
     chains = sample.chains if several.all() else sample.chains[:, np.repeat(several, seen.counts)]
     moves = chains - np.repeat(sample.means[:, several], counts, axis=1)
-    spread[several] = np.add.reduceat(
-        np.einsum("dn,dn->n", moves, moves), np.cumsum(counts) - counts
-    )
+    spread[several] = np.add.reduceat(np.einsum("dn,dn->n", moves, moves), starts)
     weights = (seen.weights * seen.own)[several]
     moves *= np.repeat(np.sqrt(weights / (counts * (counts - 1))), counts)
     if several.all():
-        return moves, np.ones(d), np.inf, spread
+        return Within(moves, spread, whole_ratio, certain)
 
-    # Scaled to one chain a unit, with the units that are sampled as thinly as the rest foremost.
-    inner = (moves * moves) @ np.repeat(counts, counts).astype(float)
-    whole = inner - np.einsum("dn,dn->d", moves, moves) + errors[:, several] ** 2 @ weights
-    number = weights.sum() ** 2 / (weights @ weights)
-    single = seen.weights * seen.own * ~several
-    typical = (errors * errors) @ single * (weights.sum() / single.sum()) / number
-    pooled = (inner.sum() + typical.sum() / 2) / (whole.sum() + typical.sum() / 2 + TINY)
-    ratio = (inner + 8 * pooled * typical) / (whole + 8 * typical + TINY)
-    return moves, np.minimum(ratio, 1), number + 2, spread
+    # As if each of these units had one chain. Those sampled as thinly as the rest count most.
+    inner = np.add.reduceat(moves * moves, starts, axis=1) * counts
+    whole = inner * (1 - 1 / counts) + errors[:, several] ** 2 * weights
+    number = whole.sum(axis=1) ** 2 / (_squared_length(whole) + TINY**2)
+    each = whole.sum(axis=0)
+    all_number = each.sum() ** 2 / (each @ each + TINY**2)
+    # Each player's ratio leans on that of all, which leans on its upper bound.
+    pooled = (all_number * inner.sum() / (each.sum() + TINY) + 1) / (all_number + 1)
+    ratio = (number * inner.sum(axis=1) / (whole.sum(axis=1) + TINY) + 3 * pooled) / (number + 3)
+    return Within(moves, spread, np.minimum(ratio, 1), 2 * number + 4)
 
 
-def _silence(
-    sample: Sample, hits: Floats, squares: Floats, repeats: Floats, missed: bool
-) -> Floats:
-    """(d,) the variance of a player that has given only zeros: one event may be just unseen."""
-    silent = hits == 0
-    if silent.all() or not silent.any():
-        return np.zeros(len(hits))
-    fitful = bool((~silent & (hits < 0.9 * sample.tries)).any())
-    tried_all = (sample.mass_left == 0) & (len(sample.seen.units) > 1)
-    needed = np.where(tried_all | (not fitful), SOON, LATE)
-    squares = squares[~silent]
-    event = np.einsum("dm,dm->d", squares, squares) / (squares.sum(axis=1) + TINY)
-    n, within = len(sample.seen.order), repeats[~silent] ** 2
-    event += np.einsum("dn,dn->d", within, within) / (within.sum(axis=1) + TINY) * n * n
-    variance = np.median(event) * (sample.mass / (sample.tries + 1)) ** 2
-    return np.where(silent & (sample.tries < needed), variance, 0)
+def _squared_length(rows: Floats) -> Floats:
+    lengths: Floats = np.einsum("dm,dm->d", rows, rows)
+    return lengths
 
 
 def adding_to_zero(scale: Floats, shares: Floats) -> Floats:

@@ -13,7 +13,7 @@ from bayeshap._types import Floats, Ints
 
 MOST_CELLS = 2**23  # chains times players in one round
 # A first guess at the variance of a chain in each stratum, up to a factor.
-GUESS = np.array([0.7, 1, 1.4, 1, 1.4, 2, 4, 4, 4])
+GUESS = np.array([0.7, 1, 1.4, 1, 1.4, 2, 4, 4, 4, 4])
 # Drawing a unit twice shows the variance within units. That matters once this share of a stratum
 # is seen; from then on every so manyth unit is drawn twice, up to so many in all.
 TWINS_FROM, TWINS_EVERY, MOST_TWINS = 0.15, 10, 48
