@@ -15,6 +15,8 @@ from bayeshap._population import Population
 from bayeshap._query import Query, Step
 from bayeshap._types import Bools, Floats, Ints
 
+GROUPS = 4  # a block of background rows is made of this many independent samples
+
 # (start, stop) -> the unit (m,) and the coalition (m, d) of each of those evaluations
 Cells = Callable[[int, int], tuple[Ints, Bools]]
 
@@ -33,6 +35,10 @@ class Game(ABC):
     key: int = 0  # from the explained row's content; it keys the randomness
     noisy: bool = False  # asking twice may give two answers
     has_gradient: bool = False
+    # Whether the units are a sample of data rows, and the target is their population's mean.
+    generalises: bool = False
+    cautions: tuple[str, ...] = ()  # what the answers so far give reason to warn of
+    possible_cautions: tuple[str, ...] = ()
 
     @abstractmethod
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
@@ -86,6 +92,17 @@ class Game(ABC):
         apart = values - first[..., None, :]
         mean: Floats = apart.mean(axis=-2) if self.weights is None else self.weights @ apart
         return first + mean
+
+
+class NestedGame(Game):
+    """A game whose value is a nonlinear function of a mean over `price` background rows."""
+
+    @abstractmethod
+    def on_blocks(self, units: Ints, size: int, rng: np.random.Generator) -> Game:
+        """A game with one unit for each of `units`, which has its own `size` background rows.
+
+        Its first output estimates this game's value, and its second that estimate's bias.
+        """
 
 
 class Problem(ABC):

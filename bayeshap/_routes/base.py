@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import Generic, TypeVar
 
@@ -16,6 +17,8 @@ from bayeshap._query import Step
 from bayeshap._settings import Settings
 
 E = TypeVar("E")
+
+MOST_HELD = 2**22  # answers that a round holds at once, where it reduces many to one
 
 
 class Route(ABC, Generic[E]):
@@ -54,6 +57,13 @@ class Route(ABC, Generic[E]):
 
     @abstractmethod
     def fit(self, evidence: E, previous: Posterior | None, seed: int) -> Posterior: ...
+
+    def with_cautions(self, posterior: Posterior, previous: Posterior | None) -> Posterior:
+        """Add the game's cautions, also those that it gave before the run was resumed."""
+        earlier = () if previous is None else previous.cautions
+        lasting = [text for text in earlier if text in self.game.possible_cautions]
+        cautions = dict.fromkeys([*posterior.cautions, *lasting, *self.game.cautions])
+        return replace(posterior, cautions=tuple(cautions))
 
 
 def exact_cost(game: Game) -> float:

@@ -5,19 +5,21 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-from bayeshap._games.base import Game
+from bayeshap._games.base import Game, NestedGame
 from bayeshap._routes.base import Route, exact_cost
 from bayeshap._settings import Settings
 
 # Saved files hold these names.
 ROUTES = {
     "pairs": "pairs.PairsRoute",
-    "exact": "pairs.ExactRoute",
+    "exact": "exact.ExactRoute",
+    "kernel": "pairs.KernelRoute",
+    "draws": "draws.DrawsRoute",
     "chains": "chains.ChainsRoute",
     "gradient": "gradient.GradientRoute",
     "meta": "meta.MetaRoute",
 }
-MOST_EXACT = 2**31  # evaluations
+MOST_EXACT = 10**9  # evaluations of one game, unless the user's budget allows more
 
 
 def route_named(name: str, game: Game, settings: Settings, n_features: int) -> Route[Any]:
@@ -35,31 +37,56 @@ def allowance(game: Game, settings: Settings, spent: int, upfront: int) -> int:
     if settings.method == "exact":
         return MOST_EXACT
     coalitions = max(4096, 32 * game.n_players)
-    return upfront + coalitions * min(game.n_units, 100) * game.price - spent
+    return upfront + coalitions * min(game.n_units, 100) * min(game.price, 100) - spent
 
 
 def choose_route(game: Game, settings: Settings, left: int) -> str:
-    """The name of the route for a game with `left` evaluations to spend."""
-    d = game.n_players
-    if d == 0 or (d == 1 and not game.noisy) or settings.method == "exact":
-        return "exact"
-    if settings.method != "bayes":
-        return settings.method
+    """The name of the route for a game with `left` evaluations to spend.
+
+    It is the best that `left` pays for, or else the cheapest. So every budget works from the
+    least that the cheapest route needs.
+    """
+    names = _in_order_of_merit(game, settings, left)
+    if len(names) == 1:
+        return names[0]
+    least = {}
+    for name in names:
+        least[name] = route_named(name, game, settings, game.n_players).least
+        if least[name] <= left:
+            return name
+    return min(least, key=least.__getitem__)
+
+
+def _in_order_of_merit(game: Game, settings: Settings, left: int) -> list[str]:
+    d, method = game.n_players, settings.method
+    if d == 0 or (d == 1 and not game.noisy) or method == "exact":
+        return ["exact"]
+    if method == "meta":
+        return ["meta"]
+    if method in ("permutation", "owen"):
+        return ["draws"]
+    if isinstance(game, NestedGame) or method == "kernel":
+        apart = "draws"
+    else:
+        apart = "gradient" if game.has_gradient and not game.noisy else "chains"
     if game.noisy:
-        return "chains"
-    if _pairs_pay(game, settings, left):
-        return "pairs"
-    return "gradient" if game.has_gradient else "chains"
+        return [apart]
+    if settings.rule is None and exact_cost(game) <= left:
+        return ["exact"]
+    if isinstance(game, NestedGame) and (game.n_units > 1 or game.generalises):
+        return [apart, "exact"]
+    together = "kernel" if method == "kernel" else "pairs"
+    return [together, apart] if _pairs_pay(game, settings, left) else [apart, together]
 
 
 def _pairs_pay(game: Game, settings: Settings, left: int) -> bool:
-    """Whether the mean game's regression beats a chain for each unit."""
-    d, units, exact = game.n_players, game.n_units, exact_cost(game)
-    generous = left >= min(16 * d * units * game.price, exact)
-    if units == 1 or settings.rule is None:
-        return units == 1 or generous
+    """Whether the mean game's regression beats giving each unit coalitions of its own."""
+    d, rows, exact = game.n_players, game.n_units * game.price, exact_cost(game)
+    generous = left >= min(16 * d * rows, exact)
+    if rows == 1 or settings.rule is None:
+        return rows == 1 or generous
     # Under a rule, chains give a first verdict far sooner, and seldom need more than a thousand.
-    return generous and (units <= 16 or exact <= 1000 * (2 * d - 2) * game.price)
+    return generous and (rows <= 16 or exact <= 1000 * (2 * d - 2))
 
 
 def should_enumerate(game: Game, settings: Settings, used: int, left: int, coming: int) -> bool:

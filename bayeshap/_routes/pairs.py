@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
+from bayeshap._engines.base import Engine
+from bayeshap._engines.conjugate import Conjugate
 from bayeshap._evidence import Pairs
 from bayeshap._posterior import Posterior
 from bayeshap._query import Step
-from bayeshap._routes.base import Route, exact_cost
+from bayeshap._routes.base import MOST_HELD, Route, exact_cost
 from bayeshap._samplers.pairs import least_pairs, next_count, propose_pairs
 from bayeshap._types import Bools
 
@@ -43,13 +47,15 @@ class PairsRoute(Route[Pairs]):
         affordable = allowance // self.pair_price
         if affordable < 1:
             return None
-        if evidence.unseen <= affordable and self.enumerates(evidence):
+        # A round holds all its answers until it takes their means over the background.
+        most = max(MOST_HELD // self.pair_price, len(evidence) // 8, 2 * self.game.n_players)
+        if evidence.unseen <= min(affordable, most) and self.enumerates(evidence):
             coalitions = unseen_pairs(evidence)
         else:
             count = next_count(evidence, self.testing)
             if 4 * affordable < 5 * count:  # a sliver of a round is not worth its fit
                 count = affordable
-            coalitions = self.sample(evidence, posterior, min(count, evidence.unseen), rng)
+            coalitions = self.sample(evidence, posterior, min(count, most, evidence.unseen), rng)
         step = self.game.ask_mean(np.concatenate([coalitions, ~coalitions]))
         return step.then(lambda values: evidence.extended(coalitions, *np.split(values, 2)))
 
@@ -67,18 +73,20 @@ class PairsRoute(Route[Pairs]):
     def fit(self, evidence: Pairs, previous: Posterior | None, seed: int) -> Posterior:
         if self.game.n_players < 2:
             return Posterior.certain(np.tile(evidence.total, (self.game.n_players, 1)))
-        return self.engine._fit_pairs(evidence, previous, seed)
+        return self.with_cautions(self.engine._fit_pairs(evidence, previous, seed), previous)
 
 
-class ExactRoute(PairsRoute):
-    """Every coalition, in one round."""
+class KernelRoute(PairsRoute):
+    """Kernel SHAP: the plain regression, on pairs drawn at random."""
 
-    @property
-    def least(self) -> int:
-        return max((1 << self.game.n_players) // 2 - 1, 0) * self.pair_price
+    @cached_property
+    def engine(self) -> Engine:
+        return Conjugate(interactions=False)
 
-    def enumerates(self, evidence: Pairs) -> bool:
-        return True
+    def sample(
+        self, evidence: Pairs, posterior: Posterior | None, count: int, rng: np.random.Generator
+    ) -> Bools:
+        return propose_pairs(evidence, posterior, count, rng, "random")
 
 
 def unseen_pairs(evidence: Pairs) -> Bools:

@@ -1,0 +1,67 @@
+"""From the draws of any design to estimates that the engines can read as chains."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayeshap._types import Bools, Floats, Ints
+
+_CELLS = 2**21  # of the kernel's design, held at once
+
+
+def kernel_estimates(coalitions: Bools, responses: Floats, totals: Floats) -> Floats:
+    """(n, d, k) for each draw, the least-squares values plus n times that draw's pull on them.
+
+    Their mean is the constrained least-squares estimate, and their spread gives its sandwich
+    variance. `coalitions` is (n, pairs, d), `responses` (n, pairs, k), and `totals` (n, k).
+    """
+    n, pairs, d = coalitions.shape
+
+    def parts() -> Iterator[tuple[Floats, Floats]]:
+        step = max(_CELLS // (pairs * d), 1)
+        for start in range(0, n, step):
+            members = coalitions[start : start + step]
+            yield members - members.mean(axis=2, keepdims=True), responses[start : start + step]
+
+    gram, moment = np.full((d, d), 1 / d), np.zeros((d, responses.shape[2]))
+    for design, response in parts():
+        flat = design.reshape(-1, d)
+        gram += flat.T @ flat
+        moment += flat.T @ response.reshape(len(flat), -1)
+    inverse = np.linalg.pinv(gram, hermitian=True)
+    shift = inverse @ moment
+    scores = np.concatenate([z.swapaxes(1, 2) @ (y - z @ shift) for z, y in parts()])
+    estimates: Floats = shift + n * inverse @ scores + totals[:, None] / d
+    return estimates
+
+
+def reweighted(estimates: Floats, units: Ints, weights: Ints) -> Floats:
+    """Estimates whose plain mean and spread in each unit are those of the weighted mean."""
+    if weights.min() == weights.max():
+        return estimates
+    _, which, counts = np.unique(units, return_inverse=True, return_counts=True)
+    share = (weights / np.bincount(which, weights)[which])[:, None, None]
+    means = np.zeros((len(counts), *estimates.shape[1:]))
+    np.add.at(means, which, share * estimates)
+    levelled: Floats = means[which] + share * counts[which, None, None] * (estimates - means[which])
+    return levelled
+
+
+def adding_up(estimates: Floats, totals: Floats) -> Floats:
+    """Each estimate (n, d, k), moved so that it adds up to its known total (n, k).
+
+    A player's share of the gap follows its variance in the other draws. So an unbiased estimate
+    stays unbiased, and a player that never matters stays at zero.
+    """
+    n = len(estimates)
+    moves = estimates - estimates.mean(axis=0)
+    unit = np.abs(moves).max(axis=(0, 1))
+    squares = (moves / np.where(unit > 0, unit, 1)) ** 2
+    others = squares.sum(axis=0) - squares * n / max(n - 1, 1)
+    others[others < 1e-12] = 0
+    others += others.sum(axis=1, keepdims=True) == 0
+    gaps = totals[:, None] - estimates.sum(axis=1, keepdims=True)
+    moved: Floats = estimates + gaps * others / others.sum(axis=1, keepdims=True)
+    return moved

@@ -1,0 +1,232 @@
+"""Loss SHAP and Global SHAP: v(S) = -loss(mean prediction given S, label)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayeshap._games.base import GROUPS, Cells, Game, NestedGame, Problem
+from bayeshap._games.local import TableProblem
+from bayeshap._games.losses import LOG_CAUTION, Loss
+from bayeshap._model import Outputs
+from bayeshap._query import Query, Step, answer_to
+from bayeshap._types import Bools, Floats, Ints
+
+# The loss of a mean of g groups is off by a / g + b / g^2 + ... From the mean losses of all 4,
+# of any 3 and of any 2 groups, the jackknife removes a, and a second difference measures b.
+_SUBSETS = [subset for size in (4, 3, 2) for subset in combinations(range(GROUPS), size)]
+_MEANS = np.array([np.isin(range(GROUPS), subset) / len(subset) for subset in _SUBSETS])
+_JACKKNIFE = np.repeat([[4, -4], [-3 / 4, 6 / 4], [0, -2 / 6]], [1, 4, 6], axis=0)
+
+
+@dataclass(frozen=True)
+class LossProblem(Problem):
+    """One game for each row."""
+
+    predictions: TableProblem
+    loss: Loss
+
+    per_row: ClassVar[bool] = True
+    covers: ClassVar[str] = "the coalitions and background rows not tried"
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.predictions.feature_names
+
+    def __len__(self) -> int:
+        return len(self.predictions)
+
+    def take(self, indices: Ints) -> Self:
+        return type(self)(self.predictions.take(indices), self.loss.take(indices))
+
+    @property
+    def batch_size(self) -> int:
+        return self.predictions.batch_size
+
+    @property
+    def data(self) -> Any:
+        return self.predictions.data
+
+    def output_names(self, outputs: Outputs) -> None:
+        return None
+
+    def feature_values(self, index: int) -> list[Any]:
+        return self.predictions.feature_values(index)
+
+    def opening(self) -> tuple[Query, Query]:
+        return self.predictions.opening()
+
+    def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
+        local = self.predictions.game(index, own, shared, noisy)
+        game = LossGame(self.predictions, self.loss, np.array([index]), own, shared, local.noisy)
+        game.players, game.key = local.players, local.key
+        return game
+
+
+@dataclass(frozen=True)
+class GlobalProblem(Problem):
+    """One game, whose units are the data rows."""
+
+    predictions: TableProblem
+    loss: Loss
+    population: bool  # whether the target is the rows' population, or these rows
+
+    @property
+    def covers(self) -> str:  # type: ignore[override]
+        if self.population:
+            return "the coalitions and background rows not tried, and the data rows not collected"
+        return "the coalitions, background rows and data rows not tried, for this data set alone"
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.predictions.feature_names
+
+    @property
+    def batch_size(self) -> int:
+        return self.predictions.batch_size
+
+    def output_names(self, outputs: Outputs) -> None:
+        return None
+
+    def opening(self) -> tuple[Query, Query]:
+        return self.predictions.opening()
+
+    def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
+        rows = np.arange(len(self.predictions))
+        first = self.predictions.game(0, own[: len(own) // len(rows)], shared, noisy)
+        game = LossGame(self.predictions, self.loss, rows, own, shared, first.noisy)
+        game.generalises = self.population
+        return game
+
+
+class LossGame(NestedGame):
+    possible_cautions = (LOG_CAUTION,)
+
+    def __init__(
+        self,
+        problem: TableProblem,
+        loss: Loss,
+        rows: Ints,
+        own: Floats,
+        shared: Floats,
+        noisy: bool,
+    ) -> None:
+        self.problem, self.loss, self.rows, self.noisy = problem, loss, rows, noisy
+        self.players = np.arange(len(problem.feature_names))
+        self.price = problem.table.n_background
+        opening = own.reshape(len(rows), -1, own.shape[1])
+        # (rows or 1, background rows, outputs): with fixed columns each row has its own.
+        self.background = opening[:, 1:] if problem.players.has_fixed else shared[None]
+        mean = np.average(self.background, axis=1, weights=problem.weights)
+        try:
+            self.full = self.value(opening[:, 0], rows)
+            self.empty = self.value(np.broadcast_to(mean, opening[:, 0].shape), rows)
+        except Exception:
+            # The plan is checked on placeholder answers of one output, which a loss may refuse.
+            if own.shape[1] > 1 or (own != 0.5).any() or (shared != 0.5).any():
+                raise
+            self.full = self.empty = np.zeros((len(rows), 1))
+
+    def value(self, predictions: Floats, rows: Ints) -> Floats:
+        """(m, 1) minus the loss of each prediction (m, outputs), for the label of its row."""
+        if len(rows) == 0:
+            return np.empty((0, 1))
+        losses, clipped = self.loss(predictions, rows)
+        if clipped:
+            self.cautions = (LOG_CAUTION,)
+        return -losses[:, None]
+
+    def ask(self, size: int, cells: Cells) -> Step[Floats]:
+        def values(predictions: Floats) -> Floats:
+            means = np.average(predictions, axis=1, weights=self.problem.weights)
+            return self.value(means, self.rows[units_of(size, cells)])
+
+        step = self.predict(size, cells, self.rows, self.price, lambda units, places: places)
+        return step.then(values)
+
+    def predict(
+        self, size: int, cells: Cells, rows: Ints, each: int, pick: Callable[[Ints, Ints], Ints]
+    ) -> Step[Floats]:
+        """(size, each, outputs) each cell's predictions, against the rows `pick(unit, place)`."""
+
+        def inputs(start: int, stop: int) -> tuple[int | Ints, Ints, Bools]:
+            cell, places = np.divmod(np.arange(start, stop), each)
+            units, coalitions = cells(int(cell[0]), int(cell[-1]) + 1)
+            wide = np.zeros((len(units), len(self.problem.feature_names)), bool)
+            wide[:, self.players] = coalitions
+            cell -= cell[0]
+            own = int(self.rows[0]) if len(self.rows) == 1 else rows[units][cell]
+            return own, pick(units[cell], places), wide.take(cell, axis=0)
+
+        step = answer_to(self.problem.query(size * each, inputs))
+        return step.then(lambda found: found.reshape(size, each, found.shape[1]))
+
+    def on_blocks(self, units: Ints, size: int, rng: np.random.Generator) -> Game:
+        if size == self.price and not self.noisy:
+            return WholeBlocks(self, units)
+        # Each group takes one row from each of its strata, which are cut by the prediction.
+        order, edges = self._strata
+        strata = size // GROUPS
+        at = (np.arange(strata) + rng.random((len(units), GROUPS, strata))) / strata
+        return SampledBlocks(self, units, order[np.searchsorted(edges, at)].reshape(-1, size))
+
+    @cached_property
+    def _strata(self) -> tuple[Ints, Floats]:
+        """The background rows in order of prediction, and the weight up to each but the last."""
+        predictions = self.background.mean(axis=0)
+        order = np.lexsort((predictions.max(axis=1), predictions.argmax(axis=1)))
+        weights = self.problem.weights
+        ordered = np.full(self.price, 1 / self.price) if weights is None else weights[order]
+        return order, np.cumsum(ordered)[:-1]
+
+
+class WholeBlocks(Game):
+    """Blocks that are the whole background, and so have no bias."""
+
+    def __init__(self, game: LossGame, units: Ints) -> None:
+        self.game, self.units, self.players, self.price = game, units, game.players, game.price
+        self.empty, self.full = game.empty[units] * [1, 0], game.full[units] * [1, 0]
+
+    def ask(self, size: int, cells: Cells) -> Step[Floats]:
+        def own(start: int, stop: int) -> tuple[Ints, Bools]:
+            units, coalitions = cells(start, stop)
+            return self.units[units], coalitions
+
+        return self.game.ask(size, own).then(lambda values: values * [1, 0])
+
+
+class SampledBlocks(Game):
+    """Each unit is a data row with a block of background rows, in independent groups."""
+
+    def __init__(self, game: LossGame, units: Ints, blocks: Ints) -> None:
+        self.game, self.rows, self.blocks = game, game.rows[units], blocks
+        self.players, self.price, self.noisy = game.players, blocks.shape[1], game.noisy
+        self.full = game.full[units] * [1, 0]
+        whose = units[:, None] if len(game.background) > 1 else 0
+        self.empty = self._values(game.background[whose, blocks], self.rows)
+
+    def ask(self, size: int, cells: Cells) -> Step[Floats]:
+        step = self.game.predict(
+            size, cells, self.rows, self.price, lambda units, places: self.blocks[units, places]
+        )
+        return step.then(lambda found: self._values(found, self.rows[units_of(size, cells)]))
+
+    def _values(self, predictions: Floats, rows: Ints) -> Floats:
+        """(m, 2) the jackknife's value and its bias, from predictions (m, block, outputs)."""
+        groups = predictions.reshape(len(rows), GROUPS, -1, predictions.shape[2]).mean(axis=2)
+        means = np.tensordot(_MEANS, groups, (1, 1))
+        values = np.hstack([self.game.value(mean, rows) for mean in means])
+        # Taken about the plain value, so that equal groups give that very value and no bias.
+        found: Floats = (values - values[:, :1]) @ _JACKKNIFE + values[:, :1] * [1, 0]
+        return found
+
+
+def units_of(size: int, cells: Cells) -> Ints:
+    """(size,) each cell's unit."""
+    parts = [cells(start, min(start + 4096, size))[0] for start in range(0, size, 4096)]
+    return np.concatenate([np.empty(0, int), *parts])
