@@ -157,7 +157,14 @@ class NumPyro(Engine):
                 flat, output, regression, self.likelihood == "student_t", players, width
             )
             found, stat = sample(
-                data, self.prior, self.draws, self.warmup, self.chains, self.target_accept, rng
+                data,
+                self.prior,
+                width,
+                self.draws,
+                self.warmup,
+                self.chains,
+                self.target_accept,
+                rng,
             )
             # The total's own error, where it has one, says nothing of how the total is split.
             luck = rng.standard_t(flat.dof[:, output].mean(), (self.chains, self.draws, 1))
@@ -216,4 +223,5 @@ def _r_hat(moves: Floats) -> float:
     if len(series) == 1:  # a lone chain's halves are compared
         series = np.stack(np.split(series[0, : series.shape[1] // 2 * 2], 2))
     series = series / np.ptp(series, axis=(0, 1))
-    return float(np.max(array_stats.rhat(series, chain_axis=0, draw_axis=1)))
+    with np.errstate(divide="ignore"):  # chains that never move have an infinite R-hat
+        return float(np.max(array_stats.rhat(series, chain_axis=0, draw_axis=1)))

@@ -4,6 +4,11 @@ A regression's own likelihood gives the wrong width: pairs are drawn without rep
 by choice, and what the regression misses is not independent noise. So its curvature is adjusted.
 Where the normal likelihood with one noise scale has moved by one standard error, the values have
 moved by one of the conjugate posterior's. Other likelihoods shift and scale from there.
+
+A fit that weighs observations otherwise than the Shapley kernel does aims beside the Shapley value,
+by an amount that more data do not remove. So noise by size changes the variance and what counts as
+an outlier, and leaves each size its weight. A Student-t is there to change weights: its shift is
+the only sign of its bias, and the square of that is added to the variance.
 """
 
 from __future__ import annotations
@@ -23,6 +28,7 @@ from bayeshap._types import Floats, Ints
 
 BANDS = 6  # of pair sizes: 1, 2, 3 to 4, 5 to 8, 9 to 16, and more
 BLOCK = 128  # observations that are scored at a time; only blocks in use cost time
+SEATS = 16  # features are padded to a multiple of this, so that few programs serve all
 BATCHES = 32  # of chains
 LEAST_NOISE = 1e-3  # as a share of the least-squares noise; keeps the posterior proper
 
@@ -38,7 +44,7 @@ class Regression:
 
 
 class Data(NamedTuple):
-    """The model's arrays, over all d features. values = unit * (centre + scale * root @ v)."""
+    """The model's arrays, over d padded features. values = unit * (centre + scale * root @ v)."""
 
     unit: float
     centre: Floats  # (d,)
@@ -69,8 +75,20 @@ def from_pairs(
     else:
         missed = evidence.odd - design @ flat.mean
     weights = regression_weights(coalitions)[0]
-    bands = np.minimum(np.ceil(np.log2(pair_sizes(coalitions))), BANDS - 1).astype(int) * by_size
+    bands = _bands(pair_sizes(coalitions), 2 * evidence.n_players) * by_size
     return [Regression(design, column, weights, bands) for column in missed.T]
+
+
+def _bands(sizes: Ints, least: int) -> Ints:
+    """Each pair's band. Thin ones are joined: the regression could fit them without residual."""
+    octaves = np.minimum(np.ceil(np.log2(sizes)), BANDS - 1).astype(int)
+    joined, band, held = np.zeros(BANDS, int), 0, 0
+    for octave, count in enumerate(np.bincount(octaves, minlength=BANDS)):
+        joined[octave], held = band, held + count
+        if held >= least:
+            band, held = band + 1, 0
+    bands: Ints = np.minimum(joined, max(band - 1, 0))[octaves]
+    return bands
 
 
 def from_chains(evidence: Chains, population: Population) -> list[Regression]:
@@ -107,6 +125,7 @@ def standardised(
 
     With no `regression`, the likelihood is the conjugate one, held by its sufficient statistics.
     """
+    width = -(-width // SEATS) * SEATS
     spread = flat.spread[:, output]
     unit = float(spread.max()) or 1.0
     free = np.flatnonzero(spread > 0)
@@ -128,7 +147,8 @@ def standardised(
     if fit is not None and regression is not None:
         design[:n], residuals[:n], log_noise = fit.design @ seats.T, fit.residuals, fit.log_noise
         bands[np.arange(n), regression.bands] = 1
-        shift, root = seats @ fit.shift / unit, root @ fit.whitener
+        shift = seats @ fit.shift / unit
+        root = _widened(root, fit.root, shift[players[free]], basis)
         unscored -= seats @ seats.T
         dof = 1 / max(1 / dof - 1 / (n - m + 1), 1 / MOST_DOF)
     centre[players] = flat.mean[:, output] / unit
@@ -171,9 +191,17 @@ def _split(scale: Floats, dofs: Floats, free: Ints) -> tuple[Floats, float, Floa
     return keep_total @ scale @ keep_total.T, dof, of_total
 
 
+def _widened(root: Floats, relative: Floats, shift: Floats, basis: Floats) -> Floats:
+    """The likelihood's own root, with the bias added: half as seen, half as is usual here."""
+    own, variances = root @ relative, np.sum((basis @ root) ** 2, axis=1)
+    seen = basis.T @ shift
+    bias = (np.outer(seen, seen) + np.mean(shift**2 / variances) * root @ root.T) / 2
+    return _power(own @ own.T + bias, 0.5)
+
+
 class _Fit(NamedTuple):
     shift: Floats  # (p,) from the least-squares estimate, in the output's units
-    whitener: Floats  # (p, p) from v to least-squares standard errors
+    root: Floats  # (p, p) of its variance, in least-squares standard errors
     design: Floats  # (n, p) of v
     residuals: Floats  # (n,)
     log_noise: Floats  # (BANDS,)
@@ -210,10 +238,14 @@ def _first_fit(regression: Regression, free: Ints, basis: Floats, robust: bool) 
             score -= (tails + 1) / 2 * np.log1p(squares / tails[:, None]).sum(axis=1)
             tail = tails[np.argmax(score + np.log(tails - 2) - tails / 10)]
             trust = (tail + 1) / (tail + squares)
-    whitener = _power(gram, -0.5)
-    residuals = response - design @ move
+    # The values' own estimate keeps the kernel's weights, and has a sandwich for its variance.
+    influence = np.linalg.solve((design.T * trust) @ design, design.T)
     return _Fit(
-        size * to_values @ move, whitener, design @ whitener, residuals, np.log(variances) / 2
+        shift=size * to_values @ influence @ (trust * response),
+        root=_power((influence * trust * variances[bands]) @ influence.T, 0.5),
+        design=design @ _power(gram, -0.5),
+        residuals=response - design @ move,
+        log_noise=np.log(variances) / 2,
     )
 
 

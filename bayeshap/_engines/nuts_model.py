@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -25,9 +26,23 @@ Prior = str | Callable[[Any], Any] | None
 Point = tuple[dict[str, Array], dict[str, Array]]  # our coordinates, and the user's prior's
 
 
+@dataclass(frozen=True)
+class _Own:
+    """The user's prior as a model of the padded values. Equal ones share a compiled program."""
+
+    prior: UserFunction
+    d: int
+
+    def __call__(self, padded: Array) -> None:
+        returned = self.prior(padded[: self.d])
+        if isinstance(returned, distributions.Distribution):
+            numpyro.sample("bayeshap values", returned, obs=padded[: self.d])
+
+
 def sample(
     data: Data,
     prior: Prior,
+    n_features: int,
     draws: int,
     warmup: int,
     chains: int,
@@ -35,9 +50,10 @@ def sample(
     rng: np.random.Generator,
 ) -> tuple[Floats, dict[str, Any]]:
     """(chains, draws, d) the values less the conjugate mean, and statistics under ArviZ's names."""
-    function = prior.function if isinstance(prior, UserFunction) else prior
+    if isinstance(prior, UserFunction):
+        prior = _Own(prior, n_features)
     with jax.enable_x64(True):
-        run, arrays = _compiled(function, draws, warmup), jax.device_put(data)
+        run, arrays = _compiled(prior, draws, warmup), jax.device_put(data)
         seeds = rng.integers(2**31, size=chains)
         runs = [jax.device_get(run(seed, arrays, target_accept)) for seed in seeds]
     moves, stats = jax.tree.map(lambda *each: np.stack(each), *runs)
@@ -55,7 +71,7 @@ def check_prior(prior: UserFunction, d: int) -> None:
     if prior.function is None:
         prior()
     with jax.enable_x64(True):
-        _latents(prior.function, d)
+        _latents(_Own(prior, d))
 
 
 @lru_cache(maxsize=16)
@@ -66,15 +82,12 @@ def _compiled(prior: Prior, draws: int, warmup: int) -> Callable[..., Any]:
         shapes = {"v": (d,), "scale": (), "noise": (BANDS,), "tail": ()}
         if prior == "horseshoe":
             shapes |= {"local": (d,), "global": ()}
-        point = jax.tree.map(
-            jnp.zeros,
-            (shapes, _latents(prior, d) if callable(prior) else {}),
-            is_leaf=lambda node: isinstance(node, tuple) and all(isinstance(n, int) for n in node),
-        )
+        theirs = _latents(prior) if isinstance(prior, _Own) else {}
+        point = tuple({name: jnp.zeros(part[name]) for name in part} for part in (shapes, theirs))
         origin, unravel = ravel_pytree(point)
         start_key, key = jax.random.split(jax.random.key(seed, impl="threefry2x32"))
         start = jax.random.uniform(start_key, origin.shape, minval=-1, maxval=1)
-        begin, step = hmc(lambda at: -_model(unravel(at), data, prior)[0])
+        begin, step = hmc(lambda at: -_log_density(unravel(at), data, prior))
         state = begin(start, warmup, step_size=0.3, target_accept_prob=target_accept, rng_key=key)
 
         def advance(state: Any, _: None) -> tuple[Any, Any]:
@@ -95,14 +108,26 @@ def _compiled(prior: Prior, draws: int, warmup: int) -> Callable[..., Any]:
         points, stats = jax.tree.map(lambda each: each[warmup:], trace)
         return jax.vmap(lambda at: _values(unravel(at)[0], data)[0])(points), stats
 
-    return jax.jit(run)
+    return jax.jit(run, compiler_options=_quick_options())
 
 
-def _model(point: Point, data: Data, prior: Prior) -> tuple[Array, Array]:
+@lru_cache(maxsize=1)
+def _quick_options() -> dict[str, Any]:
+    """XLA's older emitters, where it still has them: they halve the time to compile NUTS."""
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(jnp.negative, compiler_options=options).lower(0.0).compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
+def _log_density(point: Point, data: Data, prior: Prior) -> Array:
     """The log density, in coordinates in which the posterior is near a standard normal."""
     ours, theirs = point
     moves, v, density = _values(ours, data)
-    log_scale, log_noise, log_typical = _scales(ours, data)
+    _, log_noise, log_typical = _scales(ours, data)
+    log_scale = ours["scale"] / jnp.sqrt(2 * data.dof)
     used = data.counts > 0
     # The squared scale is inverse chi-square, and the bands' log noise is normal about its mean.
     density -= data.dof * (log_scale + jnp.expm1(-2 * log_scale) / 2)
@@ -118,23 +143,26 @@ def _model(point: Point, data: Data, prior: Prior) -> tuple[Array, Array]:
     density += jnp.sum(used * (2 * log_noise - jnp.log(variances)))  # no mass below the floor
     if callable(prior):
         values = (data.centre + moves) * data.unit
-        density -= potential_energy(partial(_observed, prior), (values,), {}, theirs)
-    return density, moves
+        density -= potential_energy(prior, (values,), {}, theirs)
+    return density
 
 
 def _scales(ours: dict[str, Array], data: Data) -> tuple[Array, Array, Array]:
-    """Logarithms: of the overall scale, of each band's noise, and of how far that has moved."""
+    """Logarithms: of the values' scale, of each band's noise, and of the regression's scale."""
     n = data.counts.sum()
     left = data.counts * (1 - (data.free.sum() - 1) / jnp.maximum(n, 1))
     moved = ours["noise"] / jnp.sqrt(2 * left + 1)
-    typical = moved @ data.counts / jnp.maximum(n, 1)
-    return ours["scale"] / jnp.sqrt(2 * data.dof), data.log_noise + moved, typical
+    # Noisy bands make up the values' variance, and quiet ones the regression's precision.
+    loud, quiet = (data.counts * jnp.exp(power * data.log_noise) + 1e-30 for power in (2, -2))
+    of_values = (n > 0) * jnp.log(loud @ jnp.exp(2 * moved) / loud.sum()) / 2
+    typical = (n > 0) * (quiet @ moved) / quiet.sum()
+    return ours["scale"] / jnp.sqrt(2 * data.dof) + of_values, data.log_noise + moved, typical
 
 
 def _values(ours: dict[str, Array], data: Data) -> tuple[Array, Array, Array]:
     """The values less the centre, their whitened form v, and the horseshoe's log density."""
-    log_scale, _, log_typical = _scales(ours, data)
-    scale = jnp.exp(log_scale + log_typical)
+    log_scale = _scales(ours, data)[0]
+    scale = jnp.exp(log_scale)
     if "local" not in ours:
         return scale * (data.root @ ours["v"]), ours["v"], jnp.zeros(())
     # Each value is placed by its shrinkage, as if the likelihood were independent between
@@ -158,7 +186,7 @@ def _values(ours: dict[str, Array], data: Data) -> tuple[Array, Array, Array]:
     terms += _log_half_cauchy(log_own - log_global)
     density = jnp.sum(jnp.where(free, terms, -(ours["v"] ** 2 + ours["local"] ** 2) / 2))
     density += _log_half_cauchy(log_global - usual) - along**2 / 2 - jnp.log(norm) / 2
-    density -= (count - 1) * (log_scale + log_typical)
+    density -= (count - 1) * log_scale
     return moves, data.inverse @ moves / scale, density
 
 
@@ -202,19 +230,13 @@ def _likelihood(noise: Noise, data: Data) -> Array:
 _likelihood.defvjp(_scored, lambda slope, out: (jax.tree.map(lambda g: g * out, slope), None))
 
 
-def _observed(prior: Callable[[Any], Any], values: Array) -> None:
-    returned = prior(values)
-    if isinstance(returned, distributions.Distribution):
-        numpyro.sample("bayeshap values", returned, obs=values)
-
-
 @lru_cache(maxsize=16)
-def _latents(prior: Callable[[Any], Any], d: int) -> dict[str, tuple[int, ...]]:
+def _latents(prior: _Own) -> dict[str, tuple[int, ...]]:
     """The unconstrained shape of each parameter that the user's prior samples."""
-    shapes = {}
+    shapes, d = {}, prior.d
 
     def look(values: Array) -> None:
-        trace = handlers.trace(handlers.seed(partial(_observed, prior), 0)).get_trace(values)
+        trace = handlers.trace(handlers.seed(prior, 0)).get_trace(values)
         sites = [site for site in trace.values() if site["type"] == "sample"]
         if not any(site["is_observed"] for site in sites):
             raise ValueError("it neither observes the values nor returns their distribution")
