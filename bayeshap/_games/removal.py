@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from bayeshap._checks import one_of
 from bayeshap._tables.base import Table
 from bayeshap._types import Bools, Floats, Ints
 
@@ -19,6 +18,8 @@ class Removal:
     skips_equal_cells: ClassVar[bool] = True
     # Whether a row, a background row and a coalition leave the input to chance.
     random: ClassVar[bool] = False
+    # A sentence on the assumption that the values rest on, for the result's summary.
+    caveat: ClassVar[str] = ""
 
     def part(self, table: Table, rows: int | Ints, units: Ints, keep: Bools) -> Any:
         """Inputs that take the `keep` cells (m, columns) from `rows`, and remove the others."""
@@ -29,5 +30,8 @@ class Removal:
 
 
 def read_removal(removal: Any, table: Table, weights: Floats | None) -> Removal:
-    one_of("removal", removal, ("marginal",))
-    return Removal()
+    if isinstance(removal, str) and removal == "marginal":
+        return Removal()
+    from bayeshap._games.conditional.choose import read_conditional
+
+    return read_conditional(removal, table, weights)

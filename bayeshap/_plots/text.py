@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
@@ -44,7 +45,7 @@ def text(view: View, *, ax: Axes | None = None) -> Axes:
     ax.set_axis_off()
     shading.title(ax, "What each part of the text adds", view, "dashed")
 
-    room = ax.get_window_extent().size * 72 / ax.figure.dpi
+    room = np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi
     size = min(room[0] / LINE, room[1] / (lines * PITCH) * (1 + 1 / lines), 8.0) / LETTER
     size = min(size, 12.0)
     shades, fonts = shading.shades(values), ["monospace", *plt.rcParams["font.family"]]
@@ -88,7 +89,9 @@ def _pieces(problem: TextProblem) -> Iterator[tuple[str, int | None]]:
     """The tokens, and between them the line breaks, runs of spaces and runs of anything else."""
     end = 0
     for token, (start, stop) in enumerate(problem.spans.tolist()):
-        yield from ((piece, None) for piece in re.findall(r"\n|[^\S\n]+|\S+", problem.text[end:start]))
+        yield from (
+            (piece, None) for piece in re.findall(r"\n|[^\S\n]+|\S+", problem.text[end:start])
+        )
         yield problem.text[start:stop], token
         end = stop
     yield from ((piece, None) for piece in re.findall(r"\n|[^\S\n]+|\S+", problem.text[end:]))
@@ -98,7 +101,9 @@ def _lay_out(problem: TextProblem, readings: list[str]) -> Iterator[Cell]:
     line, left = 0, 0.0
     for piece, token in _pieces(problem):
         if token is None and piece.isspace():
-            line, left = (line + 1, 0.0) if piece == "\n" and left else (line, left + 0.4 * (left > 0))
+            line, left = (
+                (line + 1, 0.0) if piece == "\n" and left else (line, left + 0.4 * (left > 0))
+            )
             continue
         shown = words.short(piece, LINE - 4)
         width = float(sum(map(_width, shown)))

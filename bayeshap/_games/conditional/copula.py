@@ -1,0 +1,131 @@
+"""Conditional removal for columns of any distribution, with categories and missing cells."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayeshap._games.conditional.gaussian import Dependence, chunks, distinct
+from bayeshap._games.conditional.margins import Margin
+from bayeshap._games.removal import Removal
+from bayeshap._tables.base import Table
+from bayeshap._types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Copula(Removal):
+    """Linear regressions among the columns' normal scores and indicators.
+
+    For numbers alone this is Matheron's rule in a Gaussian copula. Every drawn cell is one that
+    the background has in that column, so dtypes, ranges and levels are kept.
+    """
+
+    margins: tuple[Margin, ...]
+    mean: Floats  # of the variables
+    dependence: Dependence
+
+    skips_equal_cells: ClassVar[bool] = False
+    caveat: ClassVar[str] = "Removed features are drawn from a fitted Gaussian copula."
+
+    @classmethod
+    def of(cls, cells: Floats, shares: Floats, discrete: Bools) -> Self:
+        margins = tuple(Margin.of(cells[:, j], shares, flag) for j, flag in enumerate(discrete))
+        variables = _encode(margins, cells)[0].T
+        return cls(margins, shares @ variables, Dependence.of(variables, shares, ridge=1e-6))
+
+    @cached_property
+    def _owners(self) -> Ints:
+        """Each variable's column."""
+        return np.repeat(np.arange(len(self.margins)), [margin.width for margin in self.margins])
+
+    @cached_property
+    def _is_indicator(self) -> Bools:
+        return np.concatenate([np.arange(m.width) < m.n_indicators for m in self.margins])
+
+    def part(self, table: Table, rows: int | Ints, units: Ints, keep: Bools) -> Any:
+        own, known = _encode(self.margins, table.row_numbers(np.atleast_1d(rows)))
+        seen, which = np.unique(units, return_inverse=True)
+        old = _encode(self.margins, table.numbers(seen))[0][:, which]
+        # A cell unlike any in the background is kept, and says nothing of the others.
+        given = (keep & known.T)[:, self._owners]
+        own, new = np.broadcast_to(own, old.shape), old.copy()
+        if self._is_indicator.any():
+            for at in chunks(len(units), len(old) ** 2):
+                new[:, at] = self._in_turn(own[:, at], old[:, at], given[at], units[at])
+        else:
+            new += self.dependence.shifts((own - old).T, given).T
+        donors = np.repeat(units[:, None], keep.shape[1], axis=1)
+        for j, margin in enumerate(self.margins):
+            mine = self._owners == j
+            moved = (new[mine] != old[mine]).any(axis=0) & ~keep[:, j]
+            spare = _uniform(units[moved], len(old) + j)
+            donors[moved, j] = margin.decode(new[mine][:, moved], spare)
+        return table.gather(rows, donors, keep)
+
+    def _in_turn(self, own: Floats, old: Floats, given: Bools, units: Ints) -> Floats:
+        """(variables, m) the new variables, one column at a time given those before it.
+
+        The given columns come first. Each later one has two linear predictions: from the
+        background row's cells so far, and from the new ones. A score moves by their difference.
+        An indicator flips only as often as it must to turn the one chance into the other.
+        """
+        d, m = old.shape
+        first, which = distinct(given)
+        order = np.argsort(~given[first], axis=1, kind="stable")
+        blocks = self.dependence.correlation.take(order[:, :, None] * d + order[:, None, :])
+        root = np.linalg.cholesky(blocks) * self.dependence.units[order][:, :, None]
+        root = root.transpose(2, 1, 0).take(which, axis=2)  # (from, to, input)
+        order, inputs = order[which].T, np.arange(m)
+        own, old, given = own[order, inputs], old[order, inputs], given.T[order, inputs]
+        opens = np.diff(self._owners[order], axis=0, prepend=-1) != 0
+        chance = _uniform(units, order)
+
+        # The first axis is the side: the background row, then the new input.
+        predicted = np.tile(self.mean[order], (2, 1, 1))
+        by_others = predicted.copy()  # leaves out the variable's own column
+        left, usual_left, taken = np.ones((2, m)), np.ones(m), np.zeros((2, m), bool)
+        new = np.empty((d, m))
+        for t in range(d):
+            np.copyto(by_others[:, t:], predicted[:, t:], where=opens[t])
+            left[:, opens[t]], usual_left[opens[t]], taken[:, opens[t]] = 1, 1, False
+            guess, indicator = by_others[:, t], self._is_indicator[order[t]]
+
+            # Each class in turn takes its share of the chance that the earlier ones have left.
+            share = np.clip(guess, 0, left)
+            was, now = np.where(taken, 0, (share + 1e-12) / (left + 2e-12))
+            flips = np.where(old[t] == 1, chance[t] * was > now, chance[t] * (1 - was) < now - was)
+            # A missing cell's score is 0, which shrinks predictions by the share that is present.
+            start = np.where(taken[0], root[t, t] * ndtri(chance[t]), old[t])
+            score = start + (guess[1] - np.where(taken[0], 0, guess[0])) / usual_left
+            drawn = np.where(indicator, (old[t] == 1) != flips, score)
+            new[t] = np.where(given[t], own[t], np.where(taken[1], 0, drawn))
+
+            both = np.stack([old[t], new[t]])
+            surprise = (both - predicted[:, t]) / root[t, t]
+            predicted[:, t + 1 :] += root[t, t + 1 :] * surprise[:, None]
+            left -= share
+            usual_left = np.maximum(usual_left - self.mean[order[t]], 1e-12)
+            taken |= both == 1
+        found = np.empty((d, m))
+        found[order, inputs] = new
+        return found
+
+
+def _encode(margins: tuple[Margin, ...], cells: Floats) -> tuple[Floats, Bools]:
+    """The variables (variables, m), and whether each cell (columns, m) is of a known class."""
+    pairs = [margin.encode(column) for margin, column in zip(margins, cells.T, strict=True)]
+    return np.concatenate([pair[0] for pair in pairs]), np.stack([pair[1] for pair in pairs])
+
+
+def _uniform(units: Ints, streams: int | Ints) -> Floats:
+    """A fixed number in (0, 1) for each background row and stream, by SplitMix64's hash."""
+    bits = (units.astype(np.uint64) << np.uint64(16)) + np.asarray(streams, np.uint64)
+    bits = (bits + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    uniform: Floats = ((bits >> np.uint64(12)).astype(float) + 0.5) / 2**52
+    return uniform

@@ -1,0 +1,272 @@
+import itertools
+from math import factorial
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from scipy.special import logit
+from sklearn.datasets import load_digits
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import bayeshap as bs
+
+REVIEWS = {
+    "a good film": "pos",
+    "not bad at all": "pos",
+    "very good and very funny": "pos",
+    "not good at all": "neg",
+    "a bad film": "neg",
+    "very dull and not funny": "neg",
+}
+SENTENCE = "not a good film and not a very funny one at all"
+
+
+@pytest.fixture(scope="module")
+def sentiment():
+    pipeline = make_pipeline(CountVectorizer(ngram_range=(1, 2)), LogisticRegression(C=10))
+    return pipeline.fit(list(REVIEWS), list(REVIEWS.values()))
+
+
+@pytest.fixture(scope="module")
+def digits():
+    data = load_digits()
+    model = LogisticRegression(C=0.01, max_iter=300).fit(data.data[:300], data.target[:300])
+    return data.images[300:], lambda images: model.predict_proba(images.reshape(-1, 64))
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def brute_force(model, make_input, d):
+    coalitions = list(itertools.product([False, True], repeat=d))
+    values = dict(zip(coalitions, model([make_input(s) for s in coalitions]), strict=True))
+    found = [0.0] * d
+    for s, j in itertools.product(coalitions, range(d)):
+        if not s[j]:
+            weight = factorial(sum(s)) * factorial(d - 1 - sum(s)) / factorial(d)
+            found[j] += weight * (values[(*s[:j], True, *s[j + 1 :])] - values[s])
+    return np.array(found)
+
+
+def texts_seen(text, **options):
+    seen = []
+
+    def model(texts):
+        seen.extend(texts)
+        return [len(t) for t in texts]
+
+    return bs.explain_text(model, text, **options), seen
+
+
+def images_seen(image, **options):
+    seen = []
+
+    def model(images):
+        seen.extend(images)
+        return images.reshape(len(images), -1).sum(axis=1, dtype=float)
+
+    return bs.explain_image(model, image, **options), seen
+
+
+@pytest.mark.parametrize("mask", [None, "very"])
+def test_text_agrees_with_brute_force(sentiment, mask):
+    words = SENTENCE.split()[:7]
+
+    def make(s):
+        return " ".join(filter(None, (w if k else mask for w, k in zip(words, s, strict=True))))
+
+    result = bs.explain_text(sentiment, " ".join(words), mask=mask)
+    truth = brute_force(sentiment.predict_proba, make, 7)
+    np.testing.assert_allclose(result.values, truth, atol=1e-12)
+    assert result.output_names == ["neg", "pos"]
+    assert result.data == words
+
+
+def test_text_output_link_budget_and_batches(sentiment):
+    sizes = []
+
+    def model(texts):
+        sizes.append(len(texts))
+        return sentiment.predict_proba(texts)
+
+    result = bs.explain_text(model, SENTENCE, output=1, link="logit", budget=300)
+    ends = logit(sentiment.predict_proba([SENTENCE, ""])[:, 1])
+    assert result.values.sum() == pytest.approx(ends[0] - ends[1])
+    assert sum(sizes) == result.n_evaluations <= 300
+    assert max(sizes) <= 64
+
+
+def test_text_intervals_hold_the_exact_values(sentiment):
+    truth = bs.explain_text(sentiment, SENTENCE, output="pos", method="exact").values
+    runs = (
+        bs.explain_text(sentiment, SENTENCE, output="pos", budget=200, seed=s) for s in range(15)
+    )
+    held = [(low <= truth) & (truth <= high) for low, high in (run.interval() for run in runs)]
+    assert np.mean(held) >= 0.9  # 180 intervals: three standard errors below 95%
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("Don't pay $1,000.50 (well-known).", ["Don't", "pay", "1,000.50", "well-known"]),
+        ("  cafe\u0301\tnaïve\n\nहिन्दी! ", ["cafe\u0301", "naïve", "हिन्दी"]),
+        ("好看 👍🏽👨\u200d👩\u200d👧🇳🇿", ["好", "看", "👍🏽", "👨\u200d👩\u200d👧", "🇳🇿"]),
+    ],
+)
+def test_words_are_found_and_the_text_is_kept(text, tokens):
+    result, seen = texts_seen(text)
+    assert result.data == tokens
+    assert seen[0] == text
+
+
+def test_deleting_and_masking_leave_the_punctuation():
+    assert set(texts_seen("Oh, so\nbad!")[1]) == {
+        *("Oh, so\nbad!", ", so\nbad!", "Oh,\nbad!", "Oh, so\n!"),
+        *("Oh,\n!", ", so\n!", ",\nbad!", ",\n!"),
+    }
+    assert set(texts_seen("so bad!", mask="_")[1]) == {"so bad!", "_ bad!", "so _!", "_ _!"}
+
+
+@pytest.mark.parametrize(
+    "tokens",
+    [["I", "un", "do"], [(0, 0), (0, 1), (2, 4), (4, 6), (0, 0)], lambda text: ["I", "un", "do"]],
+)
+def test_own_tokens(tokens):
+    result, seen = texts_seen("I undo it", tokens=tokens)
+    assert result.feature_names == ["I", "un", "do"]
+    assert {"I do it", "I un it", "undo it"} <= set(seen)
+
+
+def test_repeated_tokens_get_distinct_names():
+    result, _ = texts_seen("a, a (1), a", tokens=["a", "a (1)", "a"])
+    assert result.feature_names == ["a (2)", "a (1)", "a (3)"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (["two", "texts"], {}, "one string"),
+        (" ?! ", {}, "no words"),
+        ("undo", {"tokens": ["un", "##do"]}, "offset_mapping"),
+        ("undo", {"tokens": [(0, 3), (2, 4)]}, "overlap"),
+        ("undo", {"tokens": [101, 102]}, "must be a string or"),
+        ("undo", {"tokens": "words"}, "must be a list"),
+        ("undo", {"mask": True}, "mask must be"),
+    ],
+)
+def test_text_refusals(text, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        texts_seen(text, **options)
+
+
+def test_image_agrees_with_brute_force(digits):
+    images, model = digits
+
+    def make(s):
+        return images[0] * np.kron(np.reshape(s, (4, 2)), np.ones((2, 4)))
+
+    result = bs.explain_image(model, images[0], grid=(4, 2), fill=0)
+    truth = brute_force(lambda batch: model(np.array(batch)), make, 8)
+    np.testing.assert_allclose(result.values, truth, atol=1e-12)
+    assert result.feature_names[:3] == ["r0c0", "r0c1", "r1c0"]
+
+
+def test_image_intervals_hold_the_exact_values(digits):
+    images, model = digits
+    held = []
+    for image in images[:15]:
+        options = {"grid": (4, 3), "fill": "blur", "output": int(model(image).argmax())}
+        truth = bs.explain_image(model, image, method="exact", **options).values
+        low, high = bs.explain_image(model, image, budget=200, **options).interval()
+        held.append((low <= truth) & (truth <= high))
+    assert np.mean(held) >= 0.9  # 180 intervals: three standard errors below 95%
+
+
+@pytest.mark.parametrize("fill", ["mean", "blur", 3])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("shape", [(7, 9), (7, 9, 1), (7, 9, 3), (3, 7, 9)])
+def test_the_model_gets_the_users_shape_and_dtype(shape, dtype, fill):
+    image = np.random.default_rng(0).integers(256, size=shape).astype(dtype)
+    result, seen = images_seen(image, grid=2, fill=fill)
+    assert {(one.shape, one.dtype) for one in seen} == {(shape, image.dtype)}
+    np.testing.assert_array_equal(seen[0], image)
+    gain = image.astype(float) - seen[1]
+    gain = gain.sum(axis=0) if shape[0] == 3 else np.atleast_3d(gain).sum(axis=2)
+    assert result.values[0] == pytest.approx(gain[:4, :5].sum())
+
+
+def test_fills():
+    image = np.random.default_rng(0).random((12, 12, 3)) * [1, 10, 100]
+    removed = {fill: images_seen(image, grid=2, fill=fill)[1][1] for fill in ("mean", "blur")}
+    np.testing.assert_allclose(removed["mean"][5, 5], image.mean(axis=(0, 1)))
+    np.testing.assert_allclose(removed["blur"].mean(axis=(0, 1)), image.mean(axis=(0, 1)))
+    assert 0 < removed["blur"][..., 2].std() < image[..., 2].std() / 4
+    assert (images_seen(image, grid=2, fill=(1, 2, 3))[1][1] == [1, 2, 3]).all()
+    assert (images_seen(image, grid=2, fill=image[::-1])[1][1] == image[::-1]).all()
+
+
+def test_own_segments_and_those_that_equal_the_fill_cost_nothing():
+    labels = np.array([[7, 7, -1], [3, 3, 9]])
+    result, seen = images_seen(np.array([[1, 2, 4], [0, 0, 8]]), segments=labels, fill=0)
+    assert result.feature_names == ["segment -1", "segment 3", "segment 7", "segment 9"]
+    np.testing.assert_allclose(result.values, [4, 0, 3, 8])
+    assert len(seen) == 8
+    assert not images_seen(np.full((9, 9), 0.1))[0].values.any()
+
+
+@pytest.mark.parametrize(
+    ("image", "options", "message"),
+    [
+        ("cat.png", {}, "Read a file first"),
+        (np.ones((1, 8, 8, 3)), {}, "Pass one image"),
+        (np.full((8, 8), np.nan), {}, "NaN"),
+        (np.eye(8), {"grid": 9}, "finer than the image"),
+        (np.eye(8), {"grid": 2, "segments": np.eye(8)}, "not both"),
+        (np.eye(8), {"segments": 16}, "use grid="),
+        (np.eye(8), {"segments": np.eye(8) / 2}, "whole numbers"),
+        (np.eye(8), {"fill": "black"}, "fill must be"),
+        (np.eye(8), {"fill": (1, 2)}, "fill has shape"),
+        (np.eye(8, dtype=np.uint8), {"fill": 0.5}, "does not fit"),
+        (np.eye(8, dtype=np.uint8), {"fill": 300}, "does not fit"),
+    ],
+)
+def test_image_refusals(image, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        images_seen(image, **options)
+
+
+def in_doubt(result):
+    low, high = result.interval()
+    return (low <= 0) & (high >= 0) & (high > low)
+
+
+def test_text_plot_marks_the_words_in_doubt(sentiment):
+    result = bs.explain_text(sentiment, SENTENCE + r", $\x$ 2", output="pos", budget=60)
+    ax = result.plot.text()
+    ax.figure.canvas.draw()
+    assert 0 < in_doubt(result).sum() < len(result.values)
+    assert [box.get_gid() == "in doubt" for box in ax.patches] == in_doubt(result).tolist()
+
+
+def test_image_plot_hatches_the_segments_in_doubt(digits):
+    images, model = digits
+    result = bs.explain_image(
+        model, images[0], grid=4, output=int(model(images[0]).argmax()), budget=60
+    )
+    ax = result.plot.image()
+    ax.figure.canvas.draw()
+    (hatch,) = ax.patches
+    centres = [(2 * column, 2 * row) for row in range(4) for column in range(4)]
+    assert hatch.get_path().contains_points(centres).tolist() == in_doubt(result).tolist()
+
+
+def test_plots_of_the_wrong_kind_are_refused():
+    result = bs.explain_game(lambda s: s.sum(axis=1), 2)
+    for kind in ("text", "image"):
+        with pytest.raises(TypeError, match=f"explain_{kind}"):
+            getattr(result.plot, kind)()
