@@ -1,0 +1,139 @@
+"""How often Sign and TopK verdicts are wrong, and how good the forecast is.
+
+python benchmarks/stopping.py [--quick]
+"""
+
+import argparse
+import warnings
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+from scipy.stats import binom
+
+import bayeshap as bs
+import games
+import tables
+
+ALPHA = 0.05
+RULES = {
+    "Sign()": bs.Sign(),
+    "Sign(tolerance=0)": bs.Sign(tolerance=0),
+    "TopK(3, ordered=True)": bs.TopK(3, ordered=True),
+    "TopK(3, ordered=True, tolerance=0)": bs.TopK(3, ordered=True, tolerance=0),
+}
+FORECASTS = {"Width": bs.Width(relative=0.05), "Sign": bs.Sign(), "TopK": bs.TopK(3, ordered=True)}
+
+
+def towards_ties(exact: np.ndarray) -> np.ndarray:
+    """A shift that brings the third value next to the second, and the last next to zero."""
+    order, gap = np.argsort(-abs(exact)), 1e-3 * abs(exact).max()
+    moved = exact.copy()
+    moved[order[2]] = exact[order[1]] - np.sign(exact[order[1]]) * gap
+    moved[order[-1]] = gap
+    return moved - exact
+
+
+def game_cases(only: str):
+    """(kind, model, run, exact values, a small budget, a large one), each also with near-ties."""
+    for game in games.load(only):
+        d = game.n_players
+        kind = "rare events" if game.name.startswith("rare") else "ordinary"
+        for label, shift in ((kind, np.zeros(d)), ("near-ties", towards_ties(game.shapley))):
+            value = partial(lambda s, f, w: f(s) + s @ w, f=game.value, w=shift)
+            if d <= 30:
+                run = partial(bs.explain_game, value, d)
+                yield label, value, run, game.shapley + shift, 6 * d, 40 * d
+
+
+def table_cases(only: str):
+    def shifted(predict, row, background, exact, shift):
+        slope = shift / (row - np.nanmean(background, axis=0))
+        missing = np.isnan(slope) | np.isinf(slope) | np.isnan(background).any(axis=0)
+        slope, shift = np.where(missing, 0, slope), np.where(missing, 0, shift)
+
+        def model(x):
+            return predict(x) + np.nan_to_num(x) @ slope
+
+        def run(**options):
+            return bs.explain(model, row, background, **options)[0]
+
+        return model, run, exact + shift, len(background) + 100 * len(row), 60_000
+
+    for case in tables.load(only):
+        given = case.predict, case.rows[0], case.background, case.exact(0)
+        yield "ordinary", *shifted(*given, np.zeros(len(case.rows[0])))
+        yield "near-ties", *shifted(*given, towards_ties(case.exact(0)))
+
+    def rare(x):  # pays on about one background row in 300
+        return (x[:, :3] > 1).all(axis=1) + 0.01 * x[:, 3:].sum(axis=1)
+
+    data = np.random.default_rng(0).normal(size=(2001, 10))
+    exact = tables.by_enumeration(rare, data[0], data[1:])
+    yield "rare events", *shifted(rare, data[0], data[1:], exact, np.zeros(10))
+
+
+def is_wrong(rule, values: np.ndarray, exact: np.ndarray, reason: str) -> bool:
+    signs = isinstance(rule, bs.Sign)
+    slack = abs(exact).max() * (1e-9 + rule.tolerance * (signs or reason == "tied"))
+    if signs:
+        return bool((np.where(values < 0, -exact, exact) < -slack).any())
+    sizes = abs(exact)[np.argsort(-abs(values))]
+    return any(sizes[i] < sizes[i + 1 :].max() - slack for i in range(rule.k))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", "The budget ran out")
+    routes = {
+        "coalition": game_cases("rare_jackpot" if options.quick else ""),
+        "background": table_cases("cancer" if options.quick else ""),
+    }
+    verdicts, forecasts = defaultdict(list), defaultdict(list)
+    for route, cases in routes.items():
+        for number, (kind, model, run, exact, small, large) in enumerate(cases):
+            seeds = 1 if options.quick else options.seeds * (1 + (route == "background"))
+            for seed in range(100 * number, 100 * number + seeds):
+                for name, rule in RULES.items():
+                    result = run(until=rule, budget=large, seed=seed)
+                    given = result.stop_reason in ("met", "tied")
+                    wrong = given and is_wrong(rule, result.values, exact, result.stop_reason)
+                    verdicts[route, name, kind].append((given, wrong))
+                if kind == "near-ties":
+                    continue
+                early = run(budget=small, seed=seed)
+                for name, rule in FORECASTS.items():
+                    forecasts[route, name] += forecast_ratio(early, model, rule, 3 * large)
+
+    print("| route | rule | cases | runs | verdicts | wrong |\n|---|---|---|--:|--:|--:|")
+    for key, rows in sorted(verdicts.items()):
+        given, wrong = np.sum(rows, axis=0)
+        print(f"| {' | '.join(key)} | {len(rows)} | {given} | {wrong} |")
+    print("\n| route | rule | runs | within a factor of 2 | median forecast / need |")
+    print("|---|---|--:|--:|--:|")
+    for key, ratios in forecasts.items():
+        close = np.mean(abs(np.log2(ratios or [np.nan])) <= 1)
+        middle = np.median(ratios or [np.nan])
+        print(f"| {' | '.join(key)} | {len(ratios)} | {close:.0%} | {middle:.2f} |")
+    wrong = np.concatenate([np.array(rows)[:, 1] for rows in verdicts.values()])
+    if wrong.sum() > binom.isf(1e-3, len(wrong), ALPHA):
+        raise SystemExit(f"{wrong.sum()} of {len(wrong)} verdicts were wrong")
+
+
+def forecast_ratio(early, model, rule, most: int) -> list[float]:
+    """The forecast over the further evaluations really needed, where the latter is known."""
+    forecast = early.evaluations_to_go(rule)
+    if forecast == 0:
+        return []
+    done = early.refine(model, until=rule, budget=most)
+    need = done.n_evaluations - early.n_evaluations
+    if done.stop_reason == "budget" and forecast > need / 2:
+        return []  # the need is beyond the budget, and the forecast may be right
+    return [forecast / need]
+
+
+if __name__ == "__main__":
+    main()
