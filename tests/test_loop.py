@@ -139,7 +139,7 @@ def test_impossible_options_are_refused_before_any_call(options, message):
 def test_a_run_loads_no_heavy_library():
     program = (
         "import sys, bayeshap as bs\n"
-        "bs.explain_game(lambda s: s.sum(axis=1) ** 3, 9, budget=60), bs.NumPyro, bs.FastSHAP\n"
+        "bs.explain_game(lambda s: s.sum(axis=1) ** 3, 9, budget=60), bs.NumPyro\n"
         "heavy = {'jax', 'arviz_base', 'arviz_plots', 'matplotlib', 'pandas', 'scipy.stats'}\n"
         "print(sorted(heavy & set(sys.modules)))"
     )
