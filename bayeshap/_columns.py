@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import wraps
+from functools import cached_property, wraps
 from typing import TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from bayeshap._types import Floats, Ints
 T = TypeVar("T")
 
 CHUNK_CELLS = 2**16  # worked on at once
-HELD_CELLS = 2**20  # a larger table is read again on each use
+HELD_CELLS = 2**23  # a larger table is read again on each use
 SAMPLE = 2048  # units that place the knots and the axes
 FEWEST_SLOTS, MOST_SLOTS = 6, 16
 MOST_AXES = 32
@@ -61,7 +61,7 @@ class Columns:
     def n_players(self) -> int:
         return len(self.covariates.levels)
 
-    @property
+    @cached_property
     def categorical(self) -> Ints:
         return np.flatnonzero(self.covariates.levels)
 
@@ -77,7 +77,10 @@ class Columns:
             plain = self.tidy(self.covariates.values(units))
             return plain, squash(plain)
         plain = self._shared("plain", lambda: self.tidy(self.covariates.values(slice(None))))
-        return plain[units], self._shared("squashed", lambda: squash(plain))[units]
+        soft = self._shared("squashed", lambda: squash(plain))
+        if isinstance(units, slice):
+            return plain[units], soft[units]
+        return plain.take(units, axis=0), soft.take(units, axis=0)
 
     @property
     def lengths(self) -> Floats:
@@ -122,10 +125,15 @@ class Columns:
 
         return self._shared("axes", find)
 
+    def along_axes(self, squashed: Floats) -> Floats:
+        """(r, n) the coordinates of squashed values (n, d)."""
+        along: Floats = self.axes[:-1].T @ squashed.T - self.axes[-1][:, None]
+        return along
+
     @property
     def n_shapes(self) -> int:
         missing = self._shared("missing", lambda: self.lengths[2].max(keepdims=True))
-        return self.knots.shape[1] + bool(missing[0])
+        return len(self.knots[0]) + bool(missing[0])
 
     def shapes(self, values: Floats, plain: Floats, players: slice, out: Floats) -> Floats:
         """Fill `out` (players, shapes, n) with functions of each player's own cell.
@@ -159,8 +167,20 @@ class Columns:
                 total += terms @ np.ascontiguousarray(weights[part])
             return total
 
-        even = weights.strides == (0,)
-        return self._shared(f"moments {0 if even else zlib.crc32(weights.tobytes())}", average)
+        return self._shared(f"moments {_name(weights)}", average)
+
+    def axis_moments(self, weights: Floats) -> Floats:
+        """(d + 1, r) the weighted means of each squashed value, and of 1, times each axis."""
+
+        def average() -> Floats:
+            total = np.zeros(self.axes.shape)
+            for part in chunks(self.size, self.n_players):
+                squashed = self.read(part)[1]
+                along = self.along_axes(squashed) * weights[part]
+                total += np.vstack([(along @ squashed).T, along.sum(axis=1)])
+            return total
+
+        return self._shared(f"axis moments {_name(weights)}", average)
 
     def _sample(self) -> tuple[Floats, Floats]:
         return self.read(slice(None, None, -(-self.size // SAMPLE)))
@@ -170,6 +190,10 @@ class Columns:
         if name not in cache:
             cache[name] = make()
         return cache[name]
+
+
+def _name(weights: Floats) -> int:
+    return 0 if weights.strides == (0,) else zlib.crc32(weights.tobytes())
 
 
 def standardised(values: Floats) -> Floats:

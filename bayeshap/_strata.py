@@ -7,6 +7,7 @@ long as it draws by weight within each: the engine then needs no record of how i
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -32,7 +33,17 @@ class Strata:
     @classmethod
     def of(cls, labels: Ints, weights: Floats) -> Self:
         sizes = np.bincount(labels, minlength=N_STRATA)
-        return cls(labels, sizes, np.bincount(labels, weights, N_STRATA))
+        return cls(labels, sizes, sums(labels, weights))
+
+    @cached_property
+    def members(self) -> list[Ints]:
+        order = np.argsort(self.labels, kind="stable").astype(np.int32)
+        return np.split(order, np.cumsum(self.sizes[:-1]))
+
+
+def sums(labels: Ints, values: Floats | Ints) -> Floats:
+    """(strata,) the sum of the values with each label."""
+    return np.bincount(labels, values, N_STRATA).astype(float, copy=False)
 
 
 @once
@@ -58,12 +69,13 @@ def strata_of(population: Population) -> Strata:
     if size < FEWEST_UNITS:
         return one_stratum(population)
     # Cuts come from an evenly spaced part of a long population.
-    part = slice(None, None, -(-size // 4096))
+    part = slice(None, None, -(-size // 2048))
 
     def cuts(score: Floats, *shares: float) -> Floats:
         order = np.argsort(score[part])
         below = np.cumsum(weights[part][order])
-        return score[part][order[np.searchsorted(below, np.array(shares) * below[-1])]]
+        found: Floats = score[part][order[np.searchsorted(below, np.array(shares) * below[-1])]]
+        return found
 
     totals = population.totals / _or_one(np.abs(population.totals).max(axis=0))
     large = _coarse(np.einsum("nk,nk->n", totals, totals) / totals.shape[1])
@@ -90,7 +102,7 @@ def _distances(population: Population) -> Floats | None:
     if population.covariates is None:
         return None
     columns = Columns(population.covariates, len(population))
-    outlying = columns.lengths[0]
+    outlying: Floats = columns.lengths[0]
     if population.row is None:
         return outlying
     row = columns.tidy(population.row[None])[0]
@@ -129,20 +141,20 @@ class Seen:
         seen, counts = ordered[starts[:-1]], starts[1:] - starts[:-1]
         labels, own = strata.labels[seen], weights_of(population)[seen]
         found = np.bincount(labels, minlength=N_STRATA)
-        unseen = np.maximum(strata.masses - np.bincount(labels, own, N_STRATA), 0)
+        unseen = np.maximum(strata.masses - sums(labels, own), 0)
         unseen[found == strata.sizes] = 0
         # A unit is in with chance p = min(1, weight * rate), and stands for (1 / p - 1) like it.
         claims = np.ones(len(seen))
         if population.weights is not None:
-            pace = strata.masses / np.maximum(np.bincount(labels, counts, N_STRATA), 1)
+            pace = strata.masses / np.maximum(sums(labels, counts), 1)
             claims = np.maximum(pace[labels] - own, 1e-3 * pace[labels])
-        others = claims * (unseen / _or_one(np.bincount(labels, claims, N_STRATA)))[labels]
+        others = claims * (unseen / _or_one(sums(labels, claims)))[labels]
         # A stratum without a chain is shared among the others.
         lost = unseen[found == 0].sum()
         others += (own + others) * (lost / (own + others).sum())
         return cls(seen, counts, order, labels, own, others)
 
-    @property
+    @cached_property
     def weights(self) -> Floats:
         """(m,) adding to 1: the weights of the unit means in an estimate of the population's."""
         return self.own + self.others

@@ -15,11 +15,12 @@ import numpy as np
 from bayeshap._columns import Columns, chunks, once, squash, standardised, weights_of
 from bayeshap._population import Population
 from bayeshap._strata import Seen, differing
-from bayeshap._types import Floats
+from bayeshap._types import Floats, Ints
 
 # Prior standard deviations of a term, as shares of the root mean square of the player's values.
 LINEAR, RAMPS, STEP, PRODUCT, MIX, GUIDE = 0.5, 1.5, 0.3, 0.2, 0.5, 1.0
 LEAST_NOISE = 1e-7  # keeps collinear regressors solvable when the fit is perfect
+ROUGH_NOISE = 0.05  # for the first fit, as a share of the mean square
 N_CONTEXTS = 3
 
 
@@ -67,26 +68,23 @@ def basis_of(population: Population) -> Basis:
     size = np.sqrt((totals * totals).mean(axis=1, keepdims=True) + 1e-300)
     contexts = np.stack([totals / size, centred, standardised(squash(centred) ** 2)], axis=1)
 
-    # One pass, against: the outputs' contexts, the radius, the axes and 1.
-    axes, flagged = columns.axes, columns.categorical
-    by_gap = np.zeros((d, N_CONTEXTS * k + 1 + axes.shape[1]))
-    by_differs = np.zeros((d, k))
+    flagged, crossed = columns.categorical, columns.axis_moments(weights)
+    axis_means = crossed[:-1] - np.outer(soft, crossed[-1])
+    axis_means[flagged] = 0
+    by_gap, by_differs = np.zeros((2, N_CONTEXTS * k + 1, d))
     for part in chunks(len(population), d):
-        squashed = columns.read(part)[1]
-        against = np.vstack([
-            contexts[:, :, part].reshape(N_CONTEXTS * k, -1),
-            columns.lengths[1, part],
-            axes[:-1].T @ squashed.T - axes[-1][:, None],
-        ])  # fmt: skip
-        against *= weights[part]
+        squashed, weight = columns.read(part)[1], weights[part]
+        against = contexts[:, :, part].reshape(N_CONTEXTS * k, -1)
+        against = np.vstack([against, columns.lengths[1, part]]) * weight
         differs = _differs(population, part, squashed.shape)
-        sums = (against @ squashed).T - np.outer(soft, against.sum(axis=1))
-        sums[flagged] = (against @ differs[:, flagged]).T
-        by_gap += sums
-        by_differs += (against[: N_CONTEXTS * k : N_CONTEXTS] @ differs).T
+        by_gap += against @ squashed - np.outer(against.sum(axis=1), soft)
+        by_differs += against @ differs
+        if len(flagged):
+            axis_means[flagged] += (columns.along_axes(squashed) * weight @ differs[:, flagged]).T
+    by_gap[:, flagged] = by_differs[:, flagged]
     products = np.empty((k, d, 4))
-    products[..., :3] = by_gap[:, : N_CONTEXTS * k].reshape(d, k, N_CONTEXTS).transpose(1, 0, 2)
-    products[..., 0], products[..., 3] = by_differs.T, by_gap[:, N_CONTEXTS * k]
+    products[..., :3] = by_gap[:-1].reshape(k, N_CONTEXTS, d).transpose(0, 2, 1)
+    products[..., 0], products[..., 3] = by_differs[:-1:N_CONTEXTS], by_gap[-1]
 
     gaps = moments[:, q + 2] - 2 * soft * moments[:, q + 1] + soft**2
     gaps[flagged] = mass[flagged]
@@ -107,11 +105,11 @@ def basis_of(population: Population) -> Basis:
         gap_sizes=np.sqrt(np.maximum(gaps, 1e-10)),
         shape_means=np.column_stack([moments[:, :q] - row_shapes, mass]),
         product_means=products,
-        axis_means=by_gap[:, N_CONTEXTS * k + 1 :],
+        axis_means=axis_means,
     )
 
 
-def _differs(population: Population, units: slice | np.ndarray, shape: tuple[int, ...]) -> Floats:
+def _differs(population: Population, units: slice | Ints, shape: tuple[int, ...]) -> Floats:
     return np.ones(shape) if population.differs is None else population.differs(units).astype(float)
 
 
@@ -146,9 +144,8 @@ class Regression:
         self.gaps /= basis.gap_sizes[:, None]
         self.radius = columns.lengths[1, seen.units]
         # A unit that stands for many is sampled thinly because it is easy: its noise is small.
-        self.root = seen.weights
-        self.root /= np.sqrt(np.mean(self.root**2))
-        self.axes = columns.axes[:-1].T @ squashed.T - columns.axes[-1][:, None]
+        self.root = seen.weights / np.sqrt(np.mean(seen.weights**2))
+        self.axes = columns.along_axes(squashed)
         weighted = self.axes * self.root
         ridge = 2 * len(self.gaps) * np.eye(len(weighted))
         self.smoother = np.linalg.inv(weighted @ weighted.T + ridge) @ weighted
@@ -157,69 +154,89 @@ class Regression:
     def predict(self, means: Floats, output: int) -> Prediction:
         """`means` (d, m) are the seen units' estimates of that output."""
         errors, unseen = np.empty_like(means), np.empty(len(means))
-        for players in chunks(len(means), means.shape[1] * 8):
-            errors[players], unseen[players] = self._block(means[players], players, output)
+        contexts = np.vstack([self.basis.contexts[output][:, self.seen.units], self.radius])
+        contexts *= self.root
+        for players in chunks(len(means), 6 * means.shape[1]):
+            terms, scales, totals = self._regressors(players, contexts, output)
+            found = self._solve(means[players], players, terms, scales, totals)
+            errors[players], unseen[players] = found
         return Prediction(errors, unseen)
 
-    def _block(self, means: Floats, players: slice, output: int) -> tuple[Floats, Floats]:
-        basis, root, own = self.basis, self.root, self.seen.own
-        (b, m), q = means.shape, basis.columns.n_shapes
-        gaps, contexts = self.gaps[players], basis.contexts[output][:, self.seen.units] * root
-        size = np.sqrt((means * means) @ root**2 / m + 1e-300)
-        target = means * root / size[:, None]
+    def _regressors(
+        self, players: slice, contexts: Floats, output: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """Their values (players, p, m) times `root`, and their priors and means (players, p).
 
-        # Shapes, differs, four products, the mix; each times the root of the unit's weight.
-        terms = np.empty((b, q + 6, m))
+        They are the shapes, "differs", four products, and a place for the mix.
+        """
+        basis, gaps, differs = self.basis, self.gaps[players], self.differs[players]
+        (b, m), q = gaps.shape, basis.row_shapes.shape[1]
+        terms, totals = np.empty((b, q + 6, m)), np.zeros((b, q + 6))
         basis.columns.shapes(self.values[players], self.plain[players], players, terms[:, :q])
         terms[:, :q] -= basis.row_shapes[players, :, None]
-        terms[:, :q] *= root
-        np.multiply(self.differs[players], root, out=terms[:, q])
-        np.multiply(self.differs[players], contexts[0], out=terms[:, q + 1])
-        contexts = np.vstack([contexts[1:], self.radius * root])
-        np.multiply(gaps[:, None], contexts, out=terms[:, q + 2 : q + 5])
+        terms[:, q] = differs
+        terms[:, : q + 1] *= self.root
+        np.multiply(differs, contexts[0], out=terms[:, q + 1])
+        np.multiply(gaps[:, None], contexts[1:], out=terms[:, q + 2 : -1])
         scales = np.full((b, q + 6), PRODUCT)
         scales[:, : q + 1], scales[:, -1] = basis.scales[players], MIX
-        totals = np.zeros((b, q + 6))
         totals[:, : q + 1] = basis.shape_means[players]
         totals[:, q + 1 : -1] = basis.product_means[output, players]
         totals[:, q + 2 : -1] /= basis.gap_sizes[players, None]
+        return terms, scales, totals
+
+    def _solve(
+        self, means: Floats, players: slice, terms: Floats, scales: Floats, totals: Floats
+    ) -> tuple[Floats, Floats]:
+        """Those players' held-out errors, and their predicted sum over the unseen units."""
+        basis, root, own, gaps = self.basis, self.root, self.seen.own, self.gaps[players]
+        m, q = len(root), basis.scales.shape[1]
+        target = means * root
+        size = np.sqrt(_dot(target, target) / m + 1e-300)
+        target /= size[:, None]
+        terms[:, -1] = target  # until the mix is known, so that one product serves both fits
+        gram = terms @ terms.transpose(0, 2, 1)
+        moments = gram[:, -1].copy()
 
         # A first fit, on the player's own cell, shows the noise and what is left to explain.
-        first = terms[:, : q + 1]
-        rough = np.full(b, 0.05)
-        inverse, coefficients = _ridge(first, target, scales[:, : q + 1], rough)
-        left = target - (coefficients[:, None] @ first)[:, 0]
-        prior = np.einsum("bqq->bq", inverse) * _over(scales[:, : q + 1]) ** 2
-        used = (scales[:, : q + 1] > 1e-6).sum(axis=1) - rough * prior.sum(axis=1)
-        noise = np.einsum("bm,bm->b", left, left) / np.maximum(m - used, 1) + LEAST_NOISE * m
+        inverse = _covariance(gram[:, :q, :q], scales[:, :q], ROUGH_NOISE)
+        left = target - (moments[:, None, :q] @ inverse @ terms[:, :q])[:, 0]
+        used = np.einsum("bpq,bpq->b", inverse, gram[:, :q, :q])
+        noise = _dot(left, left) / np.maximum(m - used, 1) + LEAST_NOISE * m
 
         # The mix is gap * (a linear function of all cells). One smoother serves all players,
         # and no unit's own value takes part in its own regressor.
         left *= gaps / (0.9 * (gaps * gaps) @ root**2 / m + 0.1)[:, None]
         slopes = left @ self.smoother.T
-        mix = slopes @ self.axes
-        mix *= gaps
+        mix = slopes @ self.axes * gaps
         terms[:, -1] = mix * root - gaps * left * self.leverage
-
-        inverse, coefficients = _ridge(terms, target, scales, noise)
+        gram[:, -1] = gram[:, :, -1] = (terms @ terms[:, -1, :, None])[..., 0]
+        moments[:, -1] = _dot(terms[:, -1], target)
+        inverse = _covariance(gram, scales, noise[:, None])
         # A negative slope would read the unit's own value back from its absence: drop the mix.
-        last = inverse[:, -1] * ((coefficients[:, -1] < 0) / np.sqrt(inverse[:, -1, -1]))[:, None]
-        coefficients -= last * (coefficients[:, -1] / np.sqrt(inverse[:, -1, -1]))[:, None]
+        last = inverse[:, -1] / np.sqrt(inverse[:, -1, -1:])
+        last *= _dot(last, moments)[:, None] < 0
         inverse -= last[:, :, None] * last[:, None]
-        leverage = np.einsum("bqm,bqm->bm", inverse @ terms, terms)
-        errors = target - (coefficients[:, None] @ terms)[:, 0]
-        errors /= np.maximum(1 - leverage, 1e-12)
+
+        coefficients = moments[:, None] @ inverse
+        errors = target - (coefficients @ terms)[:, 0]
+        errors /= np.maximum(1 - np.einsum("bpm,bpm->bm", inverse @ terms, terms), 1e-12)
         errors *= size[:, None] / root
-        totals[:, :-1] -= terms[:, :-1] @ (own / root)
-        whole = np.einsum("br,br->b", slopes, basis.axis_means[players])
-        totals[:, -1] = whole / basis.gap_sizes[players] - mix @ own
-        return errors, size * np.einsum("bq,bq->b", coefficients, totals)
+        totals -= terms @ (own / root)
+        whole = _dot(slopes, basis.axis_means[players]) / basis.gap_sizes[players]
+        totals[:, -1] = whole - mix @ own
+        return errors, size * _dot(coefficients[:, 0], totals)
 
 
-def _ridge(terms: Floats, target: Floats, scales: Floats, noise: Floats) -> tuple[Floats, Floats]:
-    """For each player, the coefficients' posterior covariance over the noise, and their mean."""
+def _covariance(gram: Floats, scales: Floats, noise: Floats | float) -> Floats:
+    """For each player, the coefficients' posterior covariance, over the noise's variance."""
     outer = scales[:, :, None] * scales[:, None]
-    precision = terms @ terms.transpose(0, 2, 1) * outer
-    np.einsum("bqq->bq", precision)[...] += noise[:, None]
-    inverse = np.linalg.inv(precision) * outer
-    return inverse, (inverse @ (terms @ target[..., None]))[..., 0]
+    precision = gram * outer
+    np.einsum("bpp->bp", precision)[...] += noise
+    covariance: Floats = np.linalg.inv(precision) * outer
+    return covariance
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    products: Floats = np.vecdot(first, second)
+    return products

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeshap._engines.second_level import Prediction
-from bayeshap._strata import N_STRATA, Seen
+from bayeshap._strata import Seen, sums
 from bayeshap._types import Bools, Floats
 
 TINY = 1e-40  # a variance; the output is scaled so that its largest contribution is 1
@@ -103,8 +103,8 @@ def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None
         scale = adding_to_zero(scale, np.where(hits > 0, variance, sample.mass * TINY**2))
 
     squares = np.einsum("dm,dm->m", errors, errors)
-    sums = squares, np.ones(len(squares)), within.spread, seen.counts - 1
-    hardness = np.reshape([np.bincount(seen.labels, v, N_STRATA) for v in sums], (2, 2, -1))
+    each = squares, np.ones(len(squares)), within.spread, seen.counts - 1
+    hardness = np.reshape([sums(seen.labels, v) for v in each], (2, 2, -1))
     # Until a unit is drawn twice, the two sources can't be told apart.
     apart = 1 - within.ratio if within.terms.size else 0.5
     between = float((apart * unseen.sum(axis=1)).sum() / variance.sum())
@@ -144,14 +144,14 @@ def _given_total(
     Returns the slopes (d,), which add to 1; the held-out errors that remain; the variance of the
     total's error; and for each unit, its term's growth for each unit of squared gap.
     """
-    sums = errors.sum(axis=0)
-    terms = outer * sums * sums
+    totals = errors.sum(axis=0)
+    terms = outer * totals * totals
     # The prior, worth three units, has slopes in proportion to the variances.
     prior = (errors * errors) @ outer + np.where(hits > 0, TINY, mass * TINY**2)
     strength = 3 * terms.sum() / max(np.count_nonzero(outer), 1) + 1e-30
     precision = terms.sum() + strength + blind.sum()
-    share = (errors @ (outer * sums) + strength * prior / prior.sum() + blind) / precision
-    left = errors - share[:, None] * sums
+    share = (errors @ (outer * totals) + strength * prior / prior.sum() + blind) / precision
+    left = errors - share[:, None] * totals
     left /= 1 - terms / precision
     return share, left, float(terms.sum() + blind.sum()), terms / precision**2
 
@@ -185,7 +185,7 @@ def _within(sample: Sample, errors: Floats) -> Within:
 
 
 def _squared_length(rows: Floats) -> Floats:
-    lengths: Floats = np.einsum("dm,dm->d", rows, rows)
+    lengths: Floats = np.vecdot(rows, rows)
     return lengths
 
 

@@ -11,6 +11,7 @@ from bayeshap._posterior import Posterior
 from bayeshap._query import Step
 from bayeshap._routes.base import Route
 from bayeshap._samplers.chains import least_chains, next_count, propose_chains
+from bayeshap._strata import differing
 from bayeshap._types import Ints
 
 
@@ -19,6 +20,16 @@ class ChainsRoute(Route[Chains]):
     def chain_price(self) -> int:
         """The most that one chain costs."""
         return 2 * (self.game.n_players - (not self.game.noisy)) * self.game.price
+
+    @cached_property
+    def moving(self) -> float:
+        """The mean number of players that may matter for a unit."""
+        mass = differing(self.game.population)
+        return self.game.n_players if mass is None else float(mass.sum())
+
+    @property
+    def usual_price(self) -> float:
+        return max(2 * (self.moving - (not self.game.noisy)), 0.1) * self.game.price
 
     @property
     def least(self) -> int:
@@ -54,17 +65,30 @@ class ChainsRoute(Route[Chains]):
         if self.one_pass is not None and self.one_pass <= allowance:
             units = np.setdiff1d(np.arange(game.n_units), evidence.units)
             ranks = np.tile(np.arange(game.n_players), (len(units), 1))
+        elif allowance < self.chain_price:
+            return None
         else:
-            count = next_count(evidence, game.population, self.testing)
-            active = self.settings.sampler == "active"
-            units, ranks = propose_chains(evidence, game.population, posterior, count, rng, active)
+            count = self.count(evidence, allowance / self.usual_price)
+            units, ranks = self.draw(evidence, posterior, count, rng)
         walks = game.walks(units, ranks).within(allowance // game.price)
-        # What a round cut short by the budget leaves over is not worth another fit.
-        if len(walks) < len(units) and allowance < self.chain_price:
+        # Where nearly all chains are free they are repeats of exact ones, and spend no budget.
+        if 8 * walks.size < len(walks) and len(evidence) > 64 * game.n_units:
             return None
         return game.ask_walks(walks).then(
             lambda found: evidence.extended(walks.units, ranks[: len(walks)], found)
         )
+
+    def count(self, evidence: Chains, affordable: float) -> int:
+        """The chains to propose. Some too many, where the budget is to end the round."""
+        count = next_count(evidence, self.game.population, self.testing)
+        last = affordable < count * (1 if self.testing else 2)
+        return int(1.15 * affordable) + 8 if last else count
+
+    def draw(
+        self, evidence: Chains, posterior: Posterior | None, count: int, rng: np.random.Generator
+    ) -> tuple[Ints, Ints]:
+        active = self.settings.sampler == "active"
+        return propose_chains(evidence, self.game.population, posterior, count, rng, active)
 
     def fit(self, evidence: Chains, previous: Posterior | None, seed: int) -> Posterior:
         if self.one_pass is not None:

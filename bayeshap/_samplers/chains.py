@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeshap._columns import weights_of
 from bayeshap._evidence import Chains
 from bayeshap._population import Population
 from bayeshap._posterior import Posterior
-from bayeshap._strata import EVEN_CHAINS, N_STRATA, RARE, Strata, one_stratum, strata_of
+from bayeshap._strata import EVEN_CHAINS, N_STRATA, RARE, Strata, one_stratum, strata_of, sums
 from bayeshap._types import Floats, Ints
 
 MOST_CELLS = 2**23  # chains times players in one round
@@ -44,17 +43,15 @@ def propose_chains(
     Units are drawn by weight without replacement, then round again. Active sampling does that
     within strata, and gives each chain to the stratum where it cuts the variance most.
     """
-    drawn = np.bincount(evidence.units, minlength=len(population))
     even = min(max(EVEN_CHAINS - len(evidence), 0), count) if active else count
-    units = np.empty(0, np.intp)
+    units: Ints = np.empty(0, np.intp)
     if even:
-        everywhere = np.zeros(even, np.uint8)
-        units = _draw(population, one_stratum(population), everywhere, drawn, rng, twins=False)
-        np.add.at(drawn, units, 1)
+        labels = np.zeros(even, np.uint8)
+        units = _draw(population, one_stratum(population), labels, evidence.units, rng, False)
     if even < count:
-        strata = strata_of(population)
-        labels = _allocate(strata, drawn, _variances(strata, posterior), count - even)
-        units = np.concatenate([units, _draw(population, strata, labels, drawn, rng, twins=True)])
+        strata, before = strata_of(population), np.concatenate([evidence.units, units])
+        chosen = _allocate(strata, before, _variances(strata, posterior), count - even)
+        units = np.concatenate([units, _draw(population, strata, chosen, before, rng, True)])
     return units, _ranks(count, evidence.n_players, rng)
 
 
@@ -81,64 +78,68 @@ def _variances(strata: Strata, posterior: Posterior | None) -> Floats:
     return coarse
 
 
-def _allocate(strata: Strata, drawn: Ints, variances: Floats, count: int) -> Ints:
+def _allocate(strata: Strata, before: Ints, variances: Floats, count: int) -> Ints:
     """(count,) the stratum of each chain: Neyman's allocation, at every prefix."""
     (live,) = np.nonzero(strata.sizes)
     if len(live) == 1:
-        return np.full(count, live[0])
-    done = np.bincount(strata.labels, drawn, N_STRATA)
-    fresh = done + np.bincount(strata.labels, drawn == 0, N_STRATA)  # chains until all are seen
+        return np.full(count, live[0], np.uint8)
+    done, seen = _progress(strata, before, np.bincount(before))
+    fresh = done + strata.sizes - seen  # chains until all are seen
     rates = strata.masses * np.sqrt(variances)
     # Only its own few units can tell of a feature that seldom differs, so they come early.
     rates[0, RARE] = max(rates[0, RARE], 0.15 * rates[0].sum())
     # A stratum's k-th chain takes (rate / k)^2 off the variance, so it is due at time k / rate.
-    k = done[live, None] + np.arange(count)
-    due = (k + 0.5) / np.where(k < fresh[live, None], rates[0, live, None], rates[1, live, None])
-    due[k == 0] = 0
-    order = np.argsort(due.ravel(), kind="stable")[:count]
-    return live[order // count]
+    # By `end`, more than `count` are due; only those need sorting.
+    first, repeat, done, fresh = rates[0, live], rates[1, live], done[live], fresh[live]
+    end = (count + done.sum() + len(live)) / repeat.sum()
+    turns = np.maximum(np.minimum(first * end, fresh), repeat * end) - done
+    turns = np.clip(turns.astype(np.intp) + 1, 0, count)
+    which = np.repeat(np.arange(len(live)), turns)
+    k = np.arange(len(which)) + (done - np.cumsum(turns) + turns)[which]
+    due = (k + 0.5) * (k > 0) / np.where(k < fresh[which], first[which], repeat[which])
+    return live.astype(np.uint8)[which[np.argsort(due, kind="stable")[:count]]]
+
+
+def _progress(strata: Strata, before: Ints, drawn: Ints) -> tuple[Ints, Ints]:
+    """Each stratum's chains so far, and its seen units."""
+    labels = strata.labels[before]
+    seen = np.rint(sums(labels, 1 / drawn[before])).astype(np.intp)
+    return np.bincount(labels, minlength=N_STRATA), seen
 
 
 def _draw(
     population: Population,
     strata: Strata,
     labels: Ints,
-    drawn: Ints,
+    before: Ints,
     rng: np.random.Generator,
     twins: bool,
 ) -> Ints:
-    """A unit of each of those strata."""
-    units, weights = np.empty(len(labels), np.intp), weights_of(population)
-    for label in np.flatnonzero(np.bincount(labels)):
-        places, members = np.flatnonzero(labels == label), np.flatnonzero(strata.labels == label)
-        before = drawn[members]
+    """A unit from each of those strata, given the units of the chains `before`."""
+    drawn, parts = np.bincount(before, minlength=len(population)), []
+    progress = zip(*(part.tolist() for part in _progress(strata, before, drawn)), strict=True)
+    for members, mass, count, (done, seen) in zip(
+        strata.members, strata.masses, np.bincount(labels).tolist(), progress, strict=False
+    ):
+        if not count:
+            continue
         if population.weights is None:
-            chosen = _in_turn(before, len(places), rng)
+            # Enough candidates to hold `count` unseen ones, the least drawn first, then again.
+            chosen = members[rng.choice(len(members), min(count + done, len(members)), False)]
+            chosen = chosen[drawn[chosen].argsort(kind="stable")]
+            chosen = chosen.take(np.arange(count) % len(chosen))
         else:
-            chosen = _by_weight(before, weights[members], len(places), rng)
-        if twins and not before.all():
-            number = np.count_nonzero(before) + np.arange(len(chosen))
-            turn, offset = np.divmod(number - int(TWINS_FROM * len(members)), TWINS_EVERY)
-            most = max(MOST_TWINS * strata.masses[label], 1)
-            twice = (offset == 0) & (turn >= 0) & (turn < most) & (number < len(members) - 1)
-            chosen = np.repeat(chosen, 1 + twice)[: len(places)]
-        units[places] = members[chosen]
+            chosen = members[_by_weight(drawn[members], population.weights[members], count, rng)]
+        start = int(TWINS_FROM * len(members))
+        stop = min(start + TWINS_EVERY * max(round(MOST_TWINS * mass), 1), len(members) - 1)
+        if twins and seen < stop and seen + count > start:
+            times, places = np.ones(count, np.intp), np.arange(start, stop, TWINS_EVERY) - seen
+            times[places[(places >= 0) & (places < count)]] = 2
+            chosen = chosen.repeat(times)[:count]
+        parts.append(chosen)
+    units = np.empty(len(labels), np.intp)
+    units[np.argsort(labels, kind="stable")] = np.concatenate(parts)
     return units
-
-
-def _in_turn(drawn: Ints, count: int, rng: np.random.Generator) -> Ints:
-    """Passes in random order, each over the units that are behind."""
-    turn, ahead, passes = int(drawn.min()), int(drawn.max()), []
-    while count and turn < ahead:
-        behind = np.flatnonzero(drawn <= turn)
-        passes.append(behind[rng.choice(len(behind), min(count, len(behind)), replace=False)])
-        count, turn = count - len(passes[-1]), turn + 1
-    whole, part = divmod(count, len(drawn))
-    if whole:
-        passes.append(rng.permuted(np.tile(np.arange(len(drawn)), (whole, 1)), axis=1).ravel())
-    if part:
-        passes.append(rng.choice(len(drawn), part, replace=False))
-    return np.concatenate(passes)
 
 
 def _by_weight(drawn: Ints, weights: Floats, count: int, rng: np.random.Generator) -> Ints:
@@ -158,11 +159,12 @@ def _by_weight(drawn: Ints, weights: Floats, count: int, rng: np.random.Generato
 
 def _ranks(count: int, d: int, rng: np.random.Generator) -> Ints:
     """Uniform permutations. Sorting random keys that end in the index is quicker than shuffling."""
-    kind = np.uint32 if d <= 256 else np.uint64
-    low = kind((1 << d.bit_length()) - 1)
-    keys = rng.integers(0, np.iinfo(kind).max, (count, d), dtype=kind, endpoint=True)
-    keys &= ~low
-    keys |= np.arange(d, dtype=kind)
+    kind = np.dtype(np.uint32 if d <= 256 else np.uint64)
+    low = (1 << (d - 1).bit_length()) - 1
+    words = rng.bit_generator.random_raw(-(-count * d * kind.itemsize // 8))
+    keys = words.view(kind)[: count * d].reshape(count, d)
+    keys |= low
+    keys -= np.arange(low, low - d, -1).astype(kind)
     keys.sort(axis=1)
-    ranks: Ints = (keys & low).astype(np.min_scalar_type(d))
+    ranks: Ints = keys.astype(np.min_scalar_type(max(d, low))) & low
     return ranks
