@@ -20,7 +20,7 @@ from bayeshap._samplers.chains import least_chains, next_count, propose_chains
 from bayeshap._samplers.designs import Design, KernelPairs, Plans, design_of
 from bayeshap._types import Bools, Floats, Ints
 
-SMALLEST_BLOCK = 16  # background rows
+SMALLEST_BLOCK = 12  # background rows
 # A block's second output is its bias where that falls as 1 / size^2. Long tails make it larger.
 BIAS_MARGIN = 2.0
 SPENT_OUT = 0.01  # with less of the variance left to remove, no rule is worth going on for
@@ -143,8 +143,8 @@ class DrawsRoute(Route[Draws]):
         game = self.game
         if not self.nested:
             return game.price
-        size = max(SMALLEST_BLOCK, np.sqrt(rows / game.n_units), rows ** (1 / 3))
-        if not game.noisy and (game.price <= SMALLEST_BLOCK or game.price <= 1.5 * size):
+        size = max(SMALLEST_BLOCK, rows ** (1 / 3))
+        if not game.noisy and game.price <= 2 * size:
             return game.price
         return GROUPS * round(size / GROUPS)
 
