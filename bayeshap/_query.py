@@ -6,6 +6,7 @@ budgets, batches and checkpoints are handled in one place.
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -57,9 +58,34 @@ class UserFunction:
     function: Callable[..., Any] | None
 
     def __call__(self, *arguments: Any) -> Any:
+        return self.require()(*arguments)
+
+    def require(self) -> Callable[..., Any]:
         if self.function is None:
             raise ValueError(
                 f"This result was made with your own {self.option} function, which is not stored "
                 f"with it. Pass it again: refine(model, {self.option}=...)."
             )
-        return self.function(*arguments)
+        return self.function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A lambda is pickled by value. What can't be pickled at all is left out, as in a file."""
+        try:
+            return _unpickled, (self.option, by_value(self.function))
+        except Exception:
+            return UserFunction, (self.option, None)
+
+
+def by_value(thing: Any) -> bytes:
+    """A pickle that also holds lambdas, and what a script or a notebook defines."""
+    from joblib import wrap_non_picklable_objects
+
+    return pickle.dumps(wrap_non_picklable_objects([thing], keep_wrapper=False), protocol=5)
+
+
+def from_value(data: Any) -> Any:
+    return pickle.loads(data)[0]
+
+
+def _unpickled(option: str, data: bytes) -> UserFunction:
+    return UserFunction(option, from_value(data))

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from bayeshap._games.base import Game, Problem
 from bayeshap._model import Outputs
+from bayeshap._nested import rebuilt
 from bayeshap._settings import Settings
 from bayeshap._state import Run
 from bayeshap._types import Floats, Ints
 from bayeshap._version import __version__
+
+
+@dataclass(frozen=True)
+class Call:
+    """An earlier call that a result builds on."""
+
+    settings: Settings
+    version: str
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,15 @@ class Record:
     shared: Floats  # (inputs, k) the model's answers to the opening query that games share
     runs: tuple[Run, ...]  # one for each game of the problem
     version: str = __version__  # of the library that made it
+    earlier: tuple[Call, ...] = ()  # the calls before the last `refine` or `refit`, oldest first
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"problem": rebuilt(self.problem)}
+
+    def under(self, settings: Settings) -> Self:
+        """This record as a later call takes it over."""
+        earlier = (*self.earlier, Call(self.settings, self.version))
+        return replace(self, settings=settings, version=__version__, earlier=earlier)
 
     def game(self, index: int) -> Game:
         return self.problem.game(index, self.runs[index].opening, self.shared, self.settings.noisy)

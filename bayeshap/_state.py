@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from bayeshap._posterior import Posterior
-from bayeshap._types import Floats, Ints
+from bayeshap._shelf import MaybeShelved, Shelf
+from bayeshap._types import Bools, Floats, Ints
 
 Reason = Literal["exact", "met", "tied", "budget", "interrupted"]
 
@@ -23,6 +24,25 @@ class Round:
 
 
 @dataclass(frozen=True)
+class Witnesses:
+    """A few values that the game gave, by which to know its model again."""
+
+    units: Ints  # (n,)
+    coalitions: Bools  # (n, players)
+    values: Floats  # (n, k)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The model's answers to a stretch of one query."""
+
+    query: int  # its place in the round
+    start: int
+    values: Floats  # (inputs, width)
+    seal: str  # a digest of the inputs and the answers; those of other inputs are never used
+
+
+@dataclass(frozen=True)
 class Run:
     """Everything needed to report on one game, or to go on with it."""
 
@@ -36,10 +56,25 @@ class Run:
     upfront: int  # evaluations charged before the first round
     spent: int  # all evaluations charged, those included
     exact_at: float  # `spent` at which the answer would be exact; infinite where it never is
-    evidence: Any = None  # the route's own frozen record
+    evidence: Any = MaybeShelved()  # noqa: RUF009  (the route's own frozen record, or None)
     fit: Posterior | None = None  # None until a first round has ended
     history: tuple[Round, ...] = ()
     reason: Reason = "interrupted"
+    witnesses: Witnesses | None = None
+    pending: tuple[Receipt, ...] = ()  # of the round that was interrupted; not yet in `spent`
+    checks: int = 0  # the part of `spent` that went on checking the model
+    owed: int = 0  # such checks, to be charged with the next round
+    renewed: int = 0  # `spent` when the default budget was last granted anew
+
+    def but(self, **changes: Any) -> Self:
+        """As `dataclasses.replace`, but evidence that is on a shelf stays there."""
+        return type(self)(**(vars(self) | changes))
+
+    def ended(self, reason: Reason) -> Self:
+        return self.but(reason=reason, pending=(), owed=0)
+
+    def shelved(self, shelf: Shelf) -> Self:
+        return self.but(evidence=shelf.keep(vars(self)["evidence"]))
 
     @property
     def posterior(self) -> Posterior:

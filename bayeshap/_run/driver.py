@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from importlib import import_module
 
 import numpy as np
 
@@ -12,104 +13,148 @@ from bayeshap._checks import warn
 from bayeshap._games.base import Problem
 from bayeshap._model import CLIP_CAUTION, Model
 from bayeshap._record import Record
-from bayeshap._routes.choose import MOST_EXACT
-from bayeshap._run.evaluate import evaluate
+from bayeshap._run.cautions import give_warnings
+from bayeshap._run.checkpoint import check_opening, check_rounds, open_journal
+from bayeshap._run.evaluate import Asker
+from bayeshap._run.journal import OPENING
 from bayeshap._run.loop import Task, loop
+from bayeshap._run.plan import check_execution, check_plan
+from bayeshap._run.progress import Bar, wants_bar
+from bayeshap._run.threads import one_thread
+from bayeshap._run.workers import Group, count_workers, share_out
 from bayeshap._settings import Execution, Settings
+from bayeshap._shelf import Shelf
 from bayeshap._state import Reason
-from bayeshap._stopping.forecast import evaluations_to_go
+
+__all__ = ["advance", "check_plan", "refit", "solve"]
+
+PARTIAL_NOTE = (
+    "bayeshap kept the work done so far as this exception's `partial_result` (at a prompt: "
+    "sys.last_value.partial_result). Its refine(model) goes on from there."
+)
 
 
 def solve(problem: Problem, model: Model, settings: Settings, execution: Execution) -> Record:
+    check_execution(execution)
     check_plan(problem, settings)
-    batch_size = execution.batch_size or problem.batch_size
-    # Asked apart, the shared inputs get the same answers whichever rows are explained.
-    own_query, shared_query = problem.opening()
-    if shared_query.size > 1:
-        (shared,) = evaluate(model, [shared_query], batch_size)
-        (own,) = evaluate(model, [own_query], batch_size)
-    else:
-        own, shared = evaluate(model, [own_query, shared_query], batch_size)
-    runs = []
-    for index, opening in enumerate(np.split(own, len(problem))):
-        game = problem.game(index, opening, shared, settings.noisy)
-        task = Task(game, settings, problem.feature_names)
-        runs.append(task.begin(opening, len(opening) + len(shared)))
-    return advance(Record(problem, settings, model.outputs, shared, tuple(runs)), model, execution)
+    asker = _asker(problem, model, [settings], execution)
+    queries = problem.opening()
+    with _bar(execution, sum(query.size for query in queries)) as bar:
+        asker = replace(asker, tick=bar.tick if bar else None)
+        own, shared = sheets = asker.sheets(queries, OPENING)
+        if asker.journal:
+            check_opening(asker, sheets, settings.noisy)
+        # Asked apart, the shared inputs get the same answers whichever rows are explained.
+        if shared.query.size > 1:
+            asker.fill([shared])
+        asker.fill(sheets)
+        runs = []
+        for index, opening in enumerate(np.split(own.values, len(problem))):
+            game = problem.game(index, opening, shared.values, settings.noisy)
+            task = Task(game, settings, problem.feature_names)
+            runs.append(task.begin(opening, len(opening) + len(shared.values)))
+        record = Record(problem, settings, model.outputs, shared.values, tuple(runs))
+        record = _drive(record, asker, execution, bar)
+    return _concluded(record, asker)
 
 
 def advance(record: Record, model: Model, execution: Execution) -> Record:
-    """Take every run on until the record's settings stop it."""
-    problem, runs = record.problem, list(record.runs)
-    ask = partial(evaluate, model, batch_size=execution.batch_size or problem.batch_size)
-    # Which rows share model calls depends on their number alone, so workers change no answer.
-    size = min(max(len(runs) // 16, 1), 16)
-    for start in range(0, len(runs), size):
-        group = range(start, min(start + size, len(runs)))
-        tasks = [Task(record.game(i), record.settings, problem.feature_names) for i in group]
-        for place, run in loop(tasks, [runs[i] for i in group], ask):
-            runs[group[place]] = run
-    record = replace(record, runs=tuple(runs))
-    if model.clipped:
-        warn(CLIP_CAUTION)
-    give_warnings(record)
-    return record
+    """Take every run whose reason is "interrupted" on, until the record's settings stop it."""
+    calls = [call.settings for call in record.earlier] + [record.settings]
+    asker = _asker(record.problem, model, calls, execution)
+    with _bar(execution, 0) as bar:
+        record = _drive(record, replace(asker, tick=bar.tick if bar else None), execution, bar)
+    return _concluded(record, asker)
 
 
 def refit(record: Record, settings: Settings) -> Record:
     """The same evidence, fitted by the engine of `settings`."""
-    runs = []
+    record, runs, shelf = record.under(settings), [], Shelf()
+    if all(run.evidence is None for run in record.runs):
+        raise ValueError("This result holds no evaluations to fit. Use refine(model).")
     for index, run in enumerate(record.runs):
-        if run.evidence is None:
-            raise ValueError("This result holds no evaluations to fit. Use refine(model).")
-        task = Task(record.game(index), settings, record.problem.feature_names)
-        new = task.fitted(replace(run, history=run.history[:-1]), run.evidence, run.spent)
-        unmet: Reason = "interrupted" if run.reason == "interrupted" else "budget"
-        runs.append(replace(new, reason=task.verdict(new) or unmet))
-    record = replace(record, settings=settings, runs=tuple(runs))
+        if (evidence := run.evidence) is not None:
+            task = Task.of(record, index, run)
+            with one_thread:
+                new = task.fitted(run.but(history=run.history[:-1]), evidence, run.spent)
+                unmet: Reason = "interrupted" if run.reason == "interrupted" else "budget"
+                run = new.but(reason=task.verdict(new) or unmet).shelved(shelf)
+        runs.append(run)
+    record = replace(record, runs=tuple(runs))
     give_warnings(record)
     return record
 
 
-def check_plan(problem: Problem, settings: Settings) -> None:
-    """Refuse what can't work, before any model call."""
-    names = problem.feature_names
-    if settings.until is not None:
-        settings.until._check(names)
-    settings.chosen_engine._for_players(np.arange(len(names)), len(names))
-    own_query, shared_query = problem.opening()
-    own = np.full((own_query.size // len(problem), 1), 0.5)
-    shared = np.full((shared_query.size, 1), 0.5)
-    upfront = len(own) + len(shared)
-    games = (problem.game(index, own, shared, settings.noisy) for index in range(len(problem)))
-    task = Task(max(games, key=lambda game: game.n_players), settings, names)
-    least = upfront + task.route(task.begin(own, upfront).route).least
-    if settings.method == "exact" and least > (settings.budget or MOST_EXACT):
-        count = f"{least:,}" if least < 10**24 else f"about 10^{math.log10(least):.0f}"
-        limit = "the budget" if settings.budget else "the limit"
-        raise ValueError(
-            f"method='exact' needs {count} evaluations, more than {limit} of "
-            f"{settings.budget or MOST_EXACT:,}. Group features, or use the default method."
-        )
-    if settings.budget is not None and settings.budget < least:
-        why = f" Of those, {upfront} predict the row and the background." * (upfront > 2)
-        raise ValueError(
-            f"budget={settings.budget} is too small: the least that works is budget={least}.{why}"
-        )
+def _asker(
+    problem: Problem, model: Model, calls: Sequence[Settings], execution: Execution
+) -> Asker:
+    path = execution.checkpoint
+    journal = None if path is None else open_journal(path, problem, model.outputs, calls)
+    return Asker(model, execution.batch_size or problem.batch_size, journal)
 
 
-def give_warnings(record: Record) -> None:
-    cautions = [text for run in record.runs if run.fit is not None for text in run.fit.cautions]
-    for text in dict.fromkeys(cautions):
-        warn(text)
-    rule = record.settings.rule
-    short = [run for run in record.runs if run.reason == "budget"]
-    if rule is None or not short:
-        return
-    needed = max(evaluations_to_go(run, rule, record.problem.feature_names) for run in short)
-    rows = f" for {len(short)} of {len(record.runs)} rows" * (len(record.runs) > 1)
-    warn(
-        f"The budget ran out before {rule!r} held{rows}. About {needed:,.0f} more evaluations "
-        f"are needed{' for the hardest row' * bool(rows)}. The intervals still hold, and "
-        f"result.refine(model, budget=...) goes on from here."
+@contextmanager
+def _bar(execution: Execution, opening: int) -> Iterator[Bar | None]:
+    bar = Bar(bool(execution.progress), opening) if wants_bar(execution.progress) else None
+    try:
+        yield bar
+    finally:
+        if bar:
+            bar.close()
+
+
+def _drive(record: Record, asker: Asker, execution: Execution, bar: Bar | None) -> Record:
+    if asker.journal:
+        check_rounds(asker, record)
+    runs, shelf, groups = list(record.runs), Shelf(), _groups(record)
+    workers = count_workers(execution.n_jobs) if len(groups) > 1 else 1
+    if bar:
+        bar.begin(runs)
+
+    def take(group: Group) -> None:
+        for index, run in group.items():
+            runs[index] = run.shelved(shelf)
+            if bar and workers > 1:
+                bar.report(None, index, run)
+
+    try:
+        if workers > 1:
+            share_out(record, groups, asker, workers, take)
+        while groups:
+            group = groups.pop(0)
+            try:
+                loop(record, group, asker, bar.report if bar else None)
+            finally:
+                take(group)
+    except BaseException as error:
+        if not isinstance(error, KeyboardInterrupt) or all(run.fit is None for run in runs):
+            _attach(error, replace(record, runs=tuple(runs)))
+            raise
+    return replace(record, runs=tuple(runs))
+
+
+def _groups(record: Record) -> list[Group]:
+    """The runs that go in step. That depends on the call alone, so workers change no answer."""
+    runs = record.runs
+    size = min(max(len(runs) // 16, 1), 16)
+    groups = (
+        {i: run for i, run in enumerate(runs[at : at + size], at) if run.reason == "interrupted"}
+        for at in range(0, len(runs), size)
     )
+    return [group for group in groups if group]
+
+
+def _attach(error: BaseException, record: Record) -> None:
+    # The one use of a higher layer: every entry point would otherwise have to pass its class in.
+    result = import_module("bayeshap._result.explanation").Explanation(record)
+    with suppress(AttributeError):  # a frozen exception
+        error.partial_result = result  # type: ignore[attr-defined]
+        if PARTIAL_NOTE not in getattr(error, "__notes__", ()):
+            error.add_note(PARTIAL_NOTE)
+
+
+def _concluded(record: Record, asker: Asker) -> Record:
+    if asker.model.clipped or (asker.journal and asker.journal.fact("clipped")):
+        warn(CLIP_CAUTION)
+    give_warnings(record)
+    return record

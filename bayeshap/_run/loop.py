@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections import deque
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
 from bayeshap._games.base import Game
-from bayeshap._query import Query, Step
+from bayeshap._query import Step
+from bayeshap._record import Record
 from bayeshap._routes.base import Route
 from bayeshap._routes.choose import allowance, choose_route, route_named, should_enumerate
 from bayeshap._routes.pairs import PairsRoute
+from bayeshap._run.evaluate import Asker, Sheet
+from bayeshap._run.threads import one_thread
+from bayeshap._run.witness import watching
 from bayeshap._settings import Settings
-from bayeshap._state import Reason, Round, Run
+from bayeshap._state import Reason, Round, Run, Witnesses
 from bayeshap._types import Floats
+
+MOST_AT_ONCE = 2**20  # evaluations: further runs wait, as the answers of a round are all held
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,11 @@ class Task:
     settings: Settings
     names: tuple[str, ...]
     _routes: dict[str, Route[Any]] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, record: Record, index: int, run: Run) -> Self:
+        game = record.problem.game(index, run.opening, record.shared, record.settings.noisy)
+        return cls(game, record.settings, record.problem.feature_names)
 
     def route(self, name: str) -> Route[Any]:
         if name not in self._routes:
@@ -59,21 +72,36 @@ class Task:
             return None
         return rule._test(run.posterior, self.names, run.looks)
 
+    def left(self, run: Run) -> int:
+        """The evaluations that the budget still allows."""
+        spent = run.spent + run.owed
+        return allowance(self.game, self.settings, spent, max(run.upfront, run.renewed))
+
     def propose(self, run: Run) -> Step[Run] | None:
         """The next round, which ends in the next state. None when the budget is spent."""
-        left = allowance(self.game, self.settings, run.spent, run.upfront)
-        rng = np.random.default_rng([self.settings.seed, self.game.key, len(run.history)])
-        route = self.route(run.route)
-        evidence = route.start() if run.evidence is None else run.evidence
-        step = route.propose(evidence, run.fit, left, rng)
+        game, left = self.game, self.left(run)
+        rng = np.random.default_rng([self.settings.seed, game.key, len(run.history)])
+        route, evidence = self.route(run.route), run.evidence
+        seen: list[Witnesses] = []
+        wanted = run.witnesses is None and game.price == 1 and not game.noisy
+        with watching(game, seen) if wanted else nullcontext():
+            step = route.propose(
+                route.start() if evidence is None else evidence, run.fit, left, rng
+            )
         if step is None:
             return None
         used, cost = run.spent - run.upfront, step.cost
         if not isinstance(route, PairsRoute) and should_enumerate(
-            self.game, self.settings, used, left, cost
+            game, self.settings, used, left, cost
         ):
-            return self.propose(replace(run, route="exact", evidence=None, fit=None))
-        return step.then(lambda found: self.fitted(run, found, run.spent + cost))
+            return self.propose(run.but(route="exact", evidence=None, fit=None))
+
+        def finish(found: Any) -> Run:
+            witnesses = seen[0] if seen else run.witnesses
+            paid = run.but(witnesses=witnesses, pending=(), checks=run.checks + run.owed, owed=0)
+            return self.fitted(paid, found, run.spent + run.owed + cost)
+
+        return step.then(finish)
 
     def fitted(self, run: Run, evidence: Any, spent: int) -> Run:
         route = self.route(run.route)
@@ -81,8 +109,7 @@ class Task:
         fit = route.fit(evidence, run.fit, int(entropy.generate_state(1)[0]))
         whole = fit.embedded(run.players, run.n_features)
         summary = Round(spent, whole.mean, whole.spread, whole.dof, whole.trusted)
-        return replace(
-            run,
+        return run.but(
             evidence=evidence,
             fit=fit,
             spent=spent,
@@ -95,26 +122,50 @@ class Task:
 
 
 def loop(
-    tasks: Sequence[Task],
-    runs: Sequence[Run],
-    evaluate: Callable[[Sequence[Query]], Sequence[Floats]],
-) -> Iterator[tuple[int, Run]]:
-    """Advance the runs in step, so that they can share model calls. Yield each new state.
+    record: Record,
+    runs: dict[int, Run],
+    asker: Asker,
+    report: Callable[[Task, int, Run], None] | None = None,
+) -> None:
+    """Take `runs`, by their games' positions, to their ends. They go in step, to share calls.
 
-    A run's reason is "interrupted" until its last state.
+    Whatever is raised, `runs` holds all that was paid for. A run's reason is "interrupted" until
+    its last state. The record's own runs are not read.
     """
-    going = dict(enumerate(runs))
-    while going:
+    tasks = {i: Task.of(record, i, run) for i, run in runs.items() if run.reason == "interrupted"}
+    queue = deque(tasks)
+    while queue:
         steps: dict[int, Step[Run]] = {}
-        for i, run in going.items():
-            verdict = tasks[i].verdict(run)
-            step = None if verdict else tasks[i].propose(run)
-            if step is None:
-                yield i, replace(run, reason=verdict or "budget")
-            else:
-                steps[i] = step
-        answers = iter(evaluate([query for step in steps.values() for query in step.queries]))
-        going = {}
-        for i, step in steps.items():
-            going[i] = step.finish([next(answers) for _ in step.queries])
-            yield i, going[i]
+        cost = 0
+        with one_thread:
+            while queue and cost < MOST_AT_ONCE:
+                i = queue.popleft()
+                verdict = tasks[i].verdict(runs[i])
+                step = None if verdict else tasks[i].propose(runs[i])
+                if step is None:
+                    runs[i] = runs[i].ended(verdict or "budget")
+                else:
+                    steps[i], cost = step, cost + step.cost
+                if report:
+                    report(tasks[i], i, runs[i])
+        _play(steps, runs, asker)
+        queue.extend(steps)
+
+
+def _play(steps: dict[int, Step[Run]], runs: dict[int, Run], asker: Asker) -> None:
+    """One round of each run."""
+    sheets: dict[int, list[Sheet]] = {
+        i: asker.sheets(step.queries, (i, len(runs[i].history)), runs[i].pending)
+        for i, step in steps.items()
+    }
+    try:
+        asker.fill([sheet for mine in sheets.values() for sheet in mine])
+        with one_thread:
+            for i, step in steps.items():
+                runs[i] = step.finish([sheet.values for sheet in sheets[i]])
+                del sheets[i]
+    except BaseException:
+        with suppress(Exception):  # the first error is the one to report
+            for i, mine in sheets.items():
+                runs[i] = runs[i].but(pending=asker.receipts(mine))
+        raise

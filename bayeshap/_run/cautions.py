@@ -1,0 +1,62 @@
+"""The warnings that a call ends with."""
+
+from __future__ import annotations
+
+import heapq
+import math
+
+import numpy as np
+
+from bayeshap._checks import warn
+from bayeshap._record import Record
+from bayeshap._state import Run
+from bayeshap._stopping.forecast import evaluations_to_go
+
+MOST_FORECASTS = 16  # each takes many tests of the rule
+
+
+def give_warnings(record: Record) -> None:
+    cautions = [text for run in record.runs if run.fit is not None for text in run.fit.cautions]
+    for text in dict.fromkeys(cautions):
+        warn(text)
+    if any(run.reason == "interrupted" for run in record.runs):
+        warn(_interrupted(record))
+    elif record.settings.rule is not None and any(run.reason == "budget" for run in record.runs):
+        warn(_cut_short(record))
+
+
+def _interrupted(record: Record) -> str:
+    runs = record.runs
+    unfinished = sum(run.reason == "interrupted" for run in runs)
+    blank = sum(run.fit is None for run in runs)
+    rows = f" with {unfinished} of {len(runs)} rows unfinished" * (len(runs) > 1)
+    missing = f" The values of {blank} rows that have no estimate yet are NaN." * (blank > 0)
+    return (
+        f"The run was interrupted{rows}. This is the result so far.{missing} "
+        f"result.refine(model) goes on from here."
+    )
+
+
+def _cut_short(record: Record) -> str:
+    rule, names = record.settings.rule, record.problem.feature_names
+    assert rule is not None
+    short = [run for run in record.runs if run.reason == "budget"]
+    widest = heapq.nlargest(MOST_FORECASTS, short, key=_relative_width)
+    needed, spent = max((evaluations_to_go(run, rule, names), run.spent) for run in widest)
+    rows = f" for {len(short)} of {len(record.runs)} rows" * (len(record.runs) > 1)
+    which = "the hardest row" if len(short) == len(widest) else "the rows of widest intervals"
+    forecast = (
+        f"About {needed:,.0f} more evaluations are needed{f' for {which}' * bool(rows)}, "
+        f"{spent + needed:,.0f} in all."
+        if math.isfinite(needed)
+        else "No number of further evaluations is forecast to be enough."
+    )
+    return (
+        f"The budget ran out before {rule!r} held{rows}. {forecast} The intervals still hold, "
+        f"and result.refine(model, budget=...) goes on from here."
+    )
+
+
+def _relative_width(run: Run) -> float:
+    last = run.history[-1]
+    return float(last.spread.max() / (np.abs(last.mean).max() or 1))

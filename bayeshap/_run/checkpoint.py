@@ -1,0 +1,69 @@
+"""Whether a checkpoint belongs to this call."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from bayeshap._games.base import Problem
+from bayeshap._model import Outputs
+from bayeshap._record import Record
+from bayeshap._run.digest import digest
+from bayeshap._run.evaluate import Asker, Sheet
+from bayeshap._run.journal import Journal
+from bayeshap._run.loop import Task
+from bayeshap._run.threads import one_thread
+from bayeshap._run.witness import Question, about_sheet, contradiction
+from bayeshap._settings import Settings
+from bayeshap._state import Run
+
+
+def open_journal(
+    path: str | os.PathLike[str], problem: Problem, outputs: Outputs, calls: Sequence[Settings]
+) -> Journal:
+    """`calls` ends with this call's settings. It may go on in the file of an earlier one."""
+    journal = Journal(path)
+    journal.bind("seed", [str(calls[-1].seed)], "another seed")
+    journal.bind("data", [digest(problem)], "other data, or other options for its features")
+    journal.bind("output", [digest(outputs.wanted, outputs.link)], "another output or link")
+    lineage = [digest(calls[: last + 1]) for last in range(len(calls))]
+    journal.bind("settings", lineage, "other settings (budget, until, method, engine or sampler)")
+    return journal
+
+
+def check_opening(asker: Asker, sheets: Sequence[Sheet], noisy: bool) -> None:
+    questions = [about_sheet(sheet, noisy)[-1] for sheet in sheets if sheet.done]
+    _require_same_model(asker, questions)
+
+
+def check_rounds(asker: Asker, record: Record) -> None:
+    """Two models may agree on the opening, so some answers of a round are tried too."""
+    assert asker.journal is not None
+    opening = digest(record.shared, [run.opening for run in record.runs])
+    asker.journal.bind("model", [opening], "another model")
+    places = asker.journal.places()
+    for index, run in enumerate(record.runs):
+        if run.reason == "interrupted" and (index, len(run.history)) in places:
+            questions = about_next_round(asker, Task.of(record, index, run), index, run)
+            if questions:
+                return _require_same_model(asker, questions)
+    return None
+
+
+def about_next_round(asker: Asker, task: Task, index: int, run: Run) -> list[Question]:
+    """Questions on what is already known of the run's next round, for each function in it."""
+    with one_thread:
+        step = task.propose(run)
+    sheets = asker.sheets(step.queries if step else (), (index, len(run.history)), run.pending)
+    known = {sheet.query.function is None: sheet for sheet in reversed(sheets) if sheet.done}
+    return [question for one in known.values() for question in about_sheet(one, task.game.noisy)]
+
+
+def _require_same_model(asker: Asker, questions: Sequence[Question]) -> None:
+    assert asker.journal is not None
+    why = contradiction(asker.model, questions, asker.batch_size) if questions else None
+    if why:
+        asker.journal.refuse(
+            f"belongs to a call with another model, or with a random one that needs noisy=True: "
+            f"{why}"
+        )

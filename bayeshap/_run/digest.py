@@ -1,0 +1,54 @@
+"""Digests of data, which are the same in every process."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bayeshap._nested import field_values, is_record
+from bayeshap._query import UserFunction
+from bayeshap._tables.base import Table
+from bayeshap._tables.plain import to_plain
+
+
+def digest(*things: Any) -> str:
+    hasher = hashlib.sha256()
+    _feed(things, hasher.update)
+    return hasher.hexdigest()[:32]
+
+
+def _feed(thing: Any, update: Callable[[Any], None]) -> None:
+    if isinstance(thing, np.ndarray):
+        update(f"{thing.dtype.str}{thing.shape}".encode())
+        if thing.dtype.hasobject:
+            update(repr(thing.tolist()).encode())
+        else:
+            update(np.ascontiguousarray(thing).reshape(-1).view(np.uint8))
+    elif isinstance(thing, tuple | list):
+        update(f"[{len(thing)}".encode())
+        for item in thing:
+            _feed(item, update)
+    elif isinstance(thing, np.generic):
+        _feed(thing.item(), update)
+    elif isinstance(thing, str | int | float | bytes | slice | None):
+        update(f"{thing!r},".encode())
+    elif isinstance(thing, Mapping):
+        _feed(list(thing.items()), update)
+    elif isinstance(thing, UserFunction):
+        _feed(thing.option, update)
+    elif isinstance(thing, Table):
+        try:
+            _feed(to_plain(thing), update)
+        except TypeError:  # cells that no file can hold
+            _feed(field_values(thing), update)
+    elif is_record(thing):
+        _feed((type(thing).__name__, field_values(thing)), update)
+    elif hasattr(thing, "columns"):  # a frame's pickle depends on its past
+        _feed([np.asarray(thing[name]) for name in thing.columns], update)
+    else:
+        import joblib
+
+        update(joblib.hash(thing).encode())

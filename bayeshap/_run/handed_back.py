@@ -1,0 +1,50 @@
+"""What the user passes to `refine` again: functions that no file holds, and the background."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from bayeshap._nested import find, rebuilt
+from bayeshap._query import UserFunction
+from bayeshap._record import Record
+from bayeshap._tables.base import Table, same_background
+
+
+def with_functions(record: Record, given: Mapping[str, Callable[..., Any] | None]) -> Record:
+    """The record with the user's functions in their places. Raises if one is still missing."""
+    functions = {option: function for option, function in given.items() if function is not None}
+    held = {own.option for own in find((record.problem, record.settings), UserFunction)}
+    for option, function in functions.items():
+        if option not in held:
+            raise ValueError(
+                f"This result was not made with a {option} function of your own, and refine "
+                f"can't change what is explained. Leave out {option}=."
+            )
+        if not callable(function):
+            raise TypeError(f"{option} must be the function that this result was made with.")
+
+    def swap(part: Any) -> Any:
+        if isinstance(part, UserFunction) and part.option in functions:
+            return UserFunction(part.option, functions[part.option])
+        return part
+
+    if functions:
+        problem, settings = rebuilt((record.problem, record.settings), swap)
+        record = replace(record, problem=problem, settings=settings)
+    if any(run.reason != "exact" for run in record.runs):
+        for own in find((record.problem, record.settings), UserFunction):
+            own.require()
+    return record
+
+
+def require_same_background(record: Record, background: Any) -> None:
+    table = next(find(record.problem, Table), None)  # type: ignore[type-abstract]
+    if table is None:
+        raise ValueError("This result was made without a background. Leave out background=.")
+    if not same_background(table, background):
+        raise ValueError(
+            "This is not the background that the result was made with. The result keeps its own, "
+            "so leave out background=, or explain afresh against this one."
+        )

@@ -1,0 +1,156 @@
+"""Going on with a finished or interrupted record."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayeshap._model import Model
+from bayeshap._record import Record
+from bayeshap._routes.base import exact_cost
+from bayeshap._routes.choose import allowance
+from bayeshap._run.cautions import give_warnings
+from bayeshap._run.checkpoint import about_next_round
+from bayeshap._run.driver import advance
+from bayeshap._run.evaluate import Asker
+from bayeshap._run.loop import Task
+from bayeshap._run.plan import check_execution, check_plan
+from bayeshap._run.threads import one_thread
+from bayeshap._run.witness import Question, about_input, about_witnesses, contradiction, noise_bound
+from bayeshap._settings import Execution, Settings
+from bayeshap._state import Run
+from bayeshap._stopping.rule import Rule
+from bayeshap._types import Floats
+
+CHECKS = 4  # inputs asked again, at most
+
+
+def refine(
+    record: Record, model: Any, budget: int | None, until: Rule | None, execution: Execution
+) -> Record:
+    check_execution(execution)
+    asked = Model(model, record.outputs)
+    resuming = budget is None and until is None and not any(map(_is_amortized, record.runs))
+    if not resuming:
+        record = _reopened(record, _settings(record, budget, until), renew=budget is None)
+    runs = list(record.runs)
+    for index, run in enumerate(runs):
+        if run.reason != "interrupted":
+            continue
+        task = Task.of(record, index, run)
+        with one_thread:
+            verdict = task.verdict(run)
+            if verdict or task.propose(run) is None:
+                runs[index] = run.ended(verdict or "budget")
+                continue
+        batch_size = execution.batch_size or record.problem.batch_size
+        _require_same_model(record, index, task, Asker(asked, batch_size))
+        return advance(replace(record, runs=tuple(runs)), asked, execution)
+    record = replace(record, runs=tuple(runs))
+    give_warnings(record)
+    return record
+
+
+def _is_amortized(run: Run) -> bool:
+    return run.route == "amortized"
+
+
+def _settings(record: Record, budget: int | None, until: Rule | None) -> Settings:
+    old = record.settings
+    new = replace(old, budget=budget, until=until)  # which checks them
+    if new.until is None and new.budget is not None:
+        unmet = any(
+            run.reason in ("budget", "interrupted") and not _is_amortized(run)
+            for run in record.runs
+        )
+        return replace(new, until=old.rule) if unmet else new
+    if new.budget is None and old.budget is not None:
+        # The default budget anew, unless the user's own has more left than that.
+        spent = max(run.spent for run in record.runs)
+        if old.budget - spent >= allowance(record.game(0), new, spent, spent):
+            return replace(new, budget=old.budget)
+    return new
+
+
+def _reopened(record: Record, settings: Settings, renew: bool) -> Record:
+    """The record under new settings, with every run that is not exact ready to go on."""
+    names, budget = record.problem.feature_names, settings.budget
+    if settings.until is not None:
+        settings.until._check(names)
+    spent = [run.spent for run in record.runs if run.reason != "exact"]
+    if budget is not None and spent and budget < min(spent):
+        raise ValueError(
+            f"budget={budget} is less than the {min(spent):,} evaluations already spent. It is "
+            f"the new total, so give more than that."
+        )
+    if any(run.fit is None or _is_amortized(run) for run in record.runs):
+        check_plan(record.problem, settings)
+    record, runs = record.under(settings), []
+    for index, run in enumerate(record.runs):
+        if run.reason != "exact":
+            task = Task.of(record, index, run)
+            if run.fit is None or _is_amortized(run):
+                run = task.begin(run.opening, run.upfront).but(pending=run.pending)
+            run = run.but(reason="interrupted", owed=_charge(task, run), renewed=run.spent * renew)
+        runs.append(run)
+    return replace(record, runs=tuple(runs))
+
+
+def _charge(task: Task, run: Run) -> int:
+    """What the check of the model costs this run.
+
+    Checks never stand between a budget and a first or an exact answer. For the exact one,
+    those of earlier calls are given back too, so the charge may be negative.
+    """
+    charge, budget = CHECKS if run.witnesses is not None else CHECKS // 2, task.settings.budget
+    if budget is None:
+        return charge
+    exact_at = min(run.exact_at, run.spent + exact_cost(task.game))
+    if exact_at - run.checks <= budget:
+        return min(charge, int(budget - exact_at))
+    if run.fit is None:
+        return min(charge, budget - run.spent - task.route(run.route).least)
+    return charge
+
+
+def _require_same_model(record: Record, index: int, task: Task, asker: Asker) -> None:
+    run = record.runs[index]
+    questions = _about_opening(record, index, task)
+    if run.witnesses is not None:
+        questions.append(about_witnesses(task.game, run.witnesses))
+    elif run.pending:
+        questions += about_next_round(asker, task, index, run)
+    why = contradiction(asker.model, questions, asker.batch_size)
+    if why:
+        hint = "" if record.settings.noisy else ", with noisy=True if it is random"
+        raise ValueError(
+            f"This is not the model that was explained: {why}. Pass the same model, or explain "
+            f"this one afresh{hint}."
+        )
+
+
+def _about_opening(record: Record, index: int, task: Task) -> list[Question]:
+    """The game's own first input, and the other input whose answer is least like that one's."""
+    run = record.runs[index]
+    own, shared = record.problem.opening()
+    known = np.concatenate([run.opening, record.shared])
+    noise = _noise(run, task, known) if record.settings.noisy else 0.0
+    other = 1 + int(np.abs(known[1:] - known[0]).sum(axis=1).argmax()) if len(known) > 1 else 0
+    each = len(run.opening)
+    return [
+        about_input(own, index * each + at, known[at], noise)
+        if at < each
+        else about_input(shared, at - each, known[at], noise)
+        for at in sorted({0, other})
+    ]
+
+
+def _noise(run: Run, task: Task, known: Floats) -> float:
+    """A generous bound on the difference between two answers to one input."""
+    if run.fit is None or not np.array_equal(task.game.full, run.opening[:1]):
+        return noise_bound(known)
+    # Each 2 d evaluations add about one answer's variance to every value.
+    chains = (run.spent - run.upfront) / (2 * len(run.players) * task.game.price)
+    return float(8 * np.sqrt(chains * (run.fit.std**2).sum(axis=0).max()))

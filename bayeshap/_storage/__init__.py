@@ -1,0 +1,1 @@
+"""Saved results: a zip of JSON and .npy members, which docs/file-format.md describes."""
