@@ -1,0 +1,128 @@
+"""The gap between two groups' mean predictions, as a game on the model's features."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayeshap._games.base import Cells, Game, Problem
+from bayeshap._games.local import TableProblem
+from bayeshap._games.walks import Walks
+from bayeshap._population import Covariates, Population
+from bayeshap._query import Query, Step, answer_to
+from bayeshap._types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class GapProblem(Problem):
+    """v(S) is the first group's mean of the local game's v(S), less the second group's.
+
+    So each value is the gap between the groups' mean Shapley values of that feature.
+    """
+
+    predictions: TableProblem  # of the first group's rows, and then the second's
+    n_first: int
+
+    covers: ClassVar[str] = (
+        "the coalitions, background rows and data rows not tried, for this data set alone"
+    )
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.predictions.feature_names
+
+    @property
+    def batch_size(self) -> int:
+        return self.predictions.batch_size
+
+    def opening(self) -> tuple[Query, Query]:
+        """The rows alone: the background's predictions cancel."""
+
+        def cells(start: int, stop: int) -> tuple[Ints, Ints, Bools]:
+            rows = np.arange(start, stop)
+            return rows, 0 * rows, np.ones((len(rows), len(self.feature_names)), bool)
+
+        return self.predictions.query(len(self.predictions), cells), self.predictions.query(
+            0, cells
+        )
+
+    def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
+        return GapGame(self, own)
+
+
+class GapGame(Game):
+    """A unit is a pair of rows, one of each group, which face the same background row.
+
+    That row is drawn anew for each chain, so the game is noisy, and never enumerated. But it
+    cancels at the two ends, so each unit's total is known.
+    """
+
+    price = 2
+
+    def __init__(self, problem: GapProblem, scores: Floats) -> None:
+        self.problem, self.scores = problem.predictions, scores[:, 0]
+        self.players = np.arange(len(problem.feature_names))
+        self.noisy = self.n_players > 1
+        self.pairs, self.weights = _pairs(self.scores, problem.n_first)
+        self.full = scores[self.pairs[:, 0]] - scores[self.pairs[:, 1]]
+        self.empty = np.zeros_like(self.full)
+
+    @cached_property
+    def population(self) -> Population:
+        levels = np.zeros(self.n_players, int)
+        covariates = Covariates(lambda units: self._differences[units], levels, {})
+        return Population(self.full, self.weights, covariates, np.zeros(self.n_players))
+
+    @cached_property
+    def _differences(self) -> Floats:
+        """(units, d) between the pair's cells, with a level standing for its mean prediction."""
+        table, columns = self.problem.table, [own[0] for own in self.problem.players.members]
+        cells = table.row_numbers(slice(None))[:, columns]
+        for j in np.flatnonzero(table.levels[columns]):
+            codes = cells[:, j].astype(int) + 1
+            cells[:, j] = (np.bincount(codes, self.scores) / (np.bincount(codes) + 1e-9))[codes]
+        cells[np.isinf(cells)] = np.nan
+        apart = np.nan_to_num(cells[self.pairs[:, 0]] - cells[self.pairs[:, 1]])
+        unit = np.sqrt((apart**2).mean(axis=0))
+        scaled: Floats = apart / np.where(unit > 0, unit, 1)
+        return scaled
+
+    def walks(self, units: Ints, ranks: Ints) -> Walks:
+        return Walks.along(units, ranks, None, with_ends=False)
+
+    def ask_walks(self, walks: Walks) -> Step[Floats]:
+        partners = np.repeat(self._partners(walks.units, walks.places), walks.costs)
+        step = self._against(partners, walks.cells)
+        return step.then(lambda values: walks.contributions(values, self.full[walks.units]))
+
+    def ask(self, size: int, cells: Cells) -> Step[Floats]:
+        return self._against(self._partners(*cells(0, size)), cells)
+
+    def _partners(self, units: Ints, plans: Any) -> Ints:
+        """A background row for each. The round's plan comes from the seed, and so these do too."""
+        digest = hashlib.blake2b(units.astype("<i8").tobytes() + plans.tobytes()).digest()
+        rng = np.random.default_rng(list(digest[:16]))
+        return rng.choice(self.problem.table.n_background, len(units), p=self.problem.weights)
+
+    def _against(self, partners: Ints, cells: Cells) -> Step[Floats]:
+        def inputs(start: int, stop: int) -> tuple[Ints, Ints, Bools]:
+            cell, side = np.divmod(np.arange(start, stop), 2)
+            units, coalitions = cells(int(cell[0]), int(cell[-1]) + 1)
+            own = cell - cell[0]
+            return self.pairs[units[own], side], partners[cell], coalitions[own]
+
+        step = answer_to(self.problem.query(2 * len(partners), inputs))
+        return step.then(lambda values: values[0::2] - values[1::2])
+
+
+def _pairs(scores: Floats, n_first: int) -> tuple[Ints, Floats]:
+    """Pairs (units, 2) of rows at like quantiles, weighted so that a group's rows count alike."""
+    m, n = n_first, len(scores) - n_first
+    edges = np.union1d(np.arange(m + 1) * n, np.arange(n + 1) * m)
+    first = np.argsort(scores[:m], kind="stable")[edges[:-1] // n]
+    second = m + np.argsort(scores[m:], kind="stable")[edges[:-1] // m]
+    return np.column_stack([first, second]), np.diff(edges) / (m * n)

@@ -1,0 +1,120 @@
+"""What an audit found."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bayeshap._result.explanation import Explanation
+from bayeshap._types import Floats
+from bayeshap.fairness._people import Comparison
+from bayeshap.fairness._use import Use
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+class Audit:
+    """The result of `audit`. It is not built by hand.
+
+    Attributes
+    ----------
+    verdict : {"used", "not used", "undecided"}
+        Whether the sensitive feature moves the output by more than the tolerance.
+    use : float
+        How far it moves the output: the mean size of its marginal contributions. That is at
+        least the mean absolute Shapley value over the rows, and 0 where it is not a model input.
+    use_interval : (float, float)
+        Bounds on `use`, at the level 1 - alpha.
+    gap : Explanation
+        Each feature's part of the gap between the groups. The parts add up to `gap.predictions`.
+    n_evaluations : int
+        The inputs that the model was asked about, in all.
+
+    Examples
+    --------
+    >>> from bayeshap import fairness
+    >>> found = fairness.audit(lambda x: x @ [2, 1], [[0, 0], [0, 1], [1, 0], [1, 1]], 0)
+    >>> found.verdict, float(found.gap.predictions)
+    ('used', 2.0)
+    """
+
+    def __init__(
+        self, people: Comparison, use: Use, gap: Explanation, scores: Floats, n_evaluations: int
+    ) -> None:
+        self._people, self._use, self._scores = people, use, scores
+        self.verdict, self.use, self.use_interval = use.verdict, use.mean, (use.low, use.high)
+        self.gap, self.n_evaluations = gap, n_evaluations
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The verdict, over each feature's part of the gap, largest first.
+
+        Parameters
+        ----------
+        level : float
+            The level of the gap's intervals.
+        """
+        from bayeshap._reports import notes
+        from bayeshap._reports.report import report
+
+        table, people = self.gap.summary(level), self._people
+        gap, low, high = people.gap_in_population(self._scores, level)
+        names = self.gap.output_names
+        lines = [
+            self._finding(),
+            f"The {people.criterion} gap in {f'output {names[0]}' if names else 'the output'}, "
+            f"{people.description} ({len(people.first):,} and {len(people.second):,} rows), is "
+            f"{gap:z.4g}. In their population it is {low:z.3g} to {high:z.3g}.",
+            notes.coverage(self.gap._record),
+            f"{self.n_evaluations:,} evaluations. A value of zero does not prove a model fair.",
+        ]
+        heading = f"{self._headline}. Each feature's part of the gap, {100 * level:g}% intervals"
+        return report(table, heading, "\n".join(lines))
+
+    def plot(
+        self, *, ax: Axes | None = None, max_features: int | None = 12, level: float = 0.95
+    ) -> Axes:
+        """Each feature's part of the gap, with its interval, under the verdict.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default, a new figure.
+        max_features : int or None
+            How many features get a line of their own. The rest are summed.
+        level : float
+            The level of the intervals.
+        """
+        from bayeshap._plots import canvas
+
+        ax = self.gap.plot.forest(ax=ax, max_features=max_features, level=level)
+        people = self._people
+        ax.set_xlabel(f"Part of the {people.criterion} gap")
+        notes = [
+            f"gap {self.gap.predictions:z.3g}: {people.description}",
+            *(f"output {name}" for name in self.gap.output_names or ()),
+            f"{100 * level:g}% intervals for these rows",
+        ]
+        canvas.title(ax, self._headline, notes)
+        return ax
+
+    @property
+    def _headline(self) -> str:
+        return f"{self._people.name}: {self.verdict}"
+
+    def _finding(self) -> str:
+        use, name = self._use, self._people.name
+        if self._people.column is None:
+            return f"{name} is not a model input, so its values are 0. Any gap comes by others."
+        return (
+            f"{name} moves the output by {use.mean:.3g} on average ({use.low:.3g} to "
+            f"{use.high:.3g} at alpha={use.alpha:g}), against a tolerance of {use.limit:.3g}."
+            + " A larger budget or tolerance may decide it."
+            * (self.verdict == "undecided")
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return str(self.summary()._repr_html_())
