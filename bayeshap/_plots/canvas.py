@@ -7,8 +7,12 @@ from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from bayeshap._plots.view import Estimates
 from bayeshap._plots.words import literal
@@ -16,6 +20,8 @@ from bayeshap._plots.words import literal
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 POSITIVE, NEGATIVE, GREY = "#D55E00", "#0072B2", "#8C8C8C"
 SERIES = (NEGATIVE, POSITIVE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+PLAIN = "#56B4E9"  # for bars that have no sign
+SHADES = "viridis"  # for a feature's own value
 MARKERS = "osD^vP"
 FONT = 9
 
@@ -35,7 +41,8 @@ def axes(ax: Axes | None, width: float = 7.0, height: float = 4.2) -> Axes:
 
 
 def figure(width: float, height: float) -> Figure:
-    return plt.figure(figsize=(width, height), layout="constrained")
+    layout = ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.08)
+    return plt.figure(figsize=(width, height), layout=layout)
 
 
 def tidy(ax: Axes) -> Axes:
@@ -54,7 +61,7 @@ def lined_axes(
     """Axes with line i at y = i, from the top: a name on its left and a reading on its right."""
     letters = max(map(len, names)) + max(map(len, readings), default=0)
     pitch *= 1 if len(names) <= 30 else 0.7
-    ax = axes(ax, 5.4 + 0.07 * letters, 1.5 + pitch * max(len(names), 3))
+    ax = axes(ax, 5.4 + 0.07 * letters, 1.6 + pitch * max(len(names), 3))
     ax.set_yticks(range(len(names)), [literal(name) for name in names], usetex=False)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -80,10 +87,51 @@ def subtitle(notes: Sequence[str], letters: int) -> str:
     return literal("\n".join(lines))
 
 
-def title(ax: Axes, heading: str, notes: Sequence[str] = ()) -> None:
-    """A heading, over the notes that say what was chosen, such as `View.notes`."""
-    below = f"\n{subtitle(notes, 66)}" if notes else ""
+def title(ax: Axes, heading: str, notes: Sequence[str] = (), most: int = 70) -> None:
+    """A heading, over the notes that say what was chosen, such as `View.notes`.
+
+    The notes wrap at the width of the axes, or at `most` letters.
+    """
+    letters = int(np.clip(13 * ax.get_window_extent().width / ax.figure.dpi, 38, most))
+    below = f"\n{subtitle(notes, letters)}" if notes else ""
     ax.set_title(literal(heading) + below, loc="left", fontsize=FONT + 1)
+
+
+def headline(figure: Figure, heading: str, notes: Sequence[str]) -> None:
+    """The title of a figure of several panels."""
+    text = subtitle([heading, *notes], int(11 * figure.get_figwidth()))
+    figure.suptitle(text, x=0.01, ha="left", fontsize=FONT + 2)
+
+
+def side_legend(
+    ax: Axes, handles: Sequence[Artist], names: Sequence[str], heading: str | None = None
+) -> None:
+    """A legend beside the axes, where it hides nothing."""
+    legend = ax.legend(
+        handles,
+        ["?"] * len(names),  # matplotlib drops a name that starts with an underscore
+        title=heading,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        fontsize=FONT,
+        title_fontsize=FONT,
+        handlelength=1.2,
+    )
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(literal(name))
+
+
+def colour_key(ax: Axes, coloured: ScalarMappable, label: str) -> Colorbar:
+    """A thin colour bar beside the axes, at most two and a half inches long."""
+    inches = np.divide(ax.get_window_extent().size, ax.figure.dpi)
+    share = min(2.5 / inches[1], 1)
+    slot = ax.inset_axes((1.02, 1 - share, 0.12 / inches[0], share))
+    key = ax.figure.colorbar(coloured, cax=slot)
+    key.set_label(label, fontsize=FONT)
+    slot.tick_params(labelsize=FONT, length=0)
+    slot.spines[:].set_visible(False)
+    return key
 
 
 def zero_line(ax: Axes) -> None:

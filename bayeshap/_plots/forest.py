@@ -23,7 +23,7 @@ def forest(view: View, *, ax: Axes | None = None, max_features: int | None = 20)
         ax = canvas.lined_axes(ax, names, pitch=0.2 + 0.07 * len(view.rows))
         _few_rows(ax, values, view.rows)
     else:
-        ax = canvas.lined_axes(ax, names, pitch=0.45)
+        ax = canvas.lined_axes(ax, names, pitch=0.38)
         _many_rows(ax, values)
         notes.append("each feature's rows in order of value")
     canvas.zero_line(ax)
@@ -57,7 +57,7 @@ def _many_rows(ax: Axes, values: Estimates) -> None:
     n, d = values.mean.shape
     places = values.mean.argsort(axis=0).argsort(axis=0)
     lines = (np.arange(d) + 0.8 * (0.5 - (places + 0.5) / n)).ravel()
-    colours, size = canvas.colours(values), float(np.clip(12 / n, 0.4, 1.3))
+    colours, size = canvas.colours(values), float(np.clip(35 / n, 0.4, 1.3))
     low, high = values.low.ravel(), values.high.ravel()
     ax.hlines(lines, low, high, colors=colours, linewidth=size, alpha=0.6, gid="intervals")
     ax.scatter(values.mean.ravel(), lines, s=7 * size, c=colours, linewidths=0, zorder=3)

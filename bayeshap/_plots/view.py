@@ -92,6 +92,13 @@ class View:
         count += fold and len(order) == count + 1
         return order[:count], order[count:]
 
+    def positions(self, features: Sequence[str | int]) -> Ints:
+        """Of features given by name or by position."""
+        wanted = [features] if isinstance(features, str | int) else list(features)
+        if not wanted:
+            raise ValueError("features is empty. Name at least one, or leave it out.")
+        return np.array([position("feature", feature, self.names) for feature in wanted])
+
     def folded(self, shown: Ints, rest: Ints) -> Estimates:
         """(rows, lines): the `shown` features, then the sum of the `rest`, if there are any."""
         own = self.estimates[:, shown]

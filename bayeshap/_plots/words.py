@@ -65,6 +65,11 @@ def labels(view: View, shown: Ints, rest: Ints | None = None) -> list[str]:
     return lines
 
 
+def top(shown: Ints, rest: Ints) -> list[str]:
+    """The note for a plot that leaves features out."""
+    return [f"top {len(shown):,} of {len(shown) + len(rest):,} features"] * bool(len(rest))
+
+
 def number(value: float, scale: float, *, signed: bool = False, digits: int = 3) -> str:
     """`value` to the decimal place at which `scale` has that many digits."""
     power = math.floor(math.log10(scale)) if scale > 0 else 0

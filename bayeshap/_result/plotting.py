@@ -2,21 +2,54 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from bayeshap._plots.view import View
 from bayeshap._record import Record
+from bayeshap._stopping.rule import Rule
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Plots:
-    """Pictures of a result, as `result.plot` gives them."""
+    """Pictures of a result, as `result.plot` gives them.
+
+    Each returns its axes or figure, and neither shows it nor changes matplotlib's style. A plot
+    of one row draws the first; `result[i].plot` picks another. The title says what was picked.
+    The methods share these parameters.
+
+    Parameters
+    ----------
+    ax : matplotlib Axes, optional
+        Where to draw. By default, on a new figure that is sized to fit.
+    output : str or int, optional
+        A class or output, by its name or else by its position. By default the second of two
+        classes, the likeliest of more, and else the first output.
+    level : float
+        The chance that an interval holds its exact value.
+    max_features : int or None
+        How many of the largest features to show; None for all. The rest are added up on a line
+        of their own, with the interval of that sum, or the title says that they are left out.
+
+    Examples
+    --------
+    >>> import bayeshap as bs
+    >>> result = bs.explain_game(lambda s: (s @ range(12)) ** 3, 12, budget=100)
+    >>> ax = result.plot.waterfall(max_features=4)
+    >>> [label.get_text() for label in ax.get_yticklabels()][-1]
+    '8 other features'
+    """
 
     def __init__(self, record: Record) -> None:
         self._record = record
+
+    def __repr__(self) -> str:
+        names = ", ".join(name for name in vars(Plots) if not name.startswith("_"))
+        return f"<Plots: {names}>"
 
     def _draw(self, name: str, output: str | int | None, level: float, **options: Any) -> Any:
         view = View.of(self._record, output, level)
@@ -30,9 +63,8 @@ class Plots:
         level: float = 0.95,
         max_features: int | None = 20,
     ) -> Axes:
-        """Each value as a point on its interval, largest first."""
-        drawn: Axes = self._draw("forest", output, level, ax=ax, max_features=max_features)
-        return drawn
+        """Each value as a point on its interval, largest first, for one row or for many."""
+        return cast("Axes", self._draw("forest", output, level, ax=ax, max_features=max_features))
 
     def waterfall(
         self,
@@ -42,20 +74,138 @@ class Plots:
         level: float = 0.95,
         max_features: int | None = 10,
     ) -> Axes:
-        """The path from the base value to the prediction, with each step's interval."""
-        drawn: Axes = self._draw("waterfall", output, level, ax=ax, max_features=max_features)
-        return drawn
+        """One row's path from the base value to the prediction, with each step's interval."""
+        return cast(
+            "Axes", self._draw("waterfall", output, level, ax=ax, max_features=max_features)
+        )
+
+    def bar(
+        self,
+        *,
+        ax: Axes | None = None,
+        output: str | int | None = None,
+        level: float = 0.95,
+        max_features: int | None = 15,
+    ) -> Axes:
+        """One row's values, or the mean absolute values of many rows, as bars with intervals."""
+        return cast("Axes", self._draw("bar", output, level, ax=ax, max_features=max_features))
+
+    def beeswarm(
+        self,
+        *,
+        ax: Axes | None = None,
+        output: str | int | None = None,
+        level: float = 0.95,
+        max_features: int | None = 15,
+    ) -> Axes:
+        """Every row's values on their intervals, coloured by the features' own values."""
+        return cast("Axes", self._draw("beeswarm", output, level, ax=ax, max_features=max_features))
+
+    def scatter(
+        self,
+        feature: str | int | None = None,
+        *,
+        color: str | int | None = None,
+        ax: Axes | None = None,
+        output: str | int | None = None,
+        level: float = 0.95,
+    ) -> Axes:
+        """One feature's Shapley value, with its interval, against its own value in each row.
+
+        Parameters
+        ----------
+        feature : str or int, optional
+            By name or by position. By default the most important.
+        color : str or int, optional
+            A second feature to colour the points by, which shows an interaction.
+        """
+        return cast(
+            "Axes", self._draw("scatter", output, level, feature=feature, color=color, ax=ax)
+        )
+
+    def ranks(
+        self,
+        *,
+        by: str | None = None,
+        ax: Axes | None = None,
+        output: str | int | None = None,
+        max_features: int | None = 10,
+    ) -> Axes:
+        """The chance that each feature holds each rank, in one row.
+
+        Parameters
+        ----------
+        by : {"magnitude", "positive", "negative"}, optional
+            What ranks first. By default as in the run's `TopK`, and else the largest in size.
+        """
+        return cast(
+            "Axes", self._draw("ranks", output, 0.95, by=by, ax=ax, max_features=max_features)
+        )
+
+    def density(
+        self,
+        *,
+        features: Sequence[str | int] | None = None,
+        ax: Axes | None = None,
+        output: str | int | None = None,
+        level: float = 0.95,
+        max_features: int | None = 10,
+    ) -> Axes:
+        """The posterior density of each value in one row, with its interval shaded.
+
+        Parameters
+        ----------
+        features : sequence of str or int, optional
+            Those to show, in this order. By default the largest.
+        """
+        return cast(
+            "Axes",
+            self._draw(
+                "density", output, level, features=features, ax=ax, max_features=max_features
+            ),
+        )
+
+    def convergence(
+        self,
+        *,
+        until: Rule | None = None,
+        output: str | int | None = None,
+        level: float = 0.95,
+        max_features: int | None = 8,
+    ) -> Figure:
+        """The intervals round by round, drawn by ArviZ, and their width against evaluations.
+
+        The width is shown with the rule's threshold and, if the rule does not hold yet, with the
+        forecast. Of many rows it shows the least certain or, once all have settled, the slowest.
+
+        Parameters
+        ----------
+        until : Width, Sign or TopK, optional
+            The rule to measure against. By default the run's own, or else `Width(relative=0.05)`.
+        """
+        return cast(
+            "Figure",
+            self._draw("convergence", output, level, until=until, max_features=max_features),
+        )
+
+    def diagnostics(
+        self, *, output: str | int | None = None, max_features: int | None = 4
+    ) -> Figure:
+        """Checks of the fit in one row.
+
+        For `NumPyro`: ArviZ's trace, rank and effective sample size plots, of the values that
+        mixed worst. For `Conjugate`: each observation against its prediction from the others.
+        """
+        return cast("Figure", self._draw("diagnostics", output, 0.95, max_features=max_features))
 
     def text(
         self, *, ax: Axes | None = None, output: str | int | None = None, level: float = 0.95
     ) -> Axes:
         """The text of `explain_text`, marked with which words are settled and which in doubt."""
-        drawn: Axes = self._draw("text", output, level, ax=ax)
-        return drawn
+        return cast("Axes", self._draw("text", output, level, ax=ax))
 
     def image(
         self, *, ax: Axes | None = None, output: str | int | None = None, level: float = 0.95
     ) -> Axes:
         """The image of `explain_image`, marked with which parts are settled and which in doubt."""
-        drawn: Axes = self._draw("image", output, level, ax=ax)
-        return drawn
+        return cast("Axes", self._draw("image", output, level, ax=ax))

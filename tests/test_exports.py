@@ -1,0 +1,122 @@
+import arviz_plots
+import arviz_stats
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from plot_cases import NAMES, altered, game, play, sampled, table, unfinished
+from scipy.stats import norm
+
+from bayeshap._export.held_out import held_out
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def _closed():
+    yield
+    plt.close("all")
+
+
+def test_the_posterior_has_named_axes_and_efficient_draws():
+    result = table()
+    values = result.to_arviz(draws=250).posterior["shapley"]
+    assert values.dims == ("chain", "draw", "row", "feature", "output")
+    assert list(values.feature) == NAMES
+    assert list(values.output) == ["no", "yes"]
+    totals = np.broadcast_to(result.predictions - result.base_values, (4, 250, 6, 2))
+    np.testing.assert_allclose(values.sum("feature"), totals, atol=1e-10)
+    error = np.abs(values.mean(("chain", "draw")).values - result.values)
+    assert (error <= 5 * result.std / np.sqrt(1000) + 1e-12).all()
+    assert result[1].to_arviz().posterior["shapley"].dims[2:] == ("feature", "output")
+
+
+def test_a_samplers_own_chains_and_statistics_are_kept():
+    result = sampled(table(), divergences=2)
+    tree = result.to_arviz()
+    samples = result._record.runs[0].posterior.samples
+    np.testing.assert_array_equal(tree.posterior["shapley"].isel(row=0), samples)
+    assert tree.sample_stats["diverging"].sum(("chain", "draw")).values.tolist() == [2] + [0] * 5
+    assert "note" not in tree.posterior.attrs
+    assert "say nothing" in table().to_arviz(draws=2).posterior.attrs["note"]
+    with pytest.raises(ValueError, match="NUTS made 250"):
+        result.to_arviz(draws=251)
+
+
+def test_the_observed_coalition_values_are_the_games():
+    tree = game().to_arviz(draws=2, predictive=True)
+    coalitions = tree.constant_data["coalition"].values
+    np.testing.assert_allclose(tree.constant_data["coalition_value"], play(coalitions))
+    half = (play(coalitions) - play(~coalitions)) / 2
+    np.testing.assert_allclose(tree.observed_data["value"], half)
+
+
+def test_loo_is_the_density_of_the_held_out_predictions():
+    result = game()
+    check = held_out(result._record, 0)
+    direct = norm.logpdf(check.observed, check.predicted, check.sd)[:, 0]
+    found = arviz_stats.loo(result.to_arviz(draws=250, predictive=True), pointwise=True)
+    usual = np.abs(check.errors[:, 0]) < 2  # further out, the unknown scale matters
+    np.testing.assert_allclose(found.elpd_i[usual], direct[usual], atol=0.15)
+
+
+def test_each_observation_of_a_table_says_what_it_is():
+    tree = table()[:2].to_arviz(draws=2, predictive=True)
+    facts, value = tree.constant_data.dataset, tree.observed_data["value"].values
+    assert set(facts["player"].values) == set(NAMES[:5])
+    assert set(facts["explained_row"].values) == {0, 1}
+    yes = facts["explained_output"].values == "yes"
+    np.testing.assert_allclose(value[yes], -value[~yes], atol=1e-12)
+    assert np.isfinite(tree.log_likelihood["value"]).all()
+
+
+def test_arviz_summary_agrees_with_the_result():
+    result = game()
+    summary = arviz_stats.summary(result.to_arviz(), kind="stats", round_to="none")
+    assert list(summary.index)[:2] == ["shapley[x0]", "shapley[x1]"]
+    assert (np.abs(summary["mean"] - result.values) < 5 * result.std / np.sqrt(4000)).all()
+
+
+@pytest.mark.parametrize(
+    "plot", ["forest", "trace", "rank", "ess_evolution", "ppc_dist", "ppc_pit"]
+)
+def test_arviz_plots_run(plot):
+    tree = sampled(table()[:2], divergences=1).to_arviz(draws=60, predictive=True)
+    few = {} if "ppc" in plot else {"coords": {"feature": ["age"], "output": ["yes"]}}
+    figure = getattr(arviz_plots, f"plot_{plot}")(tree, **few).viz["figure"].item()
+    assert any(ax.lines for ax in figure.axes)
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "message"),
+    [
+        (lambda: game(d=4), {"predictive": True}, "values are exact"),
+        (lambda: altered(game(), evidence=None), {"predictive": True}, "network"),
+        (lambda: altered(game(), route="owen"), {"predictive": True}, "owen estimator"),
+        (table, {"draws": 10**6}, "fewer rows"),
+        (game, {"draws": 0}, "at least 1"),
+    ],
+)
+def test_what_cannot_be_exported_says_why(make, options, message):
+    with pytest.raises(ValueError, match=message):
+        make().to_arviz(**options)
+
+
+def test_a_row_without_values_is_nan_as_in_the_result():
+    values = unfinished(table()).to_arviz(draws=2).posterior["shapley"]
+    assert values.isnull().all(("chain", "draw", "feature", "output")).values.tolist()[:2] == [1, 0]
+
+
+def test_shap_gets_values_bounds_and_cells_and_draws_them():
+    shap = pytest.importorskip("shap")
+    result = table()
+    exported = result.to_shap(0.9)
+    np.testing.assert_array_equal(exported.values, result.values)
+    np.testing.assert_array_equal(exported.lower_bounds, result.interval(0.9)[0])
+    one = exported[0, 2:, 1]
+    assert one.data[0] == "rent"
+    assert one.base_values == result.base_values[0, 1]
+    assert shap.plots.waterfall(one, show=False).figure.axes[0].containers
+    np.testing.assert_array_equal(result[0].to_shap()[:, 1].values, result.values[0, :, 1])
+    plt.close("all")
+    assert shap.plots.waterfall(game().to_shap(), show=False).figure.axes[0].containers
