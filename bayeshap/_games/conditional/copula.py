@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import expit, logit, ndtri
 
 from bayeshap._games.conditional.gaussian import Dependence, chunks, distinct
 from bayeshap._games.conditional.margins import Margin
@@ -46,6 +46,11 @@ class Copula(Removal):
     def _is_indicator(self) -> Bools:
         return np.concatenate([np.arange(m.width) < m.n_indicators for m in self.margins])
 
+    @cached_property
+    def _is_binary(self) -> Bools:
+        counts = np.array([margin.n_indicators for margin in self.margins])
+        return np.logical_and(self._is_indicator, counts[self._owners] == 1)
+
     def part(self, table: Table, rows: int | Ints, units: Ints, keep: Bools) -> Any:
         own, known = _encode(self.margins, table.row_numbers(np.atleast_1d(rows)))
         seen, which = np.unique(units, return_inverse=True)
@@ -77,7 +82,12 @@ class Copula(Removal):
         first, which = distinct(given)
         order = np.argsort(~given[first], axis=1, kind="stable")
         blocks = self.dependence.correlation.take(order[:, :, None] * d + order[:, None, :])
-        root = np.linalg.cholesky(blocks) * self.dependence.units[order][:, :, None]
+        root = np.linalg.cholesky(blocks)
+        explained = 1 - np.einsum("uii->ui", root) ** 2
+        by_scores = np.einsum("uij,uij,uj->ui", root, root, ~self._is_indicator[order] * 1.0)
+        bend = self._is_binary[order] * np.clip(by_scores / np.maximum(explained, 1e-12), 0, 1)
+        explained, bend = np.clip(explained, 0, 1 - 1e-6)[which].T, bend[which].T
+        root *= self.dependence.units[order][:, :, None]
         root = root.transpose(2, 1, 0).take(which, axis=2)  # (from, to, input)
         order, inputs = order[which].T, np.arange(m)
         own, old, given = own[order, inputs], old[order, inputs], given.T[order, inputs]
@@ -96,6 +106,8 @@ class Copula(Removal):
 
             # Each class in turn takes its share of the chance that the earlier ones have left.
             share = np.clip(guess, 0, left)
+            if bend[t].any():
+                share += bend[t] * (_discriminant(guess, self.mean[order[t]], explained[t]) - share)
             was, now = np.where(taken, 0, (share + 1e-12) / (left + 2e-12))
             flips = np.where(old[t] == 1, chance[t] * was > now, chance[t] * (1 - was) < now - was)
             # A missing cell's score is 0, which shrinks predictions by the share that is present.
@@ -113,6 +125,17 @@ class Copula(Removal):
         found = np.empty((d, m))
         found[order, inputs] = new
         return found
+
+
+def _discriminant(guess: Floats, rate: Floats, explained: Floats) -> Floats:
+    """An indicator's chance by linear discriminant analysis, from its least-squares prediction.
+
+    That is right where the predictors are normal, as the prediction itself is for a category.
+    """
+    rate = np.clip(rate, 1e-9, 1 - 1e-9)
+    evidence = (guess - rate - explained * (0.5 - rate)) / (rate * (1 - rate) * (1 - explained))
+    chance: Floats = expit(logit(rate) + evidence)
+    return chance
 
 
 def _encode(margins: tuple[Margin, ...], cells: Floats) -> tuple[Floats, Bools]:
