@@ -9,6 +9,7 @@ from functools import lru_cache
 from math import comb
 
 import numpy as np
+from scipy.special import gammaln
 
 from bayeshap._types import Bools, Floats, Ints
 
@@ -60,29 +61,36 @@ def spread_over(total: float, effort: Floats, room: Floats) -> Floats:
     return np.minimum(room, levels[open_.argmax()] * effort) if open_.any() else room.copy()
 
 
-def regression_weights(coalitions: Bools) -> tuple[Floats, Floats]:
-    """Each pair's weight in the Shapley regression (mean 1), and its inclusion probability.
+def sample_weights(coalitions: Bools, known: Bools) -> tuple[Floats, Floats]:
+    """Each pair's kernel weight over its inclusion probability, and that probability.
 
-    The weight is the kernel's over the inclusion probability, which is read off the sample, so it
-    holds whatever effort a sampler gave to each size. Neighbouring sizes are pooled until they
+    The pairs stand for all that are not `known`. Probabilities are read off the sample, so they
+    hold whatever effort a sampler gave to each size. Neighbouring sizes are pooled until they
     hold a few pairs, so that a size with none is still spoken for.
     """
-    n, d = coalitions.shape
-    if n == 0:
-        return np.empty(0), np.empty(0)
-    counts, available, mass = size_counts(coalitions), pairs_of_size(d), kernel_mass(d)
+    d = coalitions.shape[1]
+    counts, left = size_counts(coalitions), pairs_of_size(d) - size_counts(known)
+    mass = kernel_mass(d) * left / pairs_of_size(d)
     pools, pool, held = np.zeros(len(counts), int), 0, 0
     for index, count in enumerate(counts):
         pools[index] = pool
         held += count
-        if held >= 4 or count == available[index]:
+        if held >= 4 or count == left[index] > 0:
             pool, held = pool + 1, 0
     if held == 0:  # the last sizes have no pair of their own
         pools = np.minimum(pools, pool - 1)
     each = mass / sides(d)
     weights = each * (np.bincount(pools, mass) / np.bincount(pools, each * counts))[pools]
     index = pair_sizes(coalitions) - 1
-    return weights[index] / weights[index].mean(), (counts / available)[index]
+    return weights[index], counts[index] / left[index]
+
+
+def regression_weights(coalitions: Bools) -> tuple[Floats, Floats]:
+    """Each pair's weight in the Shapley regression (mean 1), and its inclusion probability."""
+    if len(coalitions) == 0:
+        return np.empty(0), np.empty(0)
+    weights, included = sample_weights(coalitions, coalitions[:0])
+    return weights / weights.mean(), included
 
 
 def centred(coalitions: Bools) -> Floats:
@@ -95,3 +103,10 @@ def beyond_equal_shares(coalitions: Bools, odd: Floats, total: Floats) -> Floats
     """(n, k) the regression's response: the odd part, less what equal values would give."""
     response: Floats = odd - (coalitions.mean(axis=1, keepdims=True) - 0.5) * total
     return response
+
+
+def point_weights(d: int) -> Floats:
+    """(d + 1,) by coalition size: the values move by this times `centred`, per unit of worth."""
+    size = np.arange(1, d)
+    log_count = gammaln(d + 1) - gammaln(size + 1) - gammaln(d - size + 1)
+    return np.concatenate([[0], np.exp(-log_count) * d / (size * (d - size)), [0]])

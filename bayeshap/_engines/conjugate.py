@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeshap._engines.base import Engine
+from bayeshap._engines.interactions.fit import fit_interactions, held_out
 from bayeshap._engines.priors import cut, plain, spread_out, with_prior
-from bayeshap._engines.regression import fit_plain, held_out
+from bayeshap._engines.regression import Noise, Regression
 from bayeshap._evidence import Chains, Pairs
 from bayeshap._population import Population
 from bayeshap._posterior import Posterior
-from bayeshap._types import Ints
+from bayeshap._types import Floats, Ints
 
 __all__ = ["Conjugate", "held_out"]
 
@@ -39,7 +40,9 @@ class Conjugate(Engine):
     n0, s0 : float, optional
         A scaled inverse-chi-square prior on the noise, worth `n0` observations with standard
         deviation `s0`. The noise is what the regression leaves unexplained of one evaluation.
-        Give both or neither.
+        Give both or neither. With `interactions=False` this is the textbook
+        normal-inverse-chi-square model, in which `prior_scale` holds for a noise of `s0`, and
+        grows and shrinks with the noise.
     noise : float, optional
         The standard deviation of the noise, if it is known: the normal-normal model.
     interactions : bool, default True
@@ -90,7 +93,19 @@ class Conjugate(Engine):
         )
 
     def _fit_pairs(self, evidence: Pairs, previous: Posterior | None, seed: int) -> Posterior:
-        return self._with_prior(fit_plain(evidence))
+        if evidence.n_players == 1:
+            return self._with_prior(Posterior.certain(evidence.total[None]))
+        noise = Noise(np.inf, self.noise) if self.noise else Noise(self.n0 or 0, self.s0 or 0)
+        if self.interactions:
+            return self._with_prior(fit_interactions(evidence, previous, noise))
+        regression = Regression(evidence.coalitions)
+        flat = regression.posterior(evidence, noise)
+        if flat.exact or self.s0 is None or self.prior_scale is None:
+            return self._with_prior(flat)
+        # In the normal-inverse-chi-square model, the prior on the values scales with the noise.
+        centre, sd = self._prior(flat)
+        estimated = regression.noise(evidence, noise)
+        return with_prior(flat, centre, sd * estimated / self.s0, tied_to_noise=True)
 
     def _fit_chains(
         self, evidence: Chains, population: Population, previous: Posterior | None, seed: int
@@ -103,6 +118,11 @@ class Conjugate(Engine):
     def _with_prior(self, flat: Posterior) -> Posterior:
         if self.prior_mean is None and self.prior_scale is None:
             return flat
+        centre, sd = self._prior(flat)
+        return flat if flat.exact else with_prior(flat, centre, sd)
+
+    def _prior(self, flat: Posterior) -> tuple[Floats, Floats]:
+        """(d, k) each: the prior's mean and standard deviation."""
         d, k = flat.mean.shape
         centre = spread_out("prior_mean", self.prior_mean or 0.0, d, k)
         if self.prior_scale is not None:
@@ -110,4 +130,4 @@ class Conjugate(Engine):
         else:
             distance = np.sqrt(((flat.mean - centre) ** 2 + flat.spread**2).mean(axis=0))
             sd = np.broadcast_to(np.where(distance > 0, distance, 1.0), (d, k))
-        return flat if flat.exact else with_prior(flat, centre, sd)
+        return centre, sd

@@ -54,19 +54,29 @@ def spread_out(name: str, prior: Any, d: int, k: int) -> Floats:
     return np.broadcast_to(array[:, None] if array.ndim == 1 else array, (d, k))
 
 
-def with_prior(posterior: Posterior, centre: Floats, sd: Floats) -> Posterior:
+def with_prior(
+    posterior: Posterior, centre: Floats, sd: Floats, *, tied_to_noise: bool = False
+) -> Posterior:
     """Update a posterior that had a flat prior by independent normal priors on the values.
 
-    The mean moves only in directions in which it is uncertain, so it keeps its total.
+    The mean moves only in directions in which it is uncertain, so it keeps its total. A prior
+    that is `tied_to_noise` also tells of the noise, by how far it is from the estimate.
     """
     mean, scale = posterior.mean.copy(), np.empty_like(posterior.scale)
+    dof = posterior.dof.copy()
     for output, matrix in enumerate(posterior.scale):
         unit = sd[:, output]
         values, vectors = np.linalg.eigh(matrix / np.outer(unit, unit))
         values = np.where(values > 1e-13 * values[-1], values, 0)
         root = unit[:, None] * vectors * np.sqrt(values / (1 + values))
         scale[output] = root @ root.T
-        move = scale[output] @ ((centre[:, output] - mean[:, output]) / unit**2)
+        gap = (centre[:, output] - mean[:, output]) / unit
+        move = scale[output] @ (gap / unit)
+        if tied_to_noise:
+            surprise = ((gap @ vectors) ** 2 / (1 + values))[values > 0].sum()
+            before = posterior.dof[0, output]
+            dof[:, output] = before + np.count_nonzero(values)
+            scale[output] *= (before + surprise) / dof[0, output]
         # An estimate of a noisy total keeps its error, but the values still add up to it.
         variance = np.diag(scale[output])
         if variance.sum() > 0:
@@ -74,4 +84,4 @@ def with_prior(posterior: Posterior, centre: Floats, sd: Floats) -> Posterior:
     before, after = (float(np.einsum("kjj->", each)) for each in (posterior.scale, scale))
     shrunk = after / before if before > 0 else 1.0
     sources = {name: part * shrunk for name, part in posterior.sources.items()}
-    return replace(posterior, mean=mean, scale=scale, sources=sources)
+    return replace(posterior, mean=mean, scale=scale, dof=dof, sources=sources)

@@ -6,13 +6,30 @@ from itertools import chain, combinations
 
 import numpy as np
 
-from bayeshap._algebra import pairs_of_size, size_counts
+from bayeshap._algebra import pairs_of_size, sides, size_counts, spread_over
 from bayeshap._types import Bools, Floats, Ints
 
 _CELLS = 1 << 21  # the most random numbers held at once
 
 
-def whole_numbers(shares: Floats, rng: np.random.Generator) -> Ints:
+def even_counts(seen: Bools, count: int, rng: np.random.Generator, apart: int = 0) -> Ints:
+    """How many of `count` new pairs each size gets, to even out the effort on all sizes.
+
+    The first `apart` pairs seen are taken, and do not count as effort.
+    """
+    n, d = seen.shape
+    room = pairs_of_size(d) - size_counts(seen[:apart])
+    wanted = spread_over(n - apart + count, sides(d), room)
+    short = np.maximum(wanted - size_counts(seen[apart:]), 0)
+    return _whole_numbers(short * (count / short.sum() if count else 0), rng)
+
+
+def draw_evenly(seen: Bools, count: int, rng: np.random.Generator) -> Bools:
+    """`count` pairs that are not in `seen`, as many of each size as there is room for."""
+    return draw_unseen(seen, even_counts(seen, count, rng, len(seen)), rng)
+
+
+def _whole_numbers(shares: Floats, rng: np.random.Generator) -> Ints:
     """Round each share up or down at random, keeping its mean and their whole sum."""
     edges = np.floor(np.round(np.cumsum(shares), 6) + rng.uniform(1e-5, 1 - 1e-5)).astype(int)
     return np.diff(edges, prepend=0)

@@ -1,0 +1,44 @@
+"""From a surrogate's own posterior to one that holds the exact values as often as it claims.
+
+The surrogate's posterior takes its tuning as known and its residuals as normal. Two checks, each
+leaving out one pair at a time, show how far off that is: whether it predicts the pairs as well as
+it expects to, and whether each value moves as little as it expects. The powers below were fitted
+to exact values, and `benchmarks/sampling.py` measures the coverage that they give.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeshap._engines.interactions.surrogate import Surrogate
+from bayeshap._types import Floats
+
+_DOF = 7.0  # errors have tails this heavy however many pairs there are, as the tuning is in doubt
+_TINY = 1e-300
+
+
+def calibrated(surrogate: Surrogate) -> tuple[Floats, Floats]:
+    """(k, d, d) scale matrices and (d, k) degrees of freedom."""
+    first, *others = surrogate.parts
+    n, d = first.influence.shape
+    k = len(first.process.variance)
+    own, moved, expected = np.zeros((k, d, d)), np.full((k, d), _TINY), np.full((k, d), _TINY)
+    for part in (first, *others):
+        process, squares = part.process, part.influence**2
+        own += process.variance[:, None, None] * _positive(part.covariance)
+        moved += process.misses.T**2 @ squares
+        expected += process.variance[:, None] * (1 / process.precision @ squares)
+    misses, sd = surrogate.held_out
+    surprise = ((misses**2).sum(axis=0) + _TINY) / ((sd**2).sum(axis=0) + _TINY)
+    factors = surprise[:, None] ** 0.75 * (moved / expected) ** 0.25
+    factors *= 1.1 * np.exp(0.6 * d / n) * (1.25 if others else 1)
+    # Each value gets its own factor, and then their sum is made certain again.
+    stretch = np.sqrt(factors)[:, None, :] * (np.eye(d) - 1 / d)
+    return stretch @ own @ stretch.mT, np.full((d, k), min(_DOF, n - d + 1))
+
+
+def _positive(covariance: Floats) -> Floats:
+    """A difference of covariances, with what rounding made negative taken as uncertainty."""
+    values, vectors = np.linalg.eigh(covariance)
+    repaired: Floats = (vectors * np.abs(values)) @ vectors.T
+    return repaired

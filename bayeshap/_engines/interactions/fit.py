@@ -1,0 +1,140 @@
+"""The coalition route's posterior under the prior on interactions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeshap._algebra import centred, pairs_of_size, sample_weights, sides, size_counts
+from bayeshap._engines.interactions.calibration import calibrated
+from bayeshap._engines.interactions.models import capacity, choose, recall, remember
+from bayeshap._engines.interactions.outputs import GRID, Outputs
+from bayeshap._engines.interactions.surrogate import Surrogate
+from bayeshap._engines.regression import Noise, Regression, satterthwaite, sandwich
+from bayeshap._evidence import Pairs
+from bayeshap._posterior import Posterior
+from bayeshap._types import Bools, Floats, Ints
+
+_ADDITIVE = 1e-6  # of the values' range: residuals this small leave no interactions to model
+
+
+def fit_interactions(evidence: Pairs, previous: Posterior | None, noise: Noise) -> Posterior:
+    n, d = evidence.coalitions.shape
+    regression = Regression(evidence.coalitions)
+    plain = regression.posterior(evidence, noise)
+    if plain.exact or capacity(d) == 0:
+        return plain
+    outputs = Outputs.of(evidence)
+    odd = outputs.odd
+    rough, residuals = regression.solve(odd[1:], 2 * odd[0])
+    needy = np.flatnonzero(np.sqrt((residuals**2).mean(axis=0)) > _ADDITIVE)
+    if len(needy) == 0:
+        return plain
+
+    models = choose(outputs, needy, recall(previous.memo, outputs) if previous else [])
+    mean, scale, dof = plain.mean.copy(), plain.scale.copy(), plain.dof.copy()
+    for model in models:
+        surrogate = model.surrogate(outputs)
+        found, spread, freedom = _posterior(surrogate, outputs, model.columns)
+        ours = np.flatnonzero(np.isin(outputs.columns, model.columns))
+        column, units = outputs.columns[ours], outputs.units[ours]
+        place = np.searchsorted(model.columns, column)
+        # The plain regression keeps what rounding took off the values, and its error counts.
+        mean[:, ours] += (found[:, place] - rough[:, column]) * units
+        lost = ((evidence.odd[:, ours] / units - odd[1:, column]) ** 2).mean(axis=0)
+        floor = np.where(lost > GRID**2, lost, GRID**2)[:, None, None] * (np.eye(d) - 1 / d)
+        estimated = np.sqrt(2 * (surrogate.held_out[0][:, place] ** 2).mean(axis=0)) * abs(units)
+        factor, dof[:, ours] = noise.revise(estimated, freedom[:, place], n - d + 1)
+        scale[ours] = (spread[place] + 12 / n * floor) * (factor * units**2)[:, None, None]
+    return replace(
+        plain,
+        mean=mean,
+        scale=scale,
+        dof=dof,
+        sources={"coalitions": float(np.einsum("kjj->", scale))},
+        memo=remember(models, outputs),
+    )
+
+
+def _posterior(
+    surrogate: Surrogate, outputs: Outputs, columns: Ints
+) -> tuple[Floats, Floats, Floats]:
+    """The mean less the equal share, the scale matrices and the degrees of freedom."""
+    d, odd = outputs.signs.shape[1], outputs.odd[:, columns]
+    used = min(len(odd), capacity(d) + 1)
+    mean, summing_error = surrogate.estimate
+    scale, dof = calibrated(surrogate)
+    scale += _unseen_jumps(outputs.signs[1:used] > 0, outputs.values[..., columns])
+    if used < len(odd):
+        mean, scale, dof = _corrected(mean, scale, dof, surrogate, outputs.signs, odd, used)
+    return mean - mean.mean(axis=0), scale + summing_error, dof
+
+
+def _unseen_jumps(coalitions: Bools, values: Floats) -> Floats:
+    """(k, d, d) the variance that a game with few distinct values keeps, however well it fits.
+
+    Such a game departs from a pattern by whole steps or not at all. After n pairs that keep to
+    the pattern, about one in n of the others may still not.
+    """
+    n, d = coalitions.shape
+    gaps = np.diff(np.sort(values.reshape(-1, values.shape[2]), axis=0), axis=0)
+    step = np.where(gaps > 0, gaps, 2).min(axis=0)
+    left = np.average(1 - size_counts(coalitions) / pairs_of_size(d), weights=sides(d))
+    each: Floats = (step / 2) ** 2 / n * 6 / n * left
+    return each[:, None, None] * (np.eye(d) - 1 / d)
+
+
+def _corrected(
+    mean: Floats,
+    scale: Floats,
+    dof: Floats,
+    surrogate: Surrogate,
+    signs: Floats,
+    odd: Floats,
+    used: int,
+) -> tuple[Floats, Floats, Floats]:
+    """Update by the pairs that the surrogate had no room for, at a cost linear in them.
+
+    They are a random sample, so their residuals give an unbiased measure of its error.
+    """
+    d = signs.shape[1]
+    later = signs[used:] > 0
+    weights, included = sample_weights(later, signs[1:used] > 0)
+    influence = centred(later) * (weights * d / (d - 1))[:, None]
+    residuals = odd[used:] - surrogate.predict(signs[used:])
+    # A few residuals may all be small by luck, so those left out of the fit have a say too.
+    typical = (surrogate.held_out[0] ** 2).mean(axis=0)
+    variances = (residuals**2 + typical * d / len(later)) * (1 - included)[:, None] + GRID**2
+    error, measured = sandwich(influence, variances), influence.T @ residuals
+    # With few pairs, the sandwich is sure of the directions that they missed.
+    level = np.einsum("kjj->k", error)[:, None, None] / d
+    blend = d / (d + len(later) / 4)
+    error = (1 - blend) * error + level * (blend * np.eye(d) + (1 - blend) / d)
+    gain = np.linalg.solve(scale + error, scale).transpose(0, 2, 1)
+    share = np.clip(np.einsum("kjj->jk", gain), 0, 1)
+    dof = 1 / ((1 - share) ** 2 / dof + share**2 / satterthwaite(influence, variances))
+    after = gain @ error
+    return mean + np.einsum("kij,jk->ik", gain, measured), (after + after.mT) / 2, dof
+
+
+def held_out(evidence: Pairs, posterior: Posterior) -> tuple[Floats, Floats, Floats]:
+    """Each pair's odd part, its prediction from the other pairs, and that one's sd: each (n, k)."""
+    if len(evidence) == 0:
+        return evidence.odd, evidence.odd, evidence.odd
+    misses, sd = Regression(evidence.coalitions).held_out(evidence)
+    outputs = Outputs.of(evidence)
+    for model in recall(posterior.memo, outputs):
+        surrogate = model.surrogate(outputs)
+        missed, spread = surrogate.held_out
+        if len(missed) < len(outputs.signs):
+            later = outputs.odd[len(missed) :, model.columns]
+            later = later - surrogate.predict(outputs.signs[len(missed) :])
+            typical = np.sqrt((later**2).mean(axis=0))
+            missed = np.vstack([missed, later])
+            spread = np.vstack([spread, np.broadcast_to(typical, later.shape)])
+        ours = np.flatnonzero(np.isin(outputs.columns, model.columns))
+        place = np.searchsorted(model.columns, outputs.columns[ours])
+        misses[:, ours] = missed[1:, place] * outputs.units[ours]
+        sd[:, ours] = spread[1:, place] * np.abs(outputs.units[ours])
+    return evidence.odd, evidence.odd - misses, sd

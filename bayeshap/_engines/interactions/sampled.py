@@ -1,0 +1,65 @@
+"""A linked surrogate of many players, summed over a large sample of unseen pairs.
+
+The link is split into a straight line, whose Shapley values are in closed form, and a bend. Only
+the bend is sampled.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayeshap._algebra import beyond_equal_shares, centred
+from bayeshap._engines.interactions.kernel import Kernel
+from bayeshap._engines.interactions.process import Part
+from bayeshap._engines.interactions.surrogate import Linked
+from bayeshap._engines.regression import influence_of
+from bayeshap._types import Bools, Floats
+from bayeshap._unseen import draw_evenly
+
+MOST_SAMPLED = 16384
+
+
+class Sampled(Linked):
+    def _sample(self, count: int) -> tuple[Bools, Floats]:
+        """The pairs seen and `count` others, and the signs of those others."""
+        seen = self.signs[1:] > 0
+        others = draw_evenly(seen, count, np.random.default_rng([len(seen), count]))
+        return np.concatenate([seen, others]), 2.0 * others - 1
+
+    @cached_property
+    def estimate(self) -> tuple[Floats, Floats | float]:
+        coalitions, signs = self._sample(int(np.clip(64 * len(self.signs), 4096, MOST_SAMPLED)))
+        odd, even = self.processes
+        linked = odd.predict(signs)
+        predicted, slopes = self.unlink(linked, even.predict(signs))
+        line = slopes[0].mean()
+        bend = np.concatenate([self.odd - line * self.linked[0], predicted - line * linked])
+        response = beyond_equal_shares(coalitions, bend[1:], 2 * bend[0])
+        influence = influence_of(coalitions)[0]
+        shift = influence.T @ response
+        moves = influence * (response - centred(coalitions) @ shift)
+        return line * odd.kernel.with_values(self.signs).T @ odd.solved + shift, moves.T @ moves
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        coalitions, signs = self._sample(int(np.clip(4 * len(self.signs), 512, 1536)))
+        influence = influence_of(coalitions)[0][-len(signs) :]
+        slopes = self.unlink(*(process.predict(signs) for process in self.processes))[1]
+        parts = []
+        for process, slope in zip(self.processes, slopes, strict=True):
+            kernel = process.kernel
+            line = slope.mean() if kernel.odd else 0.0
+            weights = influence * (slope - line)
+            prior = weights.T @ kernel.among(signs) @ weights
+            if kernel.odd:
+                mixed = line * weights.T @ kernel.with_values(signs)
+                prior += line**2 * kernel.of_values() + mixed + mixed.T
+            parts.append(Part.of(process, prior, partial(_cross, kernel, line, signs, weights)))
+        return parts
+
+
+def _cross(kernel: Kernel, line: float, sample: Floats, weights: Floats, signs: Floats) -> Floats:
+    cross = kernel.times(signs, sample, weights)
+    return cross + line * kernel.with_values(signs) if kernel.odd else cross
