@@ -3,6 +3,7 @@
 import datetime as dt
 import itertools
 import math
+import zlib
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -117,3 +118,23 @@ def brute_force(model, rows, background, weights=None):
             share = 1 / (d * math.comb(d - 1, size - keep[j]))
             values[row, j] += worth * share * (1 if keep[j] else -1)
     return values
+
+
+def assert_exact(result, expected):
+    assert set(result.stop_reason.tolist()) == {"exact"}
+    scale = max(np.abs(expected).max(), 1e-300)
+    np.testing.assert_allclose(result.values, expected, rtol=0, atol=1e-9 * scale)
+
+
+def cell_model(table):
+    """A model in which all columns interact, and every bit of every cell and dtype matters."""
+    if isinstance(table, pd.DataFrame | pl.DataFrame):
+        columns = [table[name] for name in sorted(table.columns, key=str)]
+        if isinstance(table, pl.DataFrame):
+            columns = [c.to_physical() if c.dtype.is_temporal() else c for c in columns]
+        texts = [[f"{c.dtype} {cell!r}" for cell in c.to_list()] for c in columns]
+        rows = list(zip(*texts, strict=True))
+    else:
+        cells = table.toarray() if hasattr(table, "toarray") else table
+        rows = [(str(table.dtype), row) for row in cells.tolist()]
+    return np.array([zlib.crc32(repr(row).encode()) / 2**32 for row in rows])

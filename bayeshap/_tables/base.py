@@ -63,7 +63,7 @@ class Table(ABC):
 
     @abstractmethod
     def gather(self, rows: int | Ints, units: Ints, keep: Bools) -> Any:
-        """As `mix`, but each cell comes from a background row of its own: `units` is (m, columns)."""
+        """As `mix`, but each cell has a background row of its own: `units` is (m, columns)."""
 
     @abstractmethod
     def assemble(self, parts: Sequence[Any]) -> Any:

@@ -17,24 +17,31 @@ def blend(
 ) -> NDArray[Any]:
     """`np.where(keep, own[rows], background[units])`, with no branch for the CPU to guess.
 
-    On the cells' bits, (b ^ x) * dropped ^ x is b where a cell is dropped and x where it is kept.
+    On the cells' bits, ((b ^ x) & mask) ^ x is b where the mask is all ones, and x where it is 0.
     """
-    if background.itemsize > 8:
+    if background.itemsize > 8 or not len(units):
         return np.where(keep, own[rows], background[units])
-    bits = f"u{background.itemsize}"
-    own, source = own.view(bits), background.view(bits)
-    mixed = source.take(units, axis=0)
-    step = max(IN_CACHE // own.shape[1], 1)
-    # A repeated row lets numpy run one long loop, where broadcasting would run many short ones.
-    one = None if isinstance(rows, np.ndarray) else own[[rows]].repeat(min(step, len(units)), 0)
+    bits = f"i{background.itemsize}"
+    own, source, step = own.view(bits), background.view(bits), max(IN_CACHE // own.shape[1], 1)
+    several = isinstance(rows, np.ndarray) and rows.ndim > 0
+    if several:
+        ours = own.take(rows, axis=0)
+        mixed = source.take(units, axis=0) ^ ours
+    else:
+        # A repeated row lets numpy run one long loop, where broadcasting would run many short ones.
+        ours = own[rows][None].repeat(min(step, len(units)), axis=0)
+        # A background row mostly serves a run of inputs, so b ^ x is worked out once for each run.
+        edges = np.flatnonzero(np.concatenate([[True], units[1:] != units[:-1], [True]]))
+        mixed = source.take(units[edges[:-1]], axis=0)
+        mixed ^= own[rows]
+        if len(mixed) < len(units):
+            mixed = mixed.repeat(edges[1:] - edges[:-1], axis=0)
+    mask = keep.view(np.int8) - np.int8(1)
     for start in range(0, len(units), step):
-        span = slice(start, start + step)
-        part = mixed[span]
-        row = own.take(np.asarray(rows)[span], axis=0) if one is None else one[: len(part)]
-        part ^= row
-        part *= ~keep[span]
-        part ^= row
-    return mixed.view(background.dtype)
+        part = mixed[start : start + step]
+        part &= mask[start : start + step]
+        part ^= ours[start : start + step] if several else ours[: len(part)]
+    return np.asarray(mixed.view(background.dtype))
 
 
 def differ(cells: NDArray[Any], others: NDArray[Any]) -> Bools:

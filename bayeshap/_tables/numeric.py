@@ -17,7 +17,7 @@ def common_dtype(
     loose_rows: bool = False,
     where: str = "X and background",
 ) -> np.dtype[Any]:
-    """A dtype that holds both exactly. A loose side, such as a list, takes the other's if it can."""
+    """A dtype that holds both exactly. A loose side, like a list, takes the other's if it can."""
     theirs, ours = background.dtype.newbyteorder("="), rows.dtype.newbyteorder("=")
     options = [np.result_type(theirs, ours), theirs, ours]
     if (theirs.kind == "f") != (ours.kind == "f"):

@@ -235,14 +235,13 @@ def _categories(first: Any, second: Any, label: Any) -> tuple[Any, Any]:
         listed = isinstance(second.dtype, pd.CategoricalDtype)
         offered = second.cat.categories if listed else present
         new = offered[known.get_indexer(offered) < 0]
-        if len(known) and pd.api.types.is_numeric_dtype(known) != pd.api.types.is_numeric_dtype(
-            new
-        ):
-            if not _is_object(known.dtype) or known.inferred_type == "string":
-                raise ValueError(
-                    f"The column {label!r} has categories such as {known[0]!r} in one table and "
-                    f"holds {new[0]!r} in the other. Give it the same dtype in X and background."
-                )
+        kinds = {known.inferred_type, new.inferred_type}
+        if "string" in kinds and kinds & {"integer", "floating", "boolean"} and len(known):
+            raise ValueError(
+                f"The column {label!r} has categories such as {known.tolist()[0]!r} in one table "
+                f"and holds {new.tolist()[0]!r} in the other. Give it the same dtype in X and "
+                f"background."
+            )
         dtype = pd.CategoricalDtype(known.append(new), dtype.ordered)
         if dtype.ordered and listed and offered[offered.isin(known)].equals(known):
             dtype = pd.CategoricalDtype(offered, True)  # it tells where the new ones stand

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -28,8 +30,9 @@ class Players:
         names = [str(name) for name in groups or {}]
         claims = [*enumerate((groups or {}).values()), (FIXED, [] if fixed is None else fixed)]
         owners: dict[int, int] = {}
+        find = _finder(columns)
         for owner, claimed in claims:
-            members = [position("column", column, columns) for column in _as_list(claimed)]
+            members = [find(column) for column in _as_list(claimed)]
             if not members and owner != FIXED:
                 raise ValueError(f"The group {names[owner]!r} is empty. Give it a column.")
             for member in members:
@@ -45,7 +48,7 @@ class Players:
         if not names:
             raise ValueError("Every column is fixed. Leave at least one to explain.")
         if len(set(names)) < len(names):
-            twice = sorted({name for name in names if names.count(name) > 1})
+            twice = [name for name, count in Counter(names).items() if count > 1]
             raise ValueError(f"Two features are called {listing(twice)}. Rename the group.")
         return cls(tuple(names), np.array([owners[j] for j in range(len(columns))]))
 
@@ -83,6 +86,22 @@ class Players:
             cells[members[0]] if len(members) == 1 else tuple(cells[j] for j in members)
             for members in self.members
         ]
+
+
+def _finder(columns: Sequence[str]) -> Callable[[Any], int]:
+    """`position` among the columns, in constant time: groups may list thousands."""
+    places, width = {name: place for place, name in enumerate(columns)}, len(columns)
+
+    def find(column: Any) -> int:
+        if str(column) in places:
+            return places[str(column)]
+        if isinstance(column, bool | np.bool_):
+            raise TypeError("groups and fixed take names or positions of columns, not a mask.")
+        if isinstance(column, Integral) and 0 <= int(column) < width:
+            return int(column)
+        return position("column", column, columns)
+
+    return find
 
 
 def _as_list(columns: Any) -> list[Any]:

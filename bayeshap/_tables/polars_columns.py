@@ -32,10 +32,14 @@ class PolarsLibrary(Library):
         if cells.dtype != object:
             return pl.Series(np.array(cells))
         values = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
-        if not any(isinstance(value, float) and value == value for value in values):
-            if not all(isinstance(value, float) for value in values):
-                values = [None if value != value else value for value in values]
-        return pl.Series(values, strict=False)
+        if any(isinstance(value, str) for value in values):  # among strings, NaN means missing
+            values = [None if value != value else value for value in values]
+        try:
+            found = pl.Series(values, strict=False)
+            exact = all(a == b or b != b for a, b in zip(found.to_list(), values, strict=True))
+        except FAILURES:
+            exact = False
+        return found if exact else pl.Series(values, dtype=pl.Object)
 
     def join(self, background: Any, rows: Any, loose: tuple[bool, bool], label: Any) -> Any:
         for dtype in _options(background, rows, loose, label):
