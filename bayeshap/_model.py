@@ -116,7 +116,7 @@ def as_floats(returned: Any, size: int, what: str = "model") -> Floats:
     elif hasattr(returned, "toarray"):  # scipy.sparse
         returned = returned.toarray()
     elif isinstance(returned, np.ma.MaskedArray):
-        returned = returned.astype(float).filled(np.nan)
+        returned = np.ma.filled(returned.astype(float), np.nan)
     elif isinstance(returned, Mapping):
         raise ValueError(
             f"The {what} returned a mapping with the keys {listing(returned)}. Wrap it in a "

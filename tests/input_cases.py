@@ -44,7 +44,7 @@ PANDAS = {
     "objects": pd.Series(objects(OBJECTS), dtype=object),
     "category": pd.Series(pd.Categorical(["b", "a", None], ["z", "b", "a"])),
     "ordered": pd.Series(pd.Categorical([3, 1, 2], [3, 2, 1], ordered=True)),
-    "bins": pd.cut(pd.Series([0.5, 1.5, 9]), [0, 1, 2]),
+    "bins": pd.cut(pd.Series([0.5, 1.5, 9]), [0.0, 1.0, 2.0]),
     "naive": pd.Series(np.array([0, 86400, "NaT"], "M8[s]")),
     "zoned": pd.Series(np.array(NANOSECONDS, "M8[ns]")).dt.tz_localize("UTC").dt.tz_convert(PARIS),
     "offset": pd.Series(pd.to_datetime(["2020-01-01T00:00+05:30", "2021-01-01T00:00+05:30"])),
@@ -122,8 +122,7 @@ def brute_force(model, rows, background, weights=None):
 
 def assert_exact(result, expected):
     assert set(result.stop_reason.tolist()) == {"exact"}
-    scale = max(np.abs(expected).max(), 1e-300)
-    np.testing.assert_allclose(result.values, expected, rtol=0, atol=1e-9 * scale)
+    np.testing.assert_allclose(result.values, expected, rtol=0, atol=1e-9)
 
 
 def cell_model(table):

@@ -65,7 +65,9 @@ def test_one_output_in_any_container(wrap):
 
 def test_a_model_of_tensors_gets_tensors(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(from_numpy=Tensor, Tensor=Tensor))
-    result = bs.explain(lambda t: score(t.numpy()), Tensor(ROW, True), Tensor(CELLS), method="exact")
+    result = bs.explain(
+        lambda t: score(t.numpy()), Tensor(ROW, True), Tensor(CELLS), method="exact"
+    )
     assert_exact(result, brute_force(score, ROW, CELLS))
 
 

@@ -46,7 +46,7 @@ import sys
 sys.modules["pyarrow"] = None
 import polars as pl, bayeshap as bs
 frame = pl.DataFrame({"s": pl.Series(["a", "b", None], dtype=pl.Categorical), "n": [1, None, 5]})
-model = lambda f: 3 * (f["s"] == "a").fill_null(False) + f["n"].fill_null(0)
+model = lambda f: 3 * (f["s"] == "a").cast(int).fill_null(0) + f["n"].fill_null(0)
 print(bs.explain(model, frame[:1], frame).values.round(9).tolist(), "pandas" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -208,7 +208,7 @@ def loans():
             "age": rng.integers(20, 70, n),
         }
     )
-    y = frame["net pay"].fillna(2) * frame["job"].isin([*"ad"]) + frame["age"] / 30
+    y = (1 + frame["net pay"].fillna(2)) * frame["job"].isin([*"ad"]) + frame["age"] / 30
     return frame, y
 
 
@@ -216,7 +216,7 @@ def loans():
 def test_a_pipeline_with_strings_and_missing_values(loans, make):
     frame = make({name: [None if pd.isna(v) else v for v in c] for name, c in loans[0].items()})
     steps = make_column_transformer((OneHotEncoder(), ["job"]), remainder=SimpleImputer())
-    model = make_pipeline(steps, LogisticRegression()).fit(frame, loans[1] > 1.5)
+    model = make_pipeline(steps, LogisticRegression(solver="liblinear")).fit(frame, loans[1] > 1.5)
     rows, background = frame[:2], frame[2:30]
     expected = brute_force(lambda f: model.predict_proba(f)[:, 1], rows, background)
     assert_exact(bs.explain(model, rows, background, output=True, method="exact"), expected)
@@ -259,7 +259,7 @@ def test_neither_the_model_nor_the_caller_can_edit_the_other():
         batch["tags"].iloc[0].append(0)
         batch.iloc[:, :2] = 0
         batch.loc[:, "job"] = "z"
-        batch.drop(columns="age", inplace=True)
+        del batch["age"]
         return answer
 
     given = frame()

@@ -114,14 +114,14 @@ class Table(ABC):
 def _canonical(cell: Any) -> float | str:
     if cell is None:
         return np.nan
-    return float(cell) if isinstance(cell, Real) else str(cell)
+    return float(cell) + 0.0 if isinstance(cell, Real | np.bool_) else str(cell)
 
 
 def same_background(table: Table, background: Any) -> bool:
     """Whether the user's `background` holds the table's background rows, in the same order."""
     try:
         other = table.with_rows(background)
-    except ValueError:
+    except (TypeError, ValueError):
         return False
     if table.weighted is not None and other.n_rows == len(table.weighted):
         other = other.take(np.flatnonzero(table.weighted))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -69,8 +70,8 @@ class Given:
         cells = _narrowed(cells) if cells.dtype == object else cells
         if cells.dtype.kind not in NUMERIC:
             raise ValueError(
-                f"{self.name} holds cells that are not numbers, and the other table holds only "
-                f"numbers. Give both the same columns and dtypes."
+                f"{self.name} holds cells that are not numbers of one dtype, and the other table "
+                f"holds only numbers. Give both the same columns and dtypes."
             )
         return replace(given, kind="array", cells=cells)
 
@@ -169,9 +170,12 @@ def _narrowed(cells: NDArray[Any], missing: bool = True) -> NDArray[Any]:
     plain = [np.nan if missing and cell is None else cell for cell in plain]
     if not all(isinstance(cell, int | float) for cell in plain):
         return cells
-    numbers = np.array(plain)
-    exact = all(a == b or a != a for a, b in zip(plain, numbers.tolist(), strict=True))
-    return numbers.reshape(cells.shape) if exact else cells
+    for dtype in (None, np.int64, np.uint64):
+        with suppress(OverflowError, ValueError):
+            numbers = np.array(plain, dtype)
+            if all(a == b or a != a for a, b in zip(plain, numbers.tolist(), strict=True)):
+                return numbers.reshape(cells.shape)
+    return cells
 
 
 def _matrix(name: str, cells: Any) -> Any:

@@ -93,6 +93,9 @@ class PandasLibrary(Library):
 
     def python(self, field: Field, cells: Floats) -> list[Any]:
         decoded = _decoded(field, cells)
+        if isinstance(decoded, pd.Categorical):  # its own list turns to floats beside a NaN
+            names = [*decoded.categories.tolist(), None]
+            return [names[code] for code in decoded.codes]
         plain = isinstance(decoded, np.ndarray) and decoded.dtype.kind not in "Mm"
         values = (decoded if plain else pd.Series(decoded)).tolist()
         return [None if value is pd.NA or value is pd.NaT else value for value in values]
@@ -126,7 +129,7 @@ def _codes(column: Any) -> Ints:
     # pandas would end Python's strings at a NUL, and it can't factorize Arrow's lists.
     if getattr(column.dtype, "storage", "") != "python":
         with suppress(TypeError, NotImplementedError):
-            codes = pd.factorize(column)[0]
+            codes: Ints = pd.factorize(column)[0]
             return np.where(codes < 0, codes.max() + 1, codes)
     return factorize(column.to_numpy(object))[0]
 
@@ -229,12 +232,11 @@ def _cast(column: Any, dtype: Any) -> Any:
 def _categories(first: Any, second: Any, label: Any) -> tuple[Any, Any]:
     """The categories of `first` keep their codes, and new ones follow them."""
     dtype, known = first.dtype, first.cat.categories
-    cells = second.astype(object)
-    present = pd.Index(cells.dropna().unique().tolist())
-    if (known.get_indexer(present) < 0).any():
-        listed = isinstance(second.dtype, pd.CategoricalDtype)
-        offered = second.cat.categories if listed else present
-        new = offered[known.get_indexer(offered) < 0]
+    listed = isinstance(second.dtype, pd.CategoricalDtype)
+    codes, offered = (second.cat.codes, second.cat.categories) if listed else pd.factorize(second)
+    codes, found = np.asarray(codes), _places(offered, known)
+    if (found[codes[codes >= 0]] < 0).any():
+        new = pd.Index(offered[found < 0].tolist(), tupleize_cols=False)
         kinds = {known.inferred_type, new.inferred_type}
         if "string" in kinds and kinds & {"integer", "floating", "boolean"} and len(known):
             raise ValueError(
@@ -243,16 +245,22 @@ def _categories(first: Any, second: Any, label: Any) -> tuple[Any, Any]:
                 f"background."
             )
         dtype = pd.CategoricalDtype(known.append(new), dtype.ordered)
-        if dtype.ordered and listed and offered[offered.isin(known)].equals(known):
+        if dtype.ordered and listed and found[found >= 0].tolist() == [*range(len(known))]:
             dtype = pd.CategoricalDtype(offered, True)  # it tells where the new ones stand
         elif dtype.ordered:
             warn(
                 f"The ordered column {label!r} has the categories {listing(new)} in only one of X "
                 f"and background. They were ranked last. Give both the same dtype to avoid that."
             )
-    codes = np.where(cells.isna(), -1, dtype.categories.get_indexer(cells))
+    codes = np.append(_places(offered, dtype.categories), -1)[codes]
     second = pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
     return first.cat.set_categories(dtype.categories), second
+
+
+def _places(cells: Any, categories: Any) -> Ints:
+    """-1 for no category. pandas' own search would take a date for a string that spells it."""
+    places = {category: place for place, category in enumerate(categories)}
+    return np.array([places.get(cell, -1) for cell in cells], np.intp)
 
 
 LIBRARY = PandasLibrary()
