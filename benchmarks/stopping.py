@@ -8,12 +8,12 @@ import warnings
 from collections import defaultdict
 from functools import partial
 
+import games
 import numpy as np
+import tables
 from scipy.stats import binom
 
 import bayeshap as bs
-import games
-import tables
 
 ALPHA = 0.05
 RULES = {
