@@ -7,6 +7,7 @@ import pytest
 from plot_cases import NAMES, altered, game, play, sampled, table, unfinished
 from scipy.stats import norm
 
+import bayeshap as bs
 from bayeshap._export.held_out import held_out
 
 matplotlib.use("Agg")
@@ -92,7 +93,11 @@ def test_arviz_plots_run(plot):
     [
         (lambda: game(d=4), {"predictive": True}, "values are exact"),
         (lambda: altered(game(), evidence=None), {"predictive": True}, "network"),
-        (lambda: altered(game(), route="owen"), {"predictive": True}, "owen estimator"),
+        (
+            lambda: bs.explain_game(play, 8, method="owen", budget=200),
+            {"predictive": True},
+            "'owen'",
+        ),
         (table, {"draws": 10**6}, "fewer rows"),
         (game, {"draws": 0}, "at least 1"),
     ],

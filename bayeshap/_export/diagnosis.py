@@ -23,11 +23,7 @@ from bayeshap._stopping.width import Width
 MOST_CHECKED = 20  # rows whose regression is checked, since each check is a fit
 GO_ON = "result.refine(model, budget={:_.0f})"
 RETRAINED = "Nothing here says how the values would change if the model were trained again."
-SOURCES = {
-    "coalitions": "the coalitions not tried",
-    "background rows": "the background rows not tried",
-    "data rows": "having only these data rows",
-}
+SOURCES = {"data rows": "having only these data rows"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -154,9 +150,11 @@ def _evidence(record: Record) -> Iterator[Finding]:
     if thin:
         text = f"There is too little evidence to measure the error{_which(record, thin)}."
         yield Finding(text, _doubled(record, thin), True)
-    for caution in dict.fromkeys(text for run in runs if run.fit for text in run.fit.cautions):
-        # Each says its own remedy.
-        yield Finding(caution, "Act on the engine's warning, given above.", True)
+    cautions = {text: i for i, run in enumerate(runs) if run.fit for text in run.fit.cautions}
+    for caution, i in cautions.items():
+        # A game's caution is about what is explained, and leaves the intervals right.
+        failed = caution not in record.game(i).possible_cautions
+        yield Finding(caution, "Act on the engine's warning, given above." * failed, failed)
 
 
 def _precision(record: Record, rows: list[int]) -> Iterator[Finding]:
@@ -204,7 +202,7 @@ def _progress(record: Record, rows: list[int]) -> list[Finding]:
     text += " The run was interrupted." if cut else " The budget is spent." * (given is not None)
     more = max(needs.values())
     if math.isinf(more):
-        return [Finding(text, "No number of evaluations will meet that rule. Loosen it.")]
+        return [Finding(text, "Accept wider intervals: more evaluations will not meet that rule.")]
     # The forecast is good to a factor of about two, and the rule stops the run in any case.
     total = max(record.runs[i].spent + 2 * needs[i] for i in short)
     unit = 10 ** max(int(math.log10(total)) - 1, 0)
@@ -230,7 +228,9 @@ def _sources(runs: list[Run]) -> dict[str, float]:
 def _source(sources: dict[str, float]) -> Iterator[Finding]:
     if not sources:
         return
-    (main, share), *others = ((SOURCES.get(name, name), part) for name, part in sources.items())
+    (main, share), *others = (
+        (SOURCES.get(name, f"the {name} not tried"), part) for name, part in sources.items()
+    )
     rest = "".join(f", then {name} with {part:.0%}" for name, part in others)
     text = f"The main source of error is {main}, with {share:.0%} of the variance{rest}."
     if next(iter(sources)) == "data rows":

@@ -38,7 +38,9 @@ def why_no_check(record: Record, index: int) -> str | None:
     if run.evidence is None:
         return "the values come from a network, with no evaluations of their own"
     if run.route not in ("pairs", "chains") or not isinstance(run.evidence, Pairs | Chains):
-        return f"the {run.route} estimator does not use the Bayesian regression"
+        method = record.settings.method
+        what = "this kind of game" if method == "bayes" else f"method={method!r}"
+        return f"{what} does not use the Bayesian regression"
     return None
 
 

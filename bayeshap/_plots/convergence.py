@@ -40,7 +40,9 @@ def convergence(view: View, *, until: Rule | None = None, max_features: int | No
     figure = canvas.figure(9.8 + 0.07 * max(map(len, names)), max(1.7 + pitch * len(shown), 4.6))
     left, right = figure.subplots(1, 2, width_ratios=(1.15, 1))
     _narrowing(canvas.lined_axes(left, names), view, shown)
-    canvas.title(left, "Intervals, round by round", [view.intervals, *words.top(shown, rest)])
+    canvas.title(
+        left, f"{100 * view.level:.6g}% credible intervals, round by round", words.top(shown, rest)
+    )
     if len(shown) > 12:
         right.set_box_aspect(1)
         right.set_anchor("N")

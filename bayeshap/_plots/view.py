@@ -144,10 +144,9 @@ def _usual_output(runs: Sequence[Run]) -> int:
     """Of two classes the second, of more the likeliest, and else the first output."""
     ends = np.array([end for run in runs for end in (run.base, run.prediction)])
     totals = ends.sum(axis=1)
+    if ends.shape[1] == 2:  # two classes add up to a constant, as probabilities or as logits
+        return int(np.ptp(totals) <= 1e-5 * np.abs(ends).max())
     probabilities = np.allclose(totals, 1, atol=1e-4) and (ends >= 0).all()
-    if ends.shape[1] == 2:
-        opposite = np.abs(totals).max() <= 1e-4 * np.abs(ends).max()  # as two logits are
-        return int(probabilities or opposite)
     return int(ends[1::2].mean(axis=0).argmax()) if probabilities else 0
 
 

@@ -7,6 +7,7 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayeshap._games.loss import GlobalProblem, LossProblem
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import View
 
@@ -32,7 +33,7 @@ def waterfall(view: View, *, ax: Axes | None = None, max_features: int | None = 
     digits = 3 + (min(round(math.log10(scale / span)), 9) if span else 0)
     left, right = ax.get_xlim()
     ax.set_ylim(len(lines) + 0.3, -1.3)
-    start_name, end_name = _end_names(view)
+    start_name, end_name, axis_name = _names(view)
     for name, x, y, edge in (
         (start_name, base, len(lines) - 0.1, len(lines) + 0.3),
         (end_name, prediction, -0.9, -1.3),
@@ -49,13 +50,18 @@ def waterfall(view: View, *, ax: Axes | None = None, max_features: int | None = 
             fontsize=canvas.FONT,
             fontweight="bold",
         )
-    ax.set_xlabel("Explained output" if end_name == "prediction" else "Value")
+    ax.set_xlabel(axis_name)
     notes = [view.intervals, *view.notes] + ["grey: sign in doubt"] * bool(values.in_doubt.any())
     canvas.title(ax, "What each feature adds", notes)
     return ax
 
 
-def _end_names(view: View) -> tuple[str, str]:
-    if view.record.problem.data is None:
-        return "no features", "all features"
-    return "base value", "prediction"
+def _names(view: View) -> tuple[str, str, str]:
+    """What to call the path's start, its end, and its axis."""
+    problem = view.record.problem
+    if isinstance(problem, LossProblem | GlobalProblem):
+        return "no features", "all features", "Negative loss"
+    if problem.data is None:
+        return "no features", "all features", "Value"
+    link = ", in log odds" * (view.record.outputs.link == "logit")
+    return "base value", "prediction", f"Model output{link}"
