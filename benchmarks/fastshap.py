@@ -36,8 +36,12 @@ def measure(case: tables.Case, n_rows: int, budget: int | None, hidden: tuple[in
     low, high = result.interval()
     covered = np.mean((low <= exact) & (exact <= high))
     each = timed(lambda: fast.explain(background).values)[1] / len(background)
-    print(f"\n{case.name} {background.shape}: trained in {training:.0f} s on {fast.n_evaluations:,}")
-    print(f"  FastSHAP  error {error(result.values, exact):.3f}  {each * 1e6:.0f} us a row  coverage {covered:.1%}")
+    print(
+        f"\n{case.name} {background.shape}: trained in {training:.0f} s on {fast.n_evaluations:,}"
+    )
+    print(
+        f"  FastSHAP  error {error(result.values, exact):.3f}  {each * 1e6:.0f} us a row  coverage {covered:.1%}"
+    )
 
     def rival(name: str, work: Callable[[], np.ndarray]) -> None:
         values, seconds = timed(work)
@@ -68,7 +72,7 @@ def main() -> None:
         measure(next(tables.load("credit")), 2, 600_000, (16,))
         return
     for case in tables.load(options.only):
-        measure(case, 20, None, (128, 128))
+        measure(case, len(case.rows), None, (128, 128))
 
 
 if __name__ == "__main__":

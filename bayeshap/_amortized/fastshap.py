@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayeshap._amortized import saving
 from bayeshap._amortized.examples import predictions
 from bayeshap._amortized.trained import Trained
 from bayeshap._checks import warn, whole
@@ -16,6 +17,7 @@ from bayeshap._games.local import table_problem
 from bayeshap._model import CLIP_CAUTION, Model, Outputs
 from bayeshap._result.explanation import Explanation
 from bayeshap._run.evaluate import evaluate
+from bayeshap._run.witness import about_input, contradiction
 from bayeshap._settings import Execution
 
 
@@ -147,9 +149,49 @@ class FastSHAP:
             warn(caution)
         return Explanation(record)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the network, its calibration, the background and one training row. No code.
+
+        Parameters
+        ----------
+        path : path
+            Used as it is. Any file there is replaced, once the new one is complete.
+        """
+        saving.write(path, self._fitted)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], model: Any) -> Self:
+        """The explainer that `save` wrote. It explains without JAX, and nothing is unpickled.
+
+        Parameters
+        ----------
+        path : path
+            The file.
+        model : callable or estimator
+            The model that it was trained for. It is asked about a few background rows, to check.
+
+        Raises
+        ------
+        ValueError
+            If the file is not a saved FastSHAP, or the model is evidently another one.
+        """
+        trained = saving.read(path)
+        hidden = [len(bias) for bias in trained.weights[3:-1:2]]
+        fast = cls(model, None, hidden=hidden, seed=trained.seed)
+        fast._model, fast._trained = Model(model, trained.outputs), trained
+        query, order = trained.problem.opening()[1], np.argsort(trained.shared[:, 0])
+        picked = np.unique(order[np.linspace(0, len(order) - 1, 4).astype(int)])
+        questions = [about_input(query, at, trained.shared[at], 0.0) for at in picked.tolist()]
+        if why := contradiction(fast._model, questions, trained.problem.batch_size):
+            raise ValueError(
+                f"This is not the model that FastSHAP was trained for: {why}. Pass the same "
+                f"model, or fit a new FastSHAP."
+            )
+        return fast
+
     @property
     def error(self) -> float:
-        """|values - reference| / |reference| on the calibration rows, the reference's own included."""
+        """|values - reference| / |reference| on the calibration rows, noise in both included."""
         return self._fitted.error
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from bayeshap._amortized.conformal import Errors
 from bayeshap._amortized.examples import evaluated, predictions, with_neighbours
@@ -21,6 +21,7 @@ from bayeshap._query import Query
 from bayeshap._result.arrays import Arrays
 from bayeshap._run.driver import solve
 from bayeshap._run.evaluate import evaluate
+from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._settings import Execution, Settings
 from bayeshap._types import Floats
 
@@ -84,6 +85,8 @@ def fitted(
 
     settings = Settings(budget=1 + units + plan.each, seed=seed)
     record = solve(problem.take(held), model, settings, execution)
+    if any(run.reason == "interrupted" for run in record.runs):
+        raise KeyboardInterrupt  # which the loop has turned into a partial result
     training = with_neighbours(problem.take(kept), plan.rows, rng)
     answers = predictions(training, ask)
     with _bar(execution, "Evaluating", 2 * plan.rows * plan.pairs, "input") as bar:
@@ -154,6 +157,5 @@ def fitted(
 
 
 def _bar(execution: Execution, title: str, total: int, unit: str) -> Any:
-    shown = execution.progress
-    hidden, delay = (None, 2) if shown is None else (not shown, 0)
+    hidden, delay = not wants_bar(execution.progress), 0 if execution.progress else DELAY
     return tqdm(desc=title, total=total, unit=unit, unit_scale=True, disable=hidden, delay=delay)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -24,11 +23,6 @@ _REMEDY = (
     "Their values may be far off, and their intervals are not calibrated. Use bayeshap.explain "
     "for them, or fit again on rows like them."
 )
-
-
-@dataclass(frozen=True)
-class AmortizedProblem(TableProblem):
-    covers: ClassVar[str] = "the network's error, on average over rows like its training rows"
 
 
 @dataclass(frozen=True)
@@ -105,9 +99,8 @@ class Trained:
                     reason="budget",  # the one model call is spent, and no rule was tested
                 )
                 runs.append(run)
-        shown = AmortizedProblem(problem.table, problem.players, problem.weights)
         settings = Settings(budget=1, seed=self.seed)
-        record = Record(shown, settings, self.outputs, self.shared, tuple(runs))
+        record = Record(problem, settings, self.outputs, self.shared, tuple(runs))
         if odd.any():
             names = [name for name, out in zip(problem.table.columns, columns, strict=True) if out]
             why = f" They have unseen values in {listing(names, 5)}." * bool(names)
