@@ -38,7 +38,7 @@ def rebuilt(value: T, swap: Callable[[Any], Any] = lambda record: record) -> T:
     Arrays are shared, and so is whatever the user's functions refer to.
     """
     if type(value) is tuple:
-        return cast(T, tuple(rebuilt(item, swap) for item in value))
+        return cast(T, tuple(rebuilt(item, swap) for item in cast(Any, value)))
     if not is_record(value) or not type(value).__module__.startswith("bayeshap."):
         return value
     copy = object.__new__(type(value))

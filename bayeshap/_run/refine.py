@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from bayeshap._games.local import TableProblem
 from bayeshap._model import Model
+from bayeshap._nested import field_values
 from bayeshap._record import Record
 from bayeshap._routes.base import exact_cost
 from bayeshap._routes.choose import allowance
@@ -85,6 +87,8 @@ def _reopened(record: Record, settings: Settings, renew: bool) -> Record:
             f"budget={budget} is less than the {min(spent):,} evaluations already spent. It is "
             f"the new total, so give more than that."
         )
+    if _is_amortized(record.runs[0]):  # its problem says that intervals cover a network's error
+        record = replace(record, problem=TableProblem(**field_values(record.problem)))
     if any(run.fit is None or _is_amortized(run) for run in record.runs):
         check_plan(record.problem, settings)
     record, runs = record.under(settings), []
@@ -92,7 +96,8 @@ def _reopened(record: Record, settings: Settings, renew: bool) -> Record:
         if run.reason != "exact":
             task = Task.of(record, index, run)
             if run.fit is None or _is_amortized(run):
-                run = task.begin(run.opening, run.upfront).but(pending=run.pending)
+                upfront = len(run.opening) + len(record.shared)
+                run = task.begin(run.opening, upfront).but(pending=run.pending)
             run = run.but(reason="interrupted", owed=_charge(task, run), renewed=run.spent * renew)
         runs.append(run)
     return replace(record, runs=tuple(runs))

@@ -37,7 +37,8 @@ class Encoder:
             return value if math.isfinite(value) else {"$": "float", "text": repr(value)}
         if isinstance(value, tuple):
             return [self(item) for item in value]
-        if (layout := _layout(type(value))) is not None:
+        kind: type = type(value)
+        if (layout := _layout(kind)) is not None:
             tag, names = layout
             return {"$": tag, **{name: self(getattr(value, name)) for name in names}}
         if isinstance(value, list):
@@ -51,7 +52,7 @@ class Encoder:
         if isinstance(value, UserFunction):
             return {"$": "function", "option": value.option}
         raise TypeError(
-            f"This result holds a {type(value).__qualname__}, which the file format has no place "
+            f"This result holds a {kind.__qualname__}, which the file format has no place "
             f"for. Use bayeshap's own rules and engines, or pickle the result."
         )
 

@@ -34,6 +34,7 @@ HOMES = {
     "problem.table": "_games.local.TableProblem",
     "problem.loss": "_games.loss.LossProblem",
     "problem.global": "_games.loss.GlobalProblem",
+    "problem.gap": "_games.gap.GapProblem",
     "removal.marginal": "_games.removal.Removal",
     "removal.gaussian": "_games.conditional.gaussian.Gaussian",
     "removal.copula": "_games.conditional.copula.Copula",
