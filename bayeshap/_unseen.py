@@ -51,14 +51,25 @@ def draw_unseen(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools:
     while missing.any():
         sizes = np.repeat(np.arange(1, len(missing) + 1), missing)[: max(1, _CELLS // d)]
         guesses = rng.permuted(np.arange(d) < sizes[:, None], axis=1)
-        fresh = np.zeros(len(sizes), bool)
-        for row, key in enumerate(_keys(guesses)):
-            if key not in taken:
-                taken.add(key)
-                fresh[row] = True
-        found.append(guesses[fresh])
-        missing -= np.bincount(sizes[fresh] - 1, minlength=len(missing))
+        new = _claim(taken, guesses)
+        found.append(guesses[new])
+        missing -= np.bincount(sizes[new] - 1, minlength=len(missing))
     return np.concatenate(found)
+
+
+def fresh(seen: Bools, guesses: Bools) -> Bools:
+    """The guesses that are neither in `seen` nor repeats, in their order."""
+    return guesses[_claim(set(_keys(seen)), guesses)]
+
+
+def _claim(taken: set[bytes], guesses: Bools) -> Bools:
+    """Add the guesses to `taken`, and mark those that were not there."""
+    new = np.zeros(len(guesses), bool)
+    for row, key in enumerate(_keys(guesses)):
+        if key not in taken:
+            taken.add(key)
+            new[row] = True
+    return new
 
 
 def _every_pair(d: int, size: int) -> Bools:

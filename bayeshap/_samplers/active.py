@@ -53,17 +53,17 @@ def for_models(
 ) -> Bools:
     """The pairs that most reduce the variance of the values under the prior on interactions."""
     size = max(int(np.clip(12 * count, 400, 1000)), 3 * count)
-    pool = draw_evenly(outputs.signs[1:] > 0, min(size, unseen), rng)
     importance = outputs.importance
     leading = sorted(models, key=lambda model: -importance[model.columns].sum())[:_MOST_MODELS]
+    surrogates = [model.surrogate(outputs) for model in leading]
+    size, seen = min(size, unseen), outputs.signs[1:] > 0
+    pool = surrogates[0].suggest(size * 3 // 4, rng)
+    pool = seen[:0] if pool is None else pool
+    pool = np.concatenate([pool, draw_evenly(np.concatenate([seen, pool]), size - len(pool), rng)])
     outlooks = [
-        Outlook(
-            *part.outlook(2.0 * pool - 1),
-            float(importance[model.columns] @ part.process.variance),
-            count,
-        )
-        for model in leading
-        for part in model.surrogate(outputs).parts
+        Outlook(cross, among, float(importance[model.columns] @ variance), count)
+        for model, surrogate in zip(leading, surrogates, strict=True)
+        for cross, among, variance in surrogate.prospects(2.0 * pool - 1)
     ]
     return pool[_greedy(outlooks, np.zeros(len(pool), int), np.array([count]), focused)]
 

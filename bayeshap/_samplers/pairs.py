@@ -28,7 +28,8 @@ def next_count(evidence: Pairs, testing: bool) -> int:
     n, d = len(evidence), evidence.n_players
     if n == 0:
         return max(least_pairs(d), 5 * d // 4, 12)
-    if not testing:
+    # A game with two values tells one bit at a time, so it gains most from being asked in turn.
+    if not testing and len(np.unique([evidence.inside[:, 0], evidence.outside[:, 0]])) > 2:
         return n if n < 256 else 2 * n
     return max(6, n // 4) if n < 512 else n // 2
 

@@ -10,25 +10,24 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeshap._engines.interactions.surrogate import Surrogate
+from bayeshap._engines.interactions.process import Part
 from bayeshap._types import Floats
 
 _DOF = 7.0  # errors have tails this heavy however many pairs there are, as the tuning is in doubt
 _TINY = 1e-300
 
 
-def calibrated(surrogate: Surrogate) -> tuple[Floats, Floats]:
+def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, Floats]:
     """(k, d, d) scale matrices and (d, k) degrees of freedom."""
-    first, *others = surrogate.parts
+    first, *others = parts
     n, d = first.influence.shape
     k = len(first.process.variance)
     own, moved, expected = np.zeros((k, d, d)), np.full((k, d), _TINY), np.full((k, d), _TINY)
-    for part in (first, *others):
+    for part in parts:
         process, squares = part.process, part.influence**2
         own += process.variance[:, None, None] * _positive(part.covariance)
         moved += process.misses.T**2 @ squares
         expected += process.variance[:, None] * (1 / process.precision @ squares)
-    misses, sd = surrogate.held_out
     surprise = ((misses**2).sum(axis=0) + _TINY) / ((sd**2).sum(axis=0) + _TINY)
     factors = surprise[:, None] ** 0.75 * (moved / expected) ** 0.25
     factors *= 1.1 * np.exp(0.6 * d / n) * (1.25 if others else 1)

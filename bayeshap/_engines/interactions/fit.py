@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayeshap._algebra import centred, pairs_of_size, sample_weights, sides, size_counts
-from bayeshap._engines.interactions.calibration import calibrated
 from bayeshap._engines.interactions.models import capacity, choose, recall, remember
 from bayeshap._engines.interactions.outputs import GRID, Outputs
-from bayeshap._engines.interactions.surrogate import Surrogate
+from bayeshap._engines.interactions.surrogate import Smooth, Surrogate
 from bayeshap._engines.regression import Noise, Regression, satterthwaite, sandwich
 from bayeshap._evidence import Pairs
 from bayeshap._posterior import Posterior
@@ -64,8 +63,9 @@ def _posterior(
     d, odd = outputs.signs.shape[1], outputs.odd[:, columns]
     used = min(len(odd), capacity(d) + 1)
     mean, summing_error = surrogate.estimate
-    scale, dof = calibrated(surrogate)
-    scale += _unseen_jumps(outputs.signs[1:used] > 0, outputs.values[..., columns])
+    scale, dof = surrogate.uncertainty
+    if isinstance(surrogate, Smooth):
+        scale = scale + _unseen_jumps(outputs.signs[1:used] > 0, outputs.values[..., columns])
     if used < len(odd):
         mean, scale, dof = _corrected(mean, scale, dof, surrogate, outputs.signs, odd, used)
     return mean - mean.mean(axis=0), scale + summing_error, dof

@@ -146,10 +146,10 @@ class Kernel:
 def _diagonal(rates: Floats, height: float) -> tuple[Floats, Floats, Floats, float]:
     """A Gauss-Legendre rule on [-1, 1], exact for every order of interaction that matters."""
     strength = np.tanh(rates)
-    nodes, weights = _legendre(min(len(rates) // 2 + 1, 9 + int(strength.sum())))
+    nodes, weights = legendre(min(len(rates) // 2 + 1, 9 + int(strength.sum())))
     return nodes, weights, strength, height / float(np.prod(1 + strength))
 
 
 @lru_cache(maxsize=32)
-def _legendre(count: int) -> tuple[Floats, Floats]:
+def legendre(count: int) -> tuple[Floats, Floats]:
     return np.polynomial.legendre.leggauss(count)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from bayeshap._engines.interactions.outputs import Outputs
 from bayeshap._engines.interactions.sampled import MOST_SAMPLED, Sampled
 from bayeshap._engines.interactions.surrogate import Direct, Surrogate
 from bayeshap._engines.interactions.tuning import Misfit, Tuning, tuned
+from bayeshap._engines.interactions.vote import Vote
 from bayeshap._types import Floats, Ints
 
 Memo = Mapping[str, NDArray[Any]]
@@ -33,29 +34,26 @@ class Model:
 
     columns: Ints
     tuning: Tuning
-    tuned_at: int  # how many pairs there were
+    tuned_at: int  # how many pairs there were; 0 for a vote, which needs no tuning
 
     def surrogate(self, outputs: Outputs) -> Surrogate:
         signs, values = _fitted_to(outputs, self.columns)
-        if len(signs) > 600:
-            return _build(signs, values, self.tuning)
-        return _recent(signs.shape, *(a.tobytes() for a in (signs, values, self.tuning.packed())))
-
-
-def _build(signs: Floats, values: Floats, tuning: Tuning) -> Surrogate:
-    if not tuning.linked:
-        return Direct(signs, values, tuning)
-    return (Enumerated if signs.shape[1] <= MOST_PLAYERS else Sampled)(signs, values, tuning)
+        tuning = self.tuning.packed() if self.tuned_at else np.empty(0)
+        build = _build if len(signs) <= 600 or not self.tuned_at else _build.__wrapped__
+        return build(signs.shape, signs.tobytes(), values.tobytes(), tuning.tobytes())
 
 
 @lru_cache(maxsize=3)
-def _recent(shape: tuple[int, int], signs: bytes, values: bytes, tuning: bytes) -> Surrogate:
-    """The sampler asks for the surrogate that the engine has just built."""
-    return _build(
-        np.frombuffer(signs).reshape(shape),
-        np.frombuffer(values).reshape(2, shape[0], -1),
-        Tuning.unpacked(np.frombuffer(tuning), shape[1]),
-    )
+def _build(shape: tuple[int, int], pairs: bytes, worths: bytes, packed: bytes) -> Surrogate:
+    """Takes bytes so as to be cached: the sampler asks for what the engine has just built."""
+    signs = np.frombuffer(pairs).reshape(shape)
+    values = np.frombuffer(worths).reshape(2, shape[0], -1)
+    if not packed:
+        return Vote(signs, values)
+    tuning = Tuning.unpacked(np.frombuffer(packed), shape[1])
+    if not tuning.linked:
+        return Direct(signs, values, tuning)
+    return (Enumerated if shape[1] <= MOST_PLAYERS else Sampled)(signs, values, tuning)
 
 
 def _fitted_to(outputs: Outputs, columns: Ints) -> tuple[Floats, Floats]:
@@ -100,12 +98,17 @@ def choose(outputs: Outputs, columns: Ints, earlier: list[Model]) -> list[Model]
 def _retuned(outputs: Outputs, columns: Ints, earlier: Model | None) -> Model:
     signs, values = _fitted_to(outputs, columns)
     n, d = signs.shape
+    two_valued = len(columns) == 1 and (np.abs(outputs.values[..., columns]) == 1).all()
+    if two_valued and d <= _MOST_LINKED_PLAYERS and not (earlier and earlier.tuned_at):
+        vote = Model(columns, Tuning.first(d, linked=False), tuned_at=0)
+        if cast(Vote, vote.surrogate(outputs)).fits:
+            return vote
     # The error of a sampled sum would soon be more than the link saves.
     may_link = len(columns) == 1 and d <= _MOST_LINKED_PLAYERS
     may_link &= d <= MOST_PLAYERS or len(outputs.signs) <= n + MOST_SAMPLED // 2
     enough = max(256, d + 160)  # pairs to tune on
     tuning, before = Tuning.first(d, may_link), 0
-    if earlier is not None and (may_link or not earlier.tuning.linked):
+    if earlier and earlier.tuned_at and (may_link or not earlier.tuning.linked):
         tuning, before = earlier.tuning, earlier.tuned_at
     if before >= enough and (n < 1.8 * before or before >= 2 * enough):
         return Model(columns, tuning, before)

@@ -9,20 +9,30 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from bayeshap._engines.interactions.calibration import calibrated
 from bayeshap._engines.interactions.link import Link
 from bayeshap._engines.interactions.process import Part, Process
 from bayeshap._engines.interactions.tuning import Tuning
-from bayeshap._types import Floats
+from bayeshap._types import Bools, Floats
+
+
+class Prospect(NamedTuple):
+    """Posterior covariances of something that each of m unseen pairs would show."""
+
+    cross: Floats  # (m, d) with the values
+    among: Floats  # (m, m)
+    variance: Floats  # (k,) the factor on both, for each output
 
 
 class Surrogate(ABC):
     @property
     @abstractmethod
-    def parts(self) -> list[Part]:
-        """The independent sources of the values' uncertainty."""
+    def uncertainty(self) -> tuple[Floats, Floats]:
+        """(k, d, d) scale matrices and (d, k) degrees of freedom."""
 
     @property
     @abstractmethod
@@ -38,8 +48,32 @@ class Surrogate(ABC):
     def predict(self, signs: Floats) -> Floats:
         """(m, k) the odd part of unseen pairs."""
 
+    @abstractmethod
+    def prospects(self, signs: Floats) -> list[Prospect]:
+        """The independent things that these unseen pairs would show."""
 
-class Direct(Surrogate):
+    def suggest(self, count: int, rng: np.random.Generator) -> Bools | None:
+        """Up to `count` promising unseen pairs, where pairs at random would hold few."""
+        return None
+
+
+class Smooth(Surrogate):
+    """A surrogate made of Gaussian processes."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> list[Part]:
+        """The independent sources of the values' uncertainty."""
+
+    @property
+    def uncertainty(self) -> tuple[Floats, Floats]:
+        return calibrated(self.parts, *self.held_out)
+
+    def prospects(self, signs: Floats) -> list[Prospect]:
+        return [Prospect(*part.outlook(signs), part.process.variance) for part in self.parts]
+
+
+class Direct(Smooth):
     """A process on the game's own scale. All is in closed form, and the even part drops out."""
 
     def __init__(self, signs: Floats, values: Floats, tuning: Tuning) -> None:
@@ -64,7 +98,7 @@ class Direct(Surrogate):
         return self.process.predict(signs)
 
 
-class Linked(Surrogate):
+class Linked(Smooth):
     """A process behind a link, for one output. The link mixes the odd and the even part.
 
     Subclasses sum the predictions over the unseen pairs. The uncertainty is that of the same sum
