@@ -36,8 +36,8 @@ def read_weights(weights: Any, background: Given) -> Floats:
     if background.kind == "pandas" and hasattr(weights, "iloc"):
         values = values[_aligned(weights.index, background.index)]
     values /= values.max()  # their sum may overflow
-    values /= values.sum()
-    return values
+    shares: Floats = values / values.sum()
+    return shares
 
 
 def _aligned(ours: Any, theirs: Any) -> Any:
