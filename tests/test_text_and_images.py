@@ -1,4 +1,5 @@
 import itertools
+import zlib
 from math import factorial
 
 import matplotlib.pyplot as plt
@@ -99,6 +100,15 @@ def test_text_output_link_budget_and_batches(sentiment):
     assert result.values.sum() == pytest.approx(ends[0] - ends[1])
     assert sum(sizes) == result.n_evaluations <= 300
     assert max(sizes) <= 64
+
+
+def test_the_default_budget_suits_a_slow_model():
+    def erratic(texts):
+        return [zlib.crc32(text.encode()) % 2 for text in texts]
+
+    with pytest.warns(UserWarning, match="budget ran out"):
+        result = bs.explain_text(erratic, " ".join("abcdefghijklmnop"))
+    assert 2000 < result.n_evaluations <= 2048
 
 
 def test_text_intervals_hold_the_exact_values(sentiment):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from bayeshap._api.slow import for_slow_model
 from bayeshap._engines.base import Engine
 from bayeshap._games.image import image_problem
 from bayeshap._model import Model, Outputs
@@ -39,7 +40,8 @@ def explain_image(
     """Shapley values of the segments of an image, with credible intervals.
 
     The options from `output` on are those of `explain`. By default the model gets as many
-    pixels in a call as 32 colour images of 224 by 224 have, and at most 512 images.
+    pixels in a call as 32 colour images of 224 by 224 have, and at most 512 images. The default
+    budget is 2,048 images, or 16 for each segment if that is more.
 
     Parameters
     ----------
@@ -76,6 +78,6 @@ def explain_image(
     settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
     execution = Execution(batch_size, n_jobs, progress, checkpoint)
     asked = Model(model, Outputs(output, link))
-    return Explanation(
-        solve(image_problem(image, grid, segments, fill), asked, settings, execution)
-    )
+    problem = image_problem(image, grid, segments, fill)
+    settings = for_slow_model(settings, len(problem.players))
+    return Explanation(solve(problem, asked, settings, execution))

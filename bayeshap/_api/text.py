@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from bayeshap._api.slow import for_slow_model
 from bayeshap._checks import require_few_players
 from bayeshap._engines.base import Engine
 from bayeshap._games.text import text_problem
@@ -40,7 +41,7 @@ def explain_text(
     """Shapley values of the words of a text, with credible intervals.
 
     The options from `output` on are those of `explain`. By default the model gets 64 texts in
-    a call.
+    a call, and the budget is 2,048 texts, or 16 for each token if that is more.
 
     Parameters
     ----------
@@ -78,4 +79,5 @@ def explain_text(
     asked = Model(model, Outputs(output, link))
     problem = text_problem(text, tokens, mask)
     require_few_players(len(problem.names))
+    settings = for_slow_model(settings, len(problem.names))
     return Explanation(solve(problem, asked, settings, execution))
