@@ -28,12 +28,24 @@ def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, F
         own += process.variance[:, None, None] * _positive(part.covariance)
         moved += process.misses.T**2 @ squares
         expected += process.variance[:, None] * (1 / process.precision @ squares)
-    surprise = ((misses**2).sum(axis=0) + _TINY) / ((sd**2).sum(axis=0) + _TINY)
-    factors = surprise[:, None] ** 0.75 * (moved / expected) ** 0.25
-    factors *= 1.1 * np.exp(0.6 * d / n) * (1.25 if others else 1)
+    surprise = _surprise(misses, sd)
+    # Misses that are larger than expected come from a heavy tail, most of which is still unseen.
+    tail = np.clip(surprise, 1, 3)
+    factors = (surprise**0.6 * tail**0.8)[:, None] * (moved / expected) ** 0.25
+    factors *= 0.9 * np.exp(0.6 * d / n) * (1.3 if others else 1)  # a link is more to tune
+    dof = np.clip(_DOF / tail, 3.5, max(n - d + 1, 3.5))
     # Each value gets its own factor, and then their sum is made certain again.
     stretch = np.sqrt(factors)[:, None, :] * (np.eye(d) - 1 / d)
-    return stretch @ own @ stretch.mT, np.full((d, k), min(_DOF, n - d + 1))
+    return stretch @ own @ stretch.mT, np.tile(dof, (d, 1))
+
+
+def _surprise(misses: Floats, sd: Floats) -> Floats:
+    """(k,) squared misses over their expected size: mostly in total, and partly pair by pair."""
+    typical = (sd**2).mean(axis=0) + _TINY
+    in_total = (misses**2).mean(axis=0) / typical
+    each = (misses**2 / (sd**2 + 1e-3 * typical)).mean(axis=0)
+    surprise: Floats = in_total**0.75 * each**0.25
+    return surprise
 
 
 def _positive(covariance: Floats) -> Floats:

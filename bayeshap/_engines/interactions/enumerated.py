@@ -103,12 +103,12 @@ def _convolve(rows: Floats, kernel: Kernel, spectrum: Floats) -> Floats:
 
 
 def _walsh(rows: Floats) -> Floats:
-    """The transform of each row, five bits at a time."""
+    """The transform of each row, four bits at a time."""
     bits = rows.shape[1].bit_length() - 1
-    done = min(bits, 5)
+    done = min(bits, 4)
     found = rows.reshape(-1, 1 << done) @ _hadamard(done)
     while done < bits:
-        more = min(bits - done, 5)
+        more = min(bits - done, 4)
         found = _hadamard(more) @ found.reshape(-1, 1 << more, 1 << done)
         done += more
     return found.reshape(rows.shape)

@@ -100,22 +100,24 @@ def _retuned(outputs: Outputs, columns: Ints, earlier: Model | None) -> Model:
     n, d = signs.shape
     two_valued = len(columns) == 1 and (np.abs(outputs.values[..., columns]) == 1).all()
     if two_valued and d <= _MOST_LINKED_PLAYERS and not (earlier and earlier.tuned_at):
-        vote = Model(columns, Tuning.first(d, linked=False), tuned_at=0)
+        vote = Model(columns, Tuning.first(d), tuned_at=0)
         if cast(Vote, vote.surrogate(outputs)).fits:
             return vote
     # The error of a sampled sum would soon be more than the link saves.
-    may_link = len(columns) == 1 and d <= _MOST_LINKED_PLAYERS
+    may_link = len(columns) == 1 and d <= _MOST_LINKED_PLAYERS and n > 1.5 * d
     may_link &= d <= MOST_PLAYERS or len(outputs.signs) <= n + MOST_SAMPLED // 2
     enough = max(256, d + 160)  # pairs to tune on
-    tuning, before = Tuning.first(d, may_link), 0
+    tuning, before = Tuning.first(d).with_powers(0.3 * may_link), 0
     if earlier and earlier.tuned_at and (may_link or not earlier.tuning.linked):
         tuning, before = earlier.tuning, earlier.tuned_at
+        if may_link and before <= 1.5 * d:
+            tuning = tuning.with_powers(0.3)
     if before >= enough and (n < 1.8 * before or before >= 2 * enough):
         return Model(columns, tuning, before)
 
     values = values[..., :: -(-len(columns) // 32)]
     tuning = tuning.guided(signs, values)
-    steps = 20 if before == 0 else 12 if n > 1.4 * before else 6
+    steps = 6 if n < 1.4 * before else 8 if n <= 1.5 * d else 12 if before else 24
     steps = max(4, int(steps * min(1, (500 / enough) ** 1.5)))
 
     def misfit(most: int, with_link: bool) -> Misfit:
@@ -128,5 +130,5 @@ def _retuned(outputs: Outputs, columns: Ints, earlier: Model | None) -> Model:
         if bend > (0.1 if d <= MOST_PLAYERS else 0.3):
             return Model(columns, tuning, n)
         steps //= 2
-    tuning = tuned(tuning.unlinked(), misfit(enough + 200, with_link=False), steps)
+    tuning = tuned(tuning.with_powers(0), misfit(enough + 200, with_link=False), steps)
     return Model(columns, tuning, n)

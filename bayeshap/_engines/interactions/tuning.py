@@ -56,10 +56,8 @@ class Tuning:
     guide: Floats  # (d,) log size of each player's own effect, centred
 
     @classmethod
-    def first(cls, d: int, linked: bool) -> Self:
-        numbers = _table(d)[0].copy()
-        numbers[_SHAPE_AT][:2] = 0.3 * linked
-        return cls(numbers, np.zeros(d))
+    def first(cls, d: int) -> Self:
+        return cls(_table(d)[0].copy(), np.zeros(d))
 
     @classmethod
     def unpacked(cls, packed: Floats, d: int) -> Self:
@@ -76,9 +74,10 @@ class Tuning:
     def linked(self) -> bool:
         return bool(self.shape[:2].any())
 
-    def unlinked(self) -> Self:
+    def with_powers(self, power: float) -> Self:
+        """With this power at both ends of the link. Zero is no link."""
         numbers = self.numbers.copy()
-        numbers[_SHAPE_AT][:2] = 0
+        numbers[_SHAPE_AT][:2] = power
         return replace(self, numbers=numbers)
 
     def guided(self, signs: Floats, values: Floats) -> Self:

@@ -84,7 +84,7 @@ class Vote(Surrogate):
         scale = slopes @ self.covariance @ slopes.T + tosses * (np.eye(d) - 1 / d)
         misses, sd = self.held_out
         surprise = ((misses**2).sum() + 1) / ((sd**2).sum() + 1)
-        return max(surprise, 1) * scale[None], np.full((d, 1), min(5.0, n - d + 2))
+        return 1.3 * max(surprise, 1) * scale[None], np.full((d, 1), min(5.0, n - d + 2))
 
     def _expected(self, signs: Floats) -> Floats:
         """(2, m) the expected value of each coalition, and of its complement."""
