@@ -7,12 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeshap._engines.guided import Guided, controlled
 from bayeshap._engines.second_level import Prediction, Regression, without_regression
+from bayeshap._engines.strata import N_STRATA, Seen, differing
 from bayeshap._engines.two_stage import Estimate, Sample, adding_to_zero, estimate
 from bayeshap._evidence import Chains
 from bayeshap._population import Population
 from bayeshap._posterior import MOST_DOF, Posterior
-from bayeshap._strata import N_STRATA, Seen, differing
 from bayeshap._types import Floats
 
 ROUNDING = 1e-13  # a contribution this small beside the largest is zero
@@ -40,10 +41,16 @@ def fit_chains(
     units, samples = _samples(evidence, population, seen)
     estimates: list[Estimate] = []
     for output, sample in enumerate(samples):
+
+        def fit(sample: Sample, output: int = output) -> Estimate:
+            return estimate(sample, _predict(regression, sample, output))
+
         if output == 1 and _mirrored(samples[0], sample):
             estimates.append(replace(estimates[0], mean=-estimates[0].mean))
+        elif isinstance(evidence, Guided) and evidence.sizes[output]:
+            estimates.append(controlled(sample, evidence, output, units[output], fit))
         else:
-            estimates.append(estimate(sample, _predict(regression, sample, output)))
+            estimates.append(fit(sample))
     posterior = _joined(estimates, samples, units, population)
     if noise is not None:
         return _with_noise(posterior, samples[0], noise, np.inf)

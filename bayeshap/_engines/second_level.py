@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeshap._columns import Columns, chunks, once, squash, standardised, weights_of
+from bayeshap._engines.columns import Columns, chunks, once, squash, standardised, weights_of
+from bayeshap._engines.strata import Seen, differing
 from bayeshap._population import Population
-from bayeshap._strata import Seen, differing
 from bayeshap._types import Floats, Ints
 
 # Prior standard deviations of a term, as shares of the root mean square of the player's values.

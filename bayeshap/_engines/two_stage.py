@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeshap._engines.second_level import Prediction
-from bayeshap._strata import Seen, sums
+from bayeshap._engines.strata import Seen, sums
 from bayeshap._types import Bools, Floats
 
 TINY = 1e-40  # a variance; the output is scaled so that its largest contribution is 1

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from bayeshap._engines.strata import differing
 from bayeshap._evidence import Chains
 from bayeshap._posterior import Posterior
 from bayeshap._query import Step
 from bayeshap._routes.base import Route
 from bayeshap._samplers.chains import least_chains, next_count, propose_chains
-from bayeshap._strata import differing
 from bayeshap._types import Ints
 
 

@@ -4,10 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayeshap._engines.strata import (
+    EVEN_CHAINS,
+    N_STRATA,
+    RARE,
+    Strata,
+    one_stratum,
+    strata_of,
+    sums,
+)
 from bayeshap._evidence import Chains
 from bayeshap._population import Population
 from bayeshap._posterior import Posterior
-from bayeshap._strata import EVEN_CHAINS, N_STRATA, RARE, Strata, one_stratum, strata_of, sums
 from bayeshap._types import Floats, Ints
 
 MOST_CELLS = 2**23  # chains times players in one round

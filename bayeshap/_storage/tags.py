@@ -52,6 +52,7 @@ HOMES = {
     "engine.numpyro": "_engines.nuts.NumPyro",
     "evidence.pairs": "_evidence.Pairs",
     "evidence.chains": "_evidence.Chains",
+    "evidence.guided": "_engines.guided.Guided",
     "evidence.sums": "_routes.exact.Sums",
     "evidence.draws": "_routes.draws.Draws",
 }

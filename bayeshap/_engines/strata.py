@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from bayeshap._columns import Columns, chunks, once, weights_of
+from bayeshap._engines.columns import Columns, chunks, once, weights_of
 from bayeshap._population import Population
 from bayeshap._types import Floats, Ints
 
