@@ -96,7 +96,7 @@ class _JaxGradient:
                     )
                 values = values[:, self.output, None]
             if self.logit:
-                edge = jnp.finfo(values.dtype).eps
+                edge = jnp.spacing(jnp.ones((), values.dtype))
                 values = jax.scipy.special.logit(jnp.clip(values, edge, 1 - edge))
             return values.sum(axis=0)
 

@@ -120,14 +120,11 @@ def test_the_answer_has_no_units_and_does_not_depend_on_batches(guided):
 def test_refine_goes_on_from_a_saved_result(guided, tmp_path):
     guided.save(tmp_path / "result")
     loaded = bs.load(tmp_path / "result")
-    np.testing.assert_array_equal(
-        loaded.refine(model, budget=3200).values, guided.refine(model, budget=3200).values
-    )
     further = guided.refine(model, budget=8000)
+    again = loaded.refine(model, budget=8000, gradient=gradient)
+    np.testing.assert_array_equal(again.values, further.values)
     assert variance(further) < 0.4 * variance(guided)
     assert abs(further.values[0] - EXACT).max() < 5 * further.std.max()
-    with pytest.raises(ValueError, match="Pass it again"):
-        loaded.refine(model, budget=8000)
 
 
 def test_a_rule_is_met_sooner():

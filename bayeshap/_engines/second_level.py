@@ -199,10 +199,17 @@ class Regression:
         moments = gram[:, -1].copy()
 
         # A first fit, on the player's own cell, shows the noise and what is left to explain.
-        inverse = _covariance(gram[:, :q, :q], scales[:, :q], ROUGH_NOISE)
-        left = target - (moments[:, None, :q] @ inverse @ terms[:, :q])[:, 0]
-        used = np.einsum("bpq,bpq->b", inverse, gram[:, :q, :q])
-        noise = _dot(left, left) / np.maximum(m - used, 1) + LEAST_NOISE * m
+        rough = np.full(len(means), ROUGH_NOISE)
+        for _ in range(3):
+            inverse = _covariance(gram[:, :q, :q], scales[:, :q], rough)
+            left = target - (moments[:, None, :q] @ inverse @ terms[:, :q])[:, 0]
+            used = np.einsum("bpq,bpq->b", inverse, gram[:, :q, :q])
+            noise = _dot(left, left) / np.maximum(m - used, 1) + LEAST_NOISE * m
+            # Where it is nearly perfect, what it leaves is its own shrinkage: shrink less.
+            close = (noise < rough / 20) & (noise > 2 * LEAST_NOISE * m)
+            if not close.any():
+                break
+            rough[close] = noise[close]
 
         # The mix is gap * (a linear function of all cells). One smoother serves all players,
         # and no unit's own value takes part in its own regressor.
@@ -212,7 +219,7 @@ class Regression:
         terms[:, -1] = mix * root - gaps * left * self.leverage
         gram[:, -1] = gram[:, :, -1] = (terms @ terms[:, -1, :, None])[..., 0]
         moments[:, -1] = _dot(terms[:, -1], target)
-        inverse = _covariance(gram, scales, noise[:, None])
+        inverse = _covariance(gram, scales, noise)
         # A negative slope would read the unit's own value back from its absence: drop the mix.
         last = inverse[:, -1] / np.sqrt(inverse[:, -1, -1:])
         last *= _dot(last, moments)[:, None] < 0
@@ -228,11 +235,11 @@ class Regression:
         return errors, size * _dot(coefficients[:, 0], totals)
 
 
-def _covariance(gram: Floats, scales: Floats, noise: Floats | float) -> Floats:
+def _covariance(gram: Floats, scales: Floats, noise: Floats) -> Floats:
     """For each player, the coefficients' posterior covariance, over the noise's variance."""
     outer = scales[:, :, None] * scales[:, None]
     precision = gram * outer
-    np.einsum("bpp->bp", precision)[...] += noise
+    np.einsum("bpp->bp", precision)[...] += noise[:, None]
     covariance: Floats = np.linalg.inv(precision) * outer
     return covariance
 

@@ -125,10 +125,9 @@ def train(examples: Examples, steps: int, rng: np.random.Generator) -> Singles:
 
 def _orthogonalised(matrix: Singles) -> Singles:
     """With singular values near 1, by the Newton-Schulz steps of Keller Jordan's Muon."""
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
-    matrix = matrix / (np.linalg.norm(matrix) + 1e-12)
+    tall = len(matrix) > matrix.shape[1]
+    matrix = (matrix.T if tall else matrix) / (float(np.linalg.norm(matrix)) + 1e-12)
     for _ in range(4):
         gram = matrix @ matrix.T
         matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
-    return matrix
+    return matrix.T if tall else matrix

@@ -70,13 +70,15 @@ def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None
     untried = _untried(sample, errors, outer)
     blind = np.where(sample.tries == 0, untried, 0)
 
+    # Who takes up a gap to the total where nothing else tells: never a player seen to be idle.
+    takers = 1.0 * (hits > 0) if hits.any() else sample.mass
     missed, share = 0.0, np.zeros(d)
     if sample.total is not None:
         gap = sample.total - mean.sum()
-        share, errors, expected, doubt = _given_total(errors, outer, blind, hits, sample.mass)
+        share, errors, expected, doubt = _given_total(errors, outer, blind, takers)
         mean += share * gap
         outer = outer * (1 + gap**2 * doubt)
-        missed = max(gap**2 - 9 * expected - 1e-20, 0) / 3 if outer.any() else 0.0
+        missed = max(gap**2 - 9 * expected - 1e-20, 0) / 2 if outer.any() else 0.0
 
     single = seen.weights * seen.own * (seen.counts == 1)
     within = _within(sample, bound)
@@ -100,7 +102,7 @@ def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None
         moved = np.eye(d)[blind > 0] - share
         scale += (moved.T * blind[blind > 0]) @ moved
     if sample.total is not None:
-        scale = adding_to_zero(scale, np.where(hits > 0, variance, sample.mass * TINY**2))
+        scale = adding_to_zero(scale, variance * takers)
 
     squares = np.einsum("dm,dm->m", errors, errors)
     each = squares, np.ones(len(squares)), within.spread, seen.counts - 1
@@ -137,7 +139,7 @@ def _unused(sample: Sample, hits: Floats) -> Bools:
 
 
 def _given_total(
-    errors: Floats, outer: Floats, blind: Floats, hits: Floats, mass: Floats
+    errors: Floats, outer: Floats, blind: Floats, takers: Floats
 ) -> tuple[Floats, Floats, float, Floats]:
     """The regression of each player's error on the error of the total, which is known.
 
@@ -147,7 +149,7 @@ def _given_total(
     totals = errors.sum(axis=0)
     terms = outer * totals * totals
     # The prior, worth three units, has slopes in proportion to the variances.
-    prior = (errors * errors) @ outer + np.where(hits > 0, TINY, mass * TINY**2)
+    prior = (errors * errors) @ outer + TINY * takers
     strength = 3 * terms.sum() / max(np.count_nonzero(outer), 1) + 1e-30
     precision = terms.sum() + strength + blind.sum()
     share = (errors @ (outer * totals) + strength * prior / prior.sum() + blind) / precision

@@ -92,7 +92,8 @@ def _allocate(strata: Strata, before: Ints, variances: Floats, count: int) -> In
     if len(live) == 1:
         return np.full(count, live[0], np.uint8)
     done, seen = _progress(strata, before, np.bincount(before))
-    fresh = done + strata.sizes - seen  # chains until all are seen
+    twins = [len(_twins(*each)) for each in zip(strata.sizes, strata.masses, seen, strict=True)]
+    fresh = done + strata.sizes - seen + twins  # chains until all are seen
     rates = strata.masses * np.sqrt(variances)
     # Only its own few units can tell of a feature that seldom differs, so they come early.
     rates[0, RARE] = max(rates[0, RARE], 0.15 * rates[0].sum())
@@ -113,6 +114,13 @@ def _progress(strata: Strata, before: Ints, drawn: Ints) -> tuple[Ints, Ints]:
     labels = strata.labels[before]
     seen = np.rint(sums(labels, 1 / drawn[before])).astype(np.intp)
     return np.bincount(labels, minlength=N_STRATA), seen
+
+
+def _twins(size: int, mass: float, seen: int) -> range:
+    """Which of a stratum's unseen units, in the order of their drawing, are drawn twice."""
+    start = int(TWINS_FROM * size)
+    stop = min(start + TWINS_EVERY * max(round(MOST_TWINS * mass), 1), size - 1)
+    return range(max(start - seen, (start - seen) % TWINS_EVERY), stop - seen, TWINS_EVERY)
 
 
 def _draw(
@@ -138,11 +146,10 @@ def _draw(
             chosen = chosen.take(np.arange(count) % len(chosen))
         else:
             chosen = members[_by_weight(drawn[members], population.weights[members], count, rng)]
-        start = int(TWINS_FROM * len(members))
-        stop = min(start + TWINS_EVERY * max(round(MOST_TWINS * mass), 1), len(members) - 1)
-        if twins and seen < stop and seen + count > start:
-            times, places = np.ones(count, np.intp), np.arange(start, stop, TWINS_EVERY) - seen
-            times[places[(places >= 0) & (places < count)]] = 2
+        places = _twins(len(members), mass, seen)
+        if twins and places and places[0] < count:
+            times = np.ones(count, np.intp)
+            times[places.start : places.stop : places.step] = 2
             chosen = chosen.repeat(times)[:count]
         parts.append(chosen)
     units = np.empty(len(labels), np.intp)

@@ -1,0 +1,110 @@
+"""The background route against exact values: error, coverage, active sampling and own time.
+
+python benchmarks/background.py [budgets | rules | speed] [--quick]
+"""
+
+from __future__ import annotations
+
+import argparse
+import time
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from tables import Case, load
+
+import bayeshap as bs
+
+RULES = {"Width(0.05)": bs.Width(relative=0.05), "Sign()": bs.Sign(), "TopK(3)": bs.TopK(3)}
+
+
+def score(case: Case, exact: np.ndarray, seeds: int, **options: object) -> dict[str, float]:
+    """Means over the first rows and the seeds. Errors are relative to the exact values' length."""
+    found = []
+    for seed in range(seeds):
+        rows = case.rows[: len(exact)]
+        result = bs.explain(case.predict, rows, case.background, seed=seed, **options)
+        low, high = result.interval(0.95)
+        size, slack = (exact**2).sum(axis=1), 1e-9 * np.abs(exact).max()
+        made = ((result.values - exact) ** 2).sum(axis=1) / size
+        claimed = (((high - low) / 3.92) ** 2).sum(axis=1) / size
+        covered = (low - slack <= exact) & (exact <= high + slack)
+        spent = result.n_evaluations - len(case.background) - 1
+        found.append([made.mean(), claimed.mean(), covered.mean(), spent.mean()])
+    made, claimed, covered, spent = np.mean(found, axis=0)
+    return {"error": made**0.5, "claimed": claimed**0.5, "covered": covered, "spent": spent}
+
+
+def cases(only: str, n_rows: int) -> Iterator[tuple[Case, np.ndarray]]:
+    return ((case, np.array([case.exact(i) for i in range(n_rows)])) for case in load(only))
+
+
+def budgets(only: str, n_rows: int, seeds: int, quick: bool) -> None:
+    print(f"{'case':18}evaluations   error  cover95  claimed/made  /random  /permutation")
+    ratios = []
+    for case, exact in cases(only, n_rows):
+        for extra in (2_000,) if quick else (2_000, 20_000):
+            options = {"budget": len(case.background) + 1 + extra}
+            active = score(case, exact, seeds, **options)
+            others = [
+                active["error"] / score(case, exact, seeds, **options, **other)["error"]
+                for other in ({"sampler": "random"}, {"method": "permutation"})
+            ]
+            ratios.append(others)
+            print(
+                f"{case.name:18}{extra:11,}{active['error']:8.4f}{active['covered']:9.3f}"
+                f"{active['claimed'] / active['error']:14.2f}{others[0]:9.2f}{others[1]:14.2f}",
+                flush=True,
+            )
+    to_random, to_permutation = np.exp(np.log(ratios).mean(axis=0))
+    print(f"{'geometric mean':60}{to_random:9.2f}{to_permutation:14.2f}")
+
+
+def rules(only: str, n_rows: int, seeds: int, quick: bool) -> None:
+    print(f"{'case':18}" + "".join(f"{name:>13} cover95" for name in RULES))
+    for case, exact in cases(only, n_rows):
+        budget = len(case.background) + (5_000 if quick else 50_000)
+        with warnings.catch_warnings(action="ignore"):  # some rules outlast the budget
+            found = [score(case, exact, seeds, until=r, budget=budget) for r in RULES.values()]
+        cells = "".join(f"{one['spent']:13,.0f}{one['covered']:8.3f}" for one in found)
+        print(f"{case.name:18}{cells}", flush=True)
+
+
+def speed(only: str, n_rows: int, seeds: int, quick: bool) -> None:
+    """All of the library's CPU time, on 30 columns and 2,000 background rows."""
+    rng = np.random.default_rng(0)
+    background, rows, slopes = rng.normal(size=(2000, 30)), rng.normal(size=(10, 30)), np.ones(30)
+    inside = 0.0
+
+    def model(batch: np.ndarray) -> np.ndarray:
+        nonlocal inside
+        start = time.process_time()
+        values = np.tanh(batch @ slopes / 5)
+        inside += time.process_time() - start
+        return values
+
+    print("budget   own ms a row  own ns an evaluation")
+    for budget in (20_000,) if quick else (20_000, 200_000, 800_000):
+        own = []
+        for _ in range(1 if quick else 3):
+            inside, start = 0.0, time.process_time()
+            bs.explain(model, rows, background, budget=budget, progress=False)
+            own.append((time.process_time() - start - inside) / len(rows))
+        print(f"{budget:7,}{min(own) * 1e3:14.1f}{min(own) / budget * 1e9:22.0f}")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (budgets, rules, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=parts, help="all of them by default")
+    parser.add_argument("--quick", action="store_true", help="one row of one case")
+    parser.add_argument("--only", default="", help="the cases whose name holds this")
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args()
+    sizes = ("cancer", 1, 1) if options.quick else (options.only, 6, options.seeds)
+    for name in [options.part] if options.part else parts:
+        parts[name](*sizes, options.quick)
+
+
+if __name__ == "__main__":
+    main()
