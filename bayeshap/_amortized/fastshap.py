@@ -90,8 +90,8 @@ class FastSHAP:
         X : array, DataFrame or sparse matrix
             At least 100 rows like those to be explained. Up to 300 are held out.
         budget : int, optional
-            The most inputs that the model is asked about, in all. By default 200,000 for each
-            feature, up to 10 million, or more if the tables are too large for that.
+            The most inputs that the model is asked about, in all. By default a million for each
+            feature, up to 20 million, or more if the tables are too large for that.
         max_steps : int
             The most steps of the optimiser. It stops sooner, once held-out rows gain no more.
         batch_size : int, optional

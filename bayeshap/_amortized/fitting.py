@@ -28,7 +28,7 @@ from bayeshap._types import Floats
 LEAST_ROWS = 100
 MOST_HELD = 300  # rows; a third of them for early stopping, the rest for calibration
 PAIRS = 32  # for each training row, where the budget allows
-MOST_CELLS = 2**22  # of the training rows, up to which neighbours are added
+MOST_ROWS, MOST_CELLS = 2**17, 2**22  # up to which neighbours are added to the training rows
 MOST_CONTROLLED = 100_000  # background rows, up to which each gets a control variate
 
 
@@ -52,17 +52,18 @@ class Plan:
                 f"{n}. For so few, use bayeshap.explain."
             )
         held = min(MOST_HELD, max(n // 4, 45))
-        # Half is for the reference values, of at least 32 chains each; half is for the pairs.
+        # The reference values get a fifth, and 32 chains each at the least. The pairs get the rest.
         least = units + 2 * max(held * (1 + 64 * d), 3 * (n - held))
         if budget is None:
-            budget = max(units + min(200_000 * d, 10**7), least, units + 32 * n)
+            budget = max(units + min(10**6 * d, 2 * 10**7), least, units + 32 * n)
         if budget < least:
             raise ValueError(
                 f"budget={budget} is too small: the least that works is budget={least}."
             )
-        each = min((budget - units) // 2 // held - 1, 2048 * d)
+        each = min(max((budget - units) // 5 // held, 64 * d), 2048 * d)
         left = budget - units - held * (1 + each)
-        rows = max(n - held, min(left // (1 + 2 * PAIRS), MOST_CELLS // len(problem.table.columns)))
+        room = min(MOST_CELLS // len(problem.table.columns), MOST_ROWS)
+        rows = max(n - held, min(left // (1 + 2 * PAIRS), room))
         return cls(held, each, rows, (left // rows - 1) // 2)
 
 
