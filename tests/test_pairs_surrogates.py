@@ -1,0 +1,94 @@
+"""Each closed form and fast transform behind the prior on interactions, against brute force."""
+
+from dataclasses import replace
+from math import comb
+
+import numpy as np
+import pytest
+from scipy.special import erf, expit
+
+from bayeshap._engines.interactions.enumerated import Enumerated
+from bayeshap._engines.interactions.sampled import Sampled
+from bayeshap._engines.interactions.tuning import Misfit, Tuning
+from bayeshap._engines.interactions.vote import _soft_vote
+from bayeshap._unseen import draw_evenly
+
+
+def all_pairs(d):
+    """The signs of one member of each pair, and the map from odd parts to centred values."""
+    members = (np.arange(1 << (d - 1))[:, None] >> np.arange(d) & 1) > 0
+    weight = np.array([1 / (d * comb(d - 1, m)) for m in range(d)])
+    size = members.sum(axis=1, keepdims=True)
+    to_values = 2 * np.where(members, weight[size - 1], -weight[size])
+    return 2.0 * members - 1, (to_values - to_values.mean(axis=1, keepdims=True)).T
+
+
+def case(d, n):
+    rng = np.random.default_rng(0)
+    signs = np.vstack([np.ones(d), 2.0 * draw_evenly(np.zeros((0, d), bool), n, rng) - 1])
+    inner = rng.standard_normal((d, 3)) / d**0.5
+    values = expit(np.tanh(np.stack([signs, -signs]) @ inner + 0.3).sum(axis=2, keepdims=True) * 2)
+    values = 2 * (values - values.min()) / np.ptp(values) - 1
+    first = Tuning.first(d)
+    tuning = replace(first, numbers=first.numbers + rng.normal(0, 0.3, len(first.numbers)))
+    return signs, values, tuning.with_powers(0.6).guided(signs, values)
+
+
+@pytest.mark.parametrize("d", [6, 9])
+def test_the_kernels_shapley_values(d):
+    kernel = case(d, 12)[2].kernel(odd=True)
+    signs, to_values = all_pairs(d)
+    gram = kernel.among(signs)
+    np.testing.assert_allclose(kernel.with_values(signs), gram @ to_values.T, atol=1e-12)
+    np.testing.assert_allclose(kernel.of_values(), to_values @ gram @ to_values.T, atol=1e-12)
+
+
+@pytest.mark.parametrize("with_link", [False, True])
+def test_the_misfits_gradient(with_link):
+    signs, values, tuning = case(6, 20)
+    misfit = Misfit(signs, values, with_link)
+
+    def at(move):
+        return misfit(replace(tuning, numbers=tuning.numbers + move))[0]
+
+    differences = [(at(move) - at(-move)) / 2e-5 for move in 1e-5 * np.eye(len(tuning.numbers))]
+    np.testing.assert_allclose(misfit(tuning)[1], differences, atol=1e-5)
+
+
+@pytest.mark.parametrize("d", [7, 10])
+def test_the_transform_sums_over_every_pair(d):
+    seen, values, tuning = case(d, 25)
+    surrogate = Enumerated(seen, values, tuning)
+    signs, to_values = all_pairs(d)
+    match = np.trunc(signs @ seen.T / d)  # +1 or -1 where a pair has been seen
+    unseen = ~match.any(axis=1)
+    odd, slopes = surrogate.unlink(*(each.predict(signs) for each in surrogate.processes))
+    odd = np.where(unseen[:, None], odd, match @ surrogate.odd)
+    np.testing.assert_allclose(surrogate.estimate[0], to_values @ odd, atol=1e-9)
+    for part, slope in zip(surrogate.parts, slopes, strict=True):
+        weights = (to_values * slope[:, 0])[:, unseen]
+        cross, among = part.outlook(signs[unseen])
+        np.testing.assert_allclose(cross, among @ weights.T, atol=1e-8)
+        np.testing.assert_allclose(part.covariance, weights @ among @ weights.T, atol=1e-8)
+
+
+def test_a_sampled_sum_agrees_with_the_whole_one():
+    whole, sampled = (kind(*case(15, 60)) for kind in (Enumerated, Sampled))
+    mean, error = sampled.estimate
+    assert (np.abs(mean - whole.estimate[0])[:, 0] < 4 * np.sqrt(error.diagonal())).all()
+    ratio = sampled.uncertainty[0][0].diagonal() / whole.uncertainty[0][0].diagonal()
+    assert 0.7 < ratio.min() <= ratio.max() < 1.5
+
+
+def test_a_soft_votes_values_and_slopes():
+    signs, to_values = all_pairs(9)
+    weights = np.random.default_rng(0).normal(1, 1, 10)
+
+    def exact(weights):
+        inside, outside = (erf((s @ weights[:9] + weights[9]) / 2**0.5) for s in (signs, -signs))
+        return to_values @ (inside - outside) / 2
+
+    values, slopes = _soft_vote(weights, 1.0)
+    np.testing.assert_allclose(values - values.mean(), exact(weights), atol=1e-6)
+    moves = [(exact(weights + move) - exact(weights - move)) / 2e-5 for move in 1e-5 * np.eye(10)]
+    np.testing.assert_allclose(slopes - slopes.mean(axis=0), np.transpose(moves), atol=1e-5)
