@@ -81,8 +81,8 @@ def sample_weights(coalitions: Bools, known: Bools) -> tuple[Floats, Floats]:
         pools = np.minimum(pools, pool - 1)
     each = mass / sides(d)
     weights = each * (np.bincount(pools, mass) / np.bincount(pools, each * counts))[pools]
-    index = pair_sizes(coalitions) - 1
-    return weights[index], counts[index] / left[index]
+    own = pair_sizes(coalitions) - 1
+    return weights[own], counts[own] / left[own]
 
 
 def regression_weights(coalitions: Bools) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from bayeshap._engines.interactions.enumerated import Enumerated
 from bayeshap._engines.interactions.sampled import Sampled
 from bayeshap._engines.interactions.tuning import Misfit, Tuning
 from bayeshap._engines.interactions.vote import _soft_vote
-from bayeshap._unseen import draw_evenly
+from bayeshap._engines.unseen import draw_evenly
 
 
 def all_pairs(d):

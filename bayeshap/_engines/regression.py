@@ -60,7 +60,7 @@ class Regression:
         self.coalitions, self.design = coalitions, centred(coalitions)
         self.influence, self.weights, self.included = influence_of(coalitions)
         self.free = np.maximum(1 - np.einsum("nj,nj->n", self.influence, self.design), 1e-3)
-        self.spare = len(coalitions) - coalitions.shape[1] + 1
+        self.spare: int = len(coalitions) - coalitions.shape[1] + 1
 
     def solve(self, odd: Floats, total: Floats) -> tuple[Floats, Floats]:
         """(d, k) the values less the equal share, and (n, k) the residuals."""

@@ -8,8 +8,8 @@ from scipy.linalg import blas
 from bayeshap._algebra import centred, kernel_mass, pair_sizes, pairs_of_size, sides, size_counts
 from bayeshap._engines.interactions.models import Model
 from bayeshap._engines.interactions.outputs import Outputs
+from bayeshap._engines.unseen import draw_evenly, draw_unseen
 from bayeshap._types import Bools, Floats, Ints
-from bayeshap._unseen import draw_evenly, draw_unseen
 
 MOST_CHOSEN = 512  # in one round; the cost grows as its cube
 _MOST_MODELS = 3
@@ -22,7 +22,7 @@ class Outlook:
         self.cross = np.array(cross, order="F")  # (pool, d) covariance with the values
         self.among, self.weight = among, weight
         self.least = 1e-9 * np.abs(among.diagonal()).max() + 1e-300
-        self.variance = np.maximum(among.diagonal(), self.least)
+        self.variance: Floats = np.maximum(among.diagonal(), self.least)
         self.steps = np.empty((count, len(among)))  # a Cholesky root, a row for each pair taken
         self.taken = 0
 
@@ -83,7 +83,7 @@ def for_regression(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools
     old, new = (
         centred(pairs) * np.sqrt(weights[pair_sizes(pairs) - 1, None]) for pairs in (seen, pool)
     )
-    cross = np.linalg.solve(old.T @ old + 0.1 * np.eye(d), new.T).T
+    cross = np.asarray(np.linalg.solve(old.T @ old + 0.1 * np.eye(d), new.T).T, float)
     outlook = Outlook(cross, cross @ new.T + np.eye(len(pool)), 1.0, counts.sum())
     return pool[_greedy([outlook], pair_sizes(pool) - 1, counts.copy(), focused=False)]
 

@@ -7,11 +7,11 @@ import numpy as np
 from bayeshap._algebra import centred
 from bayeshap._engines.interactions.models import capacity, recall
 from bayeshap._engines.interactions.outputs import Outputs
+from bayeshap._engines.unseen import draw_evenly, draw_unseen, even_counts
 from bayeshap._evidence import Pairs
 from bayeshap._posterior import Posterior
 from bayeshap._samplers.active import MOST_CHOSEN, for_models, for_regression
 from bayeshap._types import Bools
-from bayeshap._unseen import draw_evenly, draw_unseen, even_counts
 
 
 def least_pairs(d: int) -> int:

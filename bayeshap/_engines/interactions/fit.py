@@ -10,7 +10,7 @@ from bayeshap._algebra import centred, pairs_of_size, sample_weights, sides, siz
 from bayeshap._engines.interactions.models import capacity, choose, recall, remember
 from bayeshap._engines.interactions.outputs import GRID, Outputs
 from bayeshap._engines.interactions.surrogate import Smooth, Surrogate
-from bayeshap._engines.regression import Noise, Regression, satterthwaite, sandwich
+from bayeshap._engines.regression import Noise, Regression, sandwich, satterthwaite
 from bayeshap._evidence import Pairs
 from bayeshap._posterior import Posterior
 from bayeshap._types import Bools, Floats, Ints
@@ -81,8 +81,10 @@ def _unseen_jumps(coalitions: Bools, values: Floats) -> Floats:
     gaps = np.diff(np.sort(values.reshape(-1, values.shape[2]), axis=0), axis=0)
     step = np.where(gaps > 0, gaps, 2).min(axis=0)
     left = np.average(1 - size_counts(coalitions) / pairs_of_size(d), weights=sides(d))
-    each: Floats = (step / 2) ** 2 / n * 6 / n * left
-    return each[:, None, None] * (np.eye(d) - 1 / d)
+    # n pairs with residuals of unit variance leave each value a variance of about 6 / n.
+    each = (step / 2) ** 2 / n * 6 / n * left
+    scale: Floats = each[:, None, None] * (np.eye(d) - 1 / d)
+    return scale
 
 
 def _corrected(

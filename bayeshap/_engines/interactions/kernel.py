@@ -31,7 +31,7 @@ def size_curves(d: int, odd: bool) -> Floats:
     """(d + 1, curves) smooth functions of the size of a coalition."""
     size = np.arange(d + 1)
     place = np.log((size + 0.5) / (d - size + 0.5)) / np.log(2 * d + 1)
-    bumps = np.exp(-0.5 * ((place[:, None] - np.linspace(0.1, 1, 6)) / 0.2) ** 2)
+    bumps: Floats = np.exp(-0.5 * ((place[:, None] - np.linspace(0.1, 1, 6)) / 0.2) ** 2)
     if odd:
         return np.column_stack([bumps - bumps[::-1], 2 * size / d - 1]) / 2
     return (bumps + bumps[::-1]) / 2

@@ -15,8 +15,8 @@ from bayeshap._engines.interactions.kernel import Kernel
 from bayeshap._engines.interactions.process import Part
 from bayeshap._engines.interactions.surrogate import Linked
 from bayeshap._engines.regression import influence_of
+from bayeshap._engines.unseen import draw_evenly
 from bayeshap._types import Bools, Floats
-from bayeshap._unseen import draw_evenly
 
 MOST_SAMPLED = 16384
 

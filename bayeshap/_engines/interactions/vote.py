@@ -14,8 +14,8 @@ from scipy.special import erf, log_ndtr
 from bayeshap._algebra import centred, pairs_of_size, point_weights, size_counts
 from bayeshap._engines.interactions.kernel import legendre
 from bayeshap._engines.interactions.surrogate import Prospect, Surrogate
+from bayeshap._engines.unseen import draw_evenly, fresh
 from bayeshap._types import Bools, Floats
-from bayeshap._unseen import draw_evenly, fresh
 
 _WEIGHT = 20.0  # a player's prior sd, where the noise has sd 1
 _SWEEPS = 40
@@ -98,7 +98,8 @@ class Vote(Surrogate):
 
     def predict(self, signs: Floats) -> Floats:
         inside, outside = self._expected(signs)
-        return np.asarray(inside - outside)[:, None] / 2
+        odd: Floats = (inside - outside)[:, None] / 2
+        return odd
 
     def suggest(self, count: int, rng: np.random.Generator) -> Bools:
         """Close calls: the players of a random order, up to about where they reach the quota."""

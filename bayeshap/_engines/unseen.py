@@ -32,7 +32,8 @@ def draw_evenly(seen: Bools, count: int, rng: np.random.Generator) -> Bools:
 def _whole_numbers(shares: Floats, rng: np.random.Generator) -> Ints:
     """Round each share up or down at random, keeping its mean and their whole sum."""
     edges = np.floor(np.round(np.cumsum(shares), 6) + rng.uniform(1e-5, 1 - 1e-5)).astype(int)
-    return np.diff(edges, prepend=0)
+    counts: Ints = np.diff(edges, prepend=0)
+    return counts
 
 
 def draw_unseen(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools:
