@@ -1,7 +1,7 @@
 """NumPyro's options against the default engine, on the same evaluations and exact values.
 
 Error is |estimate - exact| / |exact|. Error and width are given as shares of the default
-engine's, as geometric means over runs.
+engine's, as geometric means over runs. Options other than the defaults get one chain, for speed.
 """
 
 from __future__ import annotations
@@ -76,20 +76,24 @@ def compare(title: str, runs: Runs, names: list[str]) -> None:
     found: dict[str, list] = {name: [] for name in ["Conjugate()", *names]}
     for closed, exact in runs:
         for name, rows in found.items():
+            chains = 4 if name == "defaults" else 1
             with warnings.catch_warnings(record=True, action="always") as caught:
-                result = closed.refit(bs.NumPyro(**OPTIONS[name])) if name in names else closed
+                result = closed
+                if name in names:
+                    result = closed.refit(bs.NumPyro(**OPTIONS[name], chains=chains))
+            diverged = any("divergent" in str(each.message) for each in caught)
             low, high = result.interval()
             slack = 1e-9 * np.abs(exact).max()
             covered = np.mean((low - slack <= exact) & (exact <= high + slack))
             error = np.linalg.norm(result.values - exact)
-            rows.append((covered, error + slack, np.mean(high - low) + slack, bool(caught)))
+            rows.append((covered, error + slack, np.mean(high - low) + slack, diverged))
     default = np.array(found["Conjugate()"])
-    print(f"\n{title}: {len(default)} runs\n{'':20}coverage  error  width  warned")
+    print(f"\n{title}: {len(default)} runs\n{'':20}coverage  error  width  diverged")
     for name, rows in found.items():
         table = np.array(rows)
         error, width = np.exp(np.log(table[:, 1:3] / default[:, 1:3]).mean(axis=0))
-        covered, warned = table[:, 0].mean(), table[:, 3].sum()
-        print(f"{name:20}{covered:8.1%}{error:7.2f}{width:7.2f}{warned:8.0f}", flush=True)
+        covered, diverged = table[:, 0].mean(), table[:, 3].sum()
+        print(f"{name:20}{covered:8.1%}{error:7.2f}{width:7.2f}{diverged:10.0f}", flush=True)
 
 
 def seconds() -> None:
@@ -107,8 +111,7 @@ def seconds() -> None:
         return bs.explain(case.predict, case.rows[i], background, budget=960, engine=engine)
 
     first = timed("explain, Conjugate()", lambda: explain(0))
-    timed("first refit, with imports and compiling", lambda: first.refit(bs.NumPyro()))
-    timed("first refit with the horseshoe", lambda: first.refit(bs.NumPyro(prior="horseshoe")))
+    timed("first refit of a new program", lambda: first.refit(bs.NumPyro(warmup=301)))
     later = explain(1)
     for name, options in OPTIONS.items():
         timed(f"later refit, {name}", lambda options=options: later.refit(bs.NumPyro(**options)))
@@ -118,21 +121,21 @@ def seconds() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one game, and one compiled program")
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
     if options.quick:
         compare("One real game", real_games(1, "diabetes"), ["defaults", "student_t"])
         return
-    seconds()
     seeds = options.seeds
     compare("Real games, 8 and 32 evaluations a player", real_games(seeds), list(OPTIONS))
+    compare("Wrong evaluations", wrong_evaluations(seeds), ["student_t"])
+    compare("Few features matter", few_matter(seeds), ["horseshoe"])
     compare(
         "Real tables, 20,000 evaluations",
         real_tables(seeds),
         ["defaults", "student_t", "horseshoe"],
     )
-    compare("Wrong evaluations", wrong_evaluations(seeds), ["student_t"])
-    compare("Few features matter", few_matter(seeds), ["horseshoe"])
+    seconds()
 
 
 if __name__ == "__main__":

@@ -85,7 +85,7 @@ def test_student_t_discounts_wrong_evaluations():
         return smooth(s) + 20 * (s @ (1 << np.arange(12)) % 53 == 9)
 
     result = bs.explain_game(glitchy, 12, budget=400, engine=bs.Conjugate(interactions=False))
-    robust = result.refit(Engine(likelihood="student_t", interactions=False))
+    robust = result.refit(Engine(likelihood="student_t"))
     truth = bs.explain_game(smooth, 12, method="exact").values
     assert np.linalg.norm(robust.values - truth) < 0.1 * np.linalg.norm(result.values - truth)
 

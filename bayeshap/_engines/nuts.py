@@ -53,8 +53,9 @@ class NumPyro(Engine):
         feature, in the units of the output. It observes them, as in
         `numpyro.sample("values", Laplace(0, 1), obs=values)`, or returns their distribution,
         and may sample continuous parameters of its own. It applies to each output by itself.
-    interactions : bool, default True
-        As for `Conjugate`.
+    interactions : bool, optional
+        As for `Conjugate`. By default True, but False with `"student_t"`, since the model of
+        interactions would bend to the outliers before they could be discounted.
     draws, warmup, chains : int
         The draws that each chain keeps, those it discards first, and the number of chains.
     target_accept : float
@@ -72,7 +73,7 @@ class NumPyro(Engine):
     likelihood: str = "normal"
     noise: str = "constant"
     prior: str | Callable[[Any], Any] | None = None
-    interactions: bool = True
+    interactions: bool | None = None
     draws: int = 1000
     warmup: int = 300
     chains: int = 4
@@ -90,9 +91,10 @@ class NumPyro(Engine):
             raise ValueError(
                 f"prior must be 'horseshoe' or a NumPyro model of the values, not {prior!r}."
             )
+        given = self.likelihood == "normal" if self.interactions is None else self.interactions
         checked = {
             "prior": prior,
-            "interactions": Conjugate(interactions=self.interactions).interactions,
+            "interactions": Conjugate(interactions=given).interactions,
             "draws": whole("draws", self.draws, least=10),
             "warmup": whole("warmup", self.warmup, least=10),
             "chains": whole("chains", self.chains),
@@ -104,7 +106,7 @@ class NumPyro(Engine):
     @property
     def _conjugate(self) -> Conjugate:
         """The closed-form model that this one departs from."""
-        return Conjugate(interactions=self.interactions)
+        return Conjugate(interactions=bool(self.interactions))
 
     def _for_players(self, players: Ints, n_players: int) -> Self:
         try:
@@ -128,7 +130,7 @@ class NumPyro(Engine):
         flat = self._conjugate._fit_pairs(evidence, previous, seed)
         if flat.exact or (self.likelihood, self.noise) == ("normal", "constant"):
             return self._sampled(flat, None, seed)
-        regressions = from_pairs(evidence, flat, self.interactions, self.noise == "by_size")
+        regressions = from_pairs(evidence, flat, bool(self.interactions), self.noise == "by_size")
         return self._sampled(flat, regressions, seed)
 
     def _fit_chains(
