@@ -188,7 +188,7 @@ def test_global_ends_once_only_more_rows_would_help():
     sources = result._record.runs[0].fit.sources
     assert sources["data rows"] >= 0.9 * sum(sources.values())
     rule = bs.Width(relative=0.01)
-    with pytest.warns(UserWarning, match="data rows"):
+    with pytest.warns(UserWarning, match="No number of further evaluations|data rows"):
         result = bs.explain_global(*case, until=rule, method="permutation", budget=10**8)
     assert (result.stop_reason, result.evaluations_to_go(rule)) == ("budget", np.inf)
     assert result.n_evaluations < 10**7

@@ -39,3 +39,11 @@ def test_every_budget_works_from_the_least_that_is_named(explain, options):
             result = explain(counted, *rest, budget=budget, **options)
             assert sum(counted.sizes) == np.sum(result.n_evaluations) <= budget
             assert np.isfinite([result.values, result.std]).all()
+
+
+@pytest.mark.filterwarnings("ignore:The budget ran out")
+@pytest.mark.parametrize("options", [{"method": "owen"}, {"noisy": True}], ids=str)
+def test_the_default_budget_pays_for_a_first_round_of_many_features(options):
+    row = np.linspace(0, 0.01, 150)
+    result = bs.explain_loss(model, row, 0.5, -row, until=bs.Width(absolute=10), **options)
+    assert np.isfinite(result.values).all()

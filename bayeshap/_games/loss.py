@@ -179,7 +179,7 @@ class LossGame(NestedGame):
     def _strata(self) -> tuple[Ints, Floats]:
         """The background rows in order of prediction, and the weight up to each but the last."""
         predictions = self.background.mean(axis=0)
-        order = np.lexsort((predictions.max(axis=1), predictions.argmax(axis=1)))
+        order = np.argsort(predictions[:, predictions.var(axis=0).argmax()], kind="stable")
         weights = self.problem.weights
         ordered = np.full(self.price, 1 / self.price) if weights is None else weights[order]
         return order, np.cumsum(ordered)[:-1]

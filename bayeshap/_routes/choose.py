@@ -36,8 +36,10 @@ def allowance(game: Game, settings: Settings, spent: int, upfront: int) -> int:
         return settings.budget - spent
     if settings.method == "exact":
         return MOST_EXACT
-    coalitions = max(4096, 32 * game.n_players)
-    return upfront + coalitions * min(game.n_units, 100) * min(game.price, 100) - spent
+    coalitions = max(4096, (128 if settings.method == "owen" else 32) * game.n_players)
+    # A noisy model's loss needs many answers for each mean, however few the background rows.
+    each = 100 if isinstance(game, NestedGame) and game.noisy else min(game.price, 100)
+    return upfront + coalitions * min(game.n_units, 100) * each - spent
 
 
 def choose_route(game: Game, settings: Settings, left: int) -> str:
