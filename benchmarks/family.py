@@ -202,6 +202,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=10, help="four times as many for global")
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "The model gave a row's own label a probability of 0")
     names = [name for name in VALUE_FUNCTIONS if options.only in name]
     if options.quick:
         names, options.seeds = ["one baseline", "loss, 16 rows"], 1

@@ -57,7 +57,8 @@ def explain_loss(
     background is sampled, and the intervals cover that error and its bias.
 
     The options from `groups` on are those of `explain`, except that a loss makes no use of
-    `gradient` and has no `method="meta"`.
+    `gradient` and has no `method="meta"`, and that the default budget counts up to 400 background
+    rows.
 
     Parameters
     ----------
@@ -160,7 +161,8 @@ def explain_global(
         even `method="exact"` leaves them some width.
     budget : int, optional
         The most inputs that the model is asked about, for all rows together. The default allows
-        max(4096, 32 * features) coalitions for each of up to 100 by 100 data and background rows.
+        max(4096, 32 * features) coalitions for each of up to 10,000 pairs of a data row and a
+        background row.
     until : Width, Sign or TopK, optional
         When to stop. With no `budget` either: at `Width(relative=0.05)`, or once more evaluations
         could take no more than 5% off the widths. A run whose rule is out of reach for want of

@@ -6,35 +6,36 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeshap._population import Population
 from bayeshap._posterior import MOST_DOF, Posterior
+from bayeshap._strata import Seen
 from bayeshap._types import Floats, Ints
 
 DATA_ROWS = "data rows"
 
 
-def with_data_rows(posterior: Posterior, units: Ints, estimates: Floats, n_rows: int) -> Posterior:
-    """From the posterior of the mean over `n_rows` rows, that of their population's mean.
+def with_data_rows(
+    posterior: Posterior, units: Ints, estimates: Floats, population: Population, stratified: bool
+) -> Posterior:
+    """From the posterior of the mean over the data rows, that of their population's mean.
 
     `estimates` (n, d, 1) are unbiased for the values of the rows `units`.
     """
-    _, which, counts = np.unique(units, return_inverse=True, return_counts=True)
-    found = estimates[:, :, 0]
-    means = np.stack([np.bincount(which, column) for column in found.T], axis=1) / counts[:, None]
-    seen, repeats = len(means), len(found) - len(means)
-    moves = means - means.mean(axis=0)
-    between = moves.T @ moves / max(seen - 1, 1)
-    if repeats:
-        # The rows' means spread by their own noise too, which `posterior` holds already.
-        within = ((found - means[which]) ** 2).sum(axis=0) / repeats * (1 / counts).mean()
-        variance = np.diag(between)
-        kept = np.sqrt(np.clip(1 - within / np.where(variance > 0, variance, 1), 0.25, 1))
-        between = between * np.outer(kept, kept)
-    unit = np.abs(moves).max(axis=0)
-    squares = (moves / np.where(unit > 0, unit, 1)) ** 2
-    # Losses have long tails, so a variance rests on a few rows: count those.
-    rows_dof = np.maximum(squares.sum(axis=0) ** 2 / np.maximum((squares**2).sum(axis=0), 1), 3)
-    added = between / n_rows
-    return widened(posterior, added, np.minimum(rows_dof, max(seen - 1, 3)), DATA_ROWS)
+    seen = Seen.of(units, population, stratified=stratified)
+    found = estimates[seen.order, :, 0].T
+    means, weights, counts = seen.means(found), seen.weights, seen.counts
+    free = max(len(weights) - 1, 1)
+    moves = (means - (means @ weights)[:, None]) * np.sqrt(weights * len(weights) / free)
+    between = moves @ moves.T
+    # The rows' means spread by their own noise too, which `posterior` holds already.
+    own = np.repeat(weights / (counts * np.maximum(counts - 1, 1)), counts)
+    within = (found - np.repeat(means, counts, axis=1)) ** 2 @ own
+    variance = np.where(np.diag(between) > 0, np.diag(between), 1)
+    kept = np.sqrt(np.clip(1 - within / variance, 0.25, 1))
+    # Losses have long tails, so a variance may rest on a few rows: count those.
+    uneven = ((moves**2 / variance[:, None]) ** 2).sum(axis=1)
+    dof = np.clip(1 / np.maximum(uneven, 1 / free), 3, None)
+    return widened(posterior, between * np.outer(kept, kept) / len(population), dof, DATA_ROWS)
 
 
 def widened(posterior: Posterior, scale: Floats, dof: Floats | float, source: str) -> Posterior:

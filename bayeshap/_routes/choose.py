@@ -20,6 +20,7 @@ ROUTES = {
     "meta": "meta.MetaRoute",
 }
 MOST_EXACT = 10**9  # evaluations of one game, unless the user's budget allows more
+MANY_PLAYERS = 128  # with more, the prior on interactions gains little
 
 
 def route_named(name: str, game: Game, settings: Settings, n_features: int) -> Route[Any]:
@@ -38,8 +39,8 @@ def allowance(game: Game, settings: Settings, spent: int, upfront: int) -> int:
         return MOST_EXACT
     coalitions = max(4096, (128 if settings.method == "owen" else 32) * game.n_players)
     # A noisy model's loss needs many answers for each mean, however few the background rows.
-    each = 100 if isinstance(game, NestedGame) and game.noisy else min(game.price, 100)
-    return upfront + coalitions * min(game.n_units, 100) * each - spent
+    each = 400 if isinstance(game, NestedGame) and game.noisy else min(game.price, 400)
+    return upfront + coalitions * min(min(game.n_units, 100) * each, 10_000) - spent
 
 
 def choose_route(game: Game, settings: Settings, left: int) -> str:
@@ -82,13 +83,27 @@ def _in_order_of_merit(game: Game, settings: Settings, left: int) -> list[str]:
 
 
 def _pairs_pay(game: Game, settings: Settings, left: int) -> bool:
-    """Whether the mean game's regression beats giving each unit coalitions of its own."""
+    """Whether the mean game's regression beats giving each background row its own coalitions.
+
+    The regression's error rests on the coalitions that it can afford for the whole background,
+    and the other's on the evaluations in all. The constants are where the two were measured to
+    cross. A loss gains less from sampled rows, so it crosses sooner.
+    """
     d, rows, exact = game.n_players, game.n_units * game.price, exact_cost(game)
-    generous = left >= min(16 * d * rows, exact)
-    if rows == 1 or settings.rule is None:
-        return rows == 1 or generous
-    # Under a rule, chains give a first verdict far sooner, and seldom need more than a thousand.
-    return generous and (rows <= 16 or exact <= 1000 * (2 * d - 2))
+    if rows == 1:
+        return True
+    nested, rule = isinstance(game, NestedGame), settings.rule
+    each = (0.8 if nested else 2) * rows ** (1 / 3)  # coalitions for each player
+    if settings.method == "kernel" or d > MANY_PLAYERS:
+        each = max(each, 16)
+    if left < min(max(each, 4) * d * rows, exact):
+        return False
+    if rule is None or exact <= 1000 * (2 * d - 2):
+        return True
+    # Sampled rows give a first verdict far sooner, and that often settles a sign or a ranking.
+    if settings.method == "kernel" or any(leaf._makes_claims for leaf in rule._leaves()):
+        return rows <= (100 if nested else 16)
+    return rows <= (2000 if nested else 64)
 
 
 def should_enumerate(game: Game, settings: Settings, used: int, left: int, coming: int) -> bool:

@@ -17,7 +17,7 @@ from bayeshap._posterior import MOST_DOF, Posterior
 from bayeshap._query import Step
 from bayeshap._routes.base import MOST_HELD, Route, exact_cost
 from bayeshap._samplers.chains import least_chains, next_count, propose_chains
-from bayeshap._samplers.designs import Design, KernelPairs, Plans, design_of
+from bayeshap._samplers.designs import Design, KernelPairs, Plans, design_of, with_twins
 from bayeshap._types import Bools, Floats, Ints
 
 SMALLEST_BLOCK = 12  # background rows
@@ -54,6 +54,10 @@ class DrawsRoute(Route[Draws]):
         return isinstance(self.game, NestedGame)
 
     @property
+    def active(self) -> bool:
+        return self.settings.method == "bayes" and self.settings.sampler == "active"
+
+    @property
     def length(self) -> int:
         """The coalitions that one draw asks for. A noisy game's two ends are among them."""
         return self.design.size + 2 * self.game.noisy
@@ -79,10 +83,11 @@ class DrawsRoute(Route[Draws]):
         count, block = self._round(evidence, allowance // self.length)
         if count == 0:
             return None
-        active = self.settings.method == "bayes" and self.settings.sampler == "active"
         units, ranks = propose_chains(
-            evidence.chains, self.population, posterior, count, rng, active
+            evidence.chains, self.population, posterior, count, rng, self.active
         )
+        if not self.active:
+            units = with_twins(units, len(evidence), self.game.n_units)
         plans = ranks if self.settings.method == "bayes" else self.design.plans(count, rng)
 
         def extended(found: tuple[Floats, Floats]) -> Draws:
@@ -108,7 +113,7 @@ class DrawsRoute(Route[Draws]):
             posterior = widened(posterior, np.outer(bias, bias), MOST_DOF, self._sampled)
         if self.game.generalises:
             posterior = with_data_rows(
-                posterior, chains.units, chains.contributions, self.game.n_units
+                posterior, chains.units, chains.contributions, self.population, self.active
             )
         return self.with_cautions(posterior, previous)
 

@@ -84,7 +84,8 @@ class ExactRoute(PairsRoute):
             sources = {"coalitions": float(np.einsum("kjj->", scale))}
             posterior = Posterior(posterior.mean, scale, dof, trusted=False, sources=sources)
         elif game.generalises and d:
-            posterior = with_data_rows(posterior, np.arange(game.n_units), values, game.n_units)
+            rows = np.arange(game.n_units)
+            posterior = with_data_rows(posterior, rows, values, game.population, stratified=False)
         return self.with_cautions(posterior, previous)
 
     def _tile(self, number: int) -> tuple[Ints, Bools]:

@@ -120,3 +120,15 @@ class KernelPairs(Design):
 def design_of(method: str, d: int, antithetic: bool) -> Design:
     kinds = {"owen": Owen, "kernel": KernelPairs}
     return (kinds.get(method, Permutations) if d > 1 else Permutations)(d, antithetic)
+
+
+def with_twins(units: Ints, done: int, n_units: int) -> Ints:
+    """As many units, some of them twice, where the run of `done` draws is in its first pass.
+
+    Late in that pass little variance is left between units, and only twins show how little.
+    """
+    number = done + np.arange(len(units))
+    if number[-1] >= 1.25 * n_units:  # the second pass gives twins enough
+        return units
+    twice = (number % max(n_units // 50, 10) == 0) & (number > n_units / 4)
+    return np.repeat(units, 1 + twice)[: len(units)]
