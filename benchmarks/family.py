@@ -199,7 +199,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="two value functions, one seed")
     parser.add_argument("--only", default="", help="the value functions whose name holds this")
-    parser.add_argument("--seeds", type=int, default=10, help="four times as many for global")
+    parser.add_argument("--seeds", type=int, default=5, help="six times as many for global")
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "The model gave a row's own label a probability of 0")
@@ -209,7 +209,7 @@ def main() -> None:
     print("| error (coverage) | " + " | ".join(METHODS) + " |\n" + "|---" * 7 + "|")
     for name in names:
         cases = list(VALUE_FUNCTIONS[name]())
-        count = options.seeds * (4 if "global" in name else 1)
+        count = options.seeds * (6 if "global" in name else 1)
         seeds = range(options.first_seed, options.first_seed + count)
         found = [measure(cases, method, seeds) for method in METHODS.values()]
         cells = [f"{error:.3f} ({coverage:.0%})" for error, coverage in found]

@@ -39,7 +39,9 @@ def assert_within_its_error(result, expected):
 @pytest.mark.parametrize("name", TEXTBOOK)
 def test_textbook_games(name, options):
     game, expected = TEXTBOOK[name]
-    result = bs.explain_game(game, len(expected), budget=min(2000 * len(expected), 40_000), **options)
+    result = bs.explain_game(
+        game, len(expected), budget=min(2000 * len(expected), 40_000), **options
+    )
     assert_within_its_error(result, np.array(expected))
     assert result.std.max() < 0.25 * max(expected)
     assert result.values.sum() == pytest.approx(sum(expected))

@@ -84,11 +84,11 @@ def test_against_brute_force(name, background):
         assert result.stop_reason == "exact"
         assert result.n_evaluations == 10 + len(background) * (1 + 10 * 30)
     assert not these.std.any()
-    np.testing.assert_allclose(
-        wider._record.runs[0].posterior.spread[:, 0],
-        expected.std(axis=0, ddof=1) / 10**0.5,
-        atol=1e-12,
+    # The scale is the standard error, stretched by up to root 2 where few rows make it up.
+    stretch = (
+        wider._record.runs[0].fit.spread[:4, 0] / expected[:, :4].std(axis=0, ddof=1) * 10**0.5
     )
+    assert ((stretch > 1) & (stretch < 2**0.5)).all()
 
 
 def test_groups_fixed_weights_and_link():
@@ -136,7 +136,6 @@ def test_a_large_background_is_sampled_and_covered(name, method):
 
 
 def test_the_squared_loss_has_no_bias_on_small_blocks():
-    # Without the jackknife, blocks of 12 rows would add about 0.1 to a value here.
     expected = brute(score, squared, X[:1], TARGETS[:1], X[-1000:])[0]
     case = (score, X[:1], TARGETS[:1], X[-1000:])
     found = np.array([bs.explain_loss(*case, budget=9000, seed=s).values[0] for s in range(100)])

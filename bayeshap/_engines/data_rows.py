@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeshap._engines.strata import Seen
 from bayeshap._population import Population
 from bayeshap._posterior import MOST_DOF, Posterior
-from bayeshap._strata import Seen
 from bayeshap._types import Floats, Ints
 
 DATA_ROWS = "data rows"
@@ -32,8 +32,9 @@ def with_data_rows(
     within = (found - np.repeat(means, counts, axis=1)) ** 2 @ own
     variance = np.where(np.diag(between) > 0, np.diag(between), 1)
     kept = np.sqrt(np.clip(1 - within / variance, 0.25, 1))
-    # Losses have long tails, so a variance may rest on a few rows: count those.
+    # Losses have long tails, so a variance may rest on a few rows, and miss one more like them.
     uneven = ((moves**2 / variance[:, None]) ** 2).sum(axis=1)
+    kept *= np.sqrt(1 + uneven)
     dof = np.clip(1 / np.maximum(uneven, 1 / free), 3, None)
     return widened(posterior, between * np.outer(kept, kept) / len(population), dof, DATA_ROWS)
 
