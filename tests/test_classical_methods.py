@@ -43,7 +43,9 @@ def test_textbook_games(name, options):
         game, len(expected), budget=min(2000 * len(expected), 40_000), **options
     )
     assert_within_its_error(result, np.array(expected))
-    assert result.std.max() < 0.25 * max(expected)
+    # A marginal contribution lies between 0 and the total, which bounds its variance.
+    orders = result.n_evaluations / (2 * len(expected))
+    assert result.std.max() < (sum(expected) * max(expected) / orders) ** 0.5
     assert result.values.sum() == pytest.approx(sum(expected))
 
 
