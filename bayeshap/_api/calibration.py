@@ -19,7 +19,9 @@ from bayeshap._result.calibration import Calibration
 from bayeshap._routes.base import exact_cost
 from bayeshap._routes.choose import allowance
 from bayeshap._run.driver import check_plan, solve
+from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._settings import Execution, Settings
+from bayeshap._state import Run
 from bayeshap._stopping.rule import Rule
 
 FEWEST_FEATURES = 4  # with fewer, the least run is all but exact
@@ -106,17 +108,38 @@ def check_calibration(
     check_plan(problem, settings)
 
     truth = solve(problem, asked, Settings(method="exact"), execution).runs
+    _require_finished(truth)
     trials = []
-    with warnings.catch_warnings():
+    quiet = replace(execution, progress=False)  # one bar counts the repeats
+    with warnings.catch_warnings(), _bar(repeats, progress) as bar:
         # A run that the budget cuts short has intervals to check like any other.
         warnings.filterwarnings("ignore", "The budget ran out")
         for repeat in range(repeats):
             seeded = replace(settings, seed=settings.seed * repeats + repeat)
-            runs = solve(problem, asked, seeded, execution).runs
-            if any(run.reason == "interrupted" for run in (*truth, *runs)):
-                raise KeyboardInterrupt
+            runs = solve(problem, asked, seeded, quiet).runs
+            _require_finished(runs)
             trials += [(run, exact.posterior.mean) for run, exact in zip(runs, truth, strict=True)]
+            bar.update()
     return Calibration._of(trials)
+
+
+def _bar(repeats: int, progress: bool | None) -> Any:
+    from tqdm import tqdm
+
+    return tqdm(
+        total=repeats,
+        desc="bayeshap",
+        unit=" repeats",
+        delay=0 if progress else DELAY,
+        leave=bool(progress),
+        disable=not wants_bar(progress),
+    )
+
+
+def _require_finished(runs: Sequence[Run]) -> None:
+    """The loop turns Ctrl-C into a partial result, which here must end the whole check."""
+    if any(run.reason == "interrupted" for run in runs):
+        raise KeyboardInterrupt
 
 
 def _sizes(problem: Problem) -> tuple[int, list[Game]]:

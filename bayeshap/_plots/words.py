@@ -81,12 +81,14 @@ def number(value: float, scale: float, *, signed: bool = False, digits: int = 3)
 def readings(values: Estimates, *, signed: bool = True) -> list[str]:
     """Each value and its interval, to one decimal place for all."""
     scale = float(np.abs(values.mean).max())
-    halves = (values.high - values.low) / 2
+    halves = np.maximum(values.high - values.mean, values.mean - values.low)
+    lean = np.abs(values.low + values.high - 2 * values.mean)
+    lopsided = (lean > np.maximum(0.25 * halves, 1e-3 * scale)).any()  # too much so for ±
     digits = 3 + int(0 < np.median(halves) < 10 ** math.floor(math.log10(scale or 1)) / 100)
     lines = []
     for mean, low, high, half in zip(values.mean, values.low, values.high, halves, strict=True):
         text = number(mean, scale, signed=signed, digits=digits)
-        if abs(low + high - 2 * mean) > 0.4 * half > 1e-9 * scale:  # too lopsided for ±
+        if lopsided and half > 0:
             text += " [{}, {}]".format(*(number(x, scale, digits=digits) for x in (low, high)))
         elif half > 0:
             # Rounded up, so that an estimate never reads as exact.
