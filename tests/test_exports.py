@@ -94,7 +94,7 @@ def test_arviz_plots_run(plot):
         (lambda: game(d=4), {"predictive": True}, "values are exact"),
         (lambda: altered(game(), evidence=None), {"predictive": True}, "network"),
         (
-            lambda: bs.explain_game(play, 8, method="owen", budget=200),
+            lambda: bs.explain_game(play, 10, method="owen", budget=600),
             {"predictive": True},
             "'owen'",
         ),
