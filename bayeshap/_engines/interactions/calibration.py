@@ -13,7 +13,6 @@ import numpy as np
 from bayeshap._engines.interactions.process import Part
 from bayeshap._types import Floats
 
-_DOF = 7.0  # errors have tails this heavy however many pairs there are, as the tuning is in doubt
 _TINY = 1e-300
 
 
@@ -32,8 +31,12 @@ def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, F
     # Misses that are larger than expected come from a heavy tail, most of which is still unseen.
     tail = np.clip(surprise, 1, 3)
     factors = (surprise**0.6 * tail**0.8)[:, None] * (moved / expected) ** 0.25
-    factors *= 0.9 * np.exp(0.6 * d / n) * (1.3 if others else 1)  # a link is more to tune
-    dof = np.clip(_DOF / tail, 3.5, max(n - d + 1, 3.5))
+    # Doubt about the tuning keeps the tails heavy however many pairs there are, and a link, which
+    # brings a second part, is more to tune.
+    spare = n - d + 1
+    most = min(5 + spare / 8, 12 if others else 18)
+    factors *= (1.07 - 1.1 / most) * np.exp(0.6 * d / n) * (1.3 if others else 1)
+    dof = np.clip(most / tail**1.5, 3.5, max(spare, 3.5))
     # Each value gets its own factor, and then their sum is made certain again.
     stretch = np.sqrt(factors)[:, None, :] * (np.eye(d) - 1 / d)
     return stretch @ own @ stretch.mT, np.tile(dof, (d, 1))
