@@ -23,7 +23,7 @@ from bayeshap._stopping.width import Width
 MOST_CHECKED = 20  # rows whose regression is checked, since each check is a fit
 GO_ON = "result.refine(model, budget={:_.0f})"
 RETRAINED = "Nothing here says how the values would change if the model were trained again."
-SOURCES = {"data rows": "having only these data rows"}
+SOURCES = {"data rows": "having only these data rows", "network": "the network"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,6 +87,7 @@ def diagnose(record: Record) -> Diagnosis:
     rows = [i for i, run in enumerate(runs) if run.fit is not None and not run.fit.exact]
     sources = _sources([runs[i] for i in rows])
     progress = _progress(record, rows)
+    covers = "the network's error" if "network" in sources else record.problem.covers
     found = [
         *_evidence(record),
         *_precision(record, rows),
@@ -96,7 +97,7 @@ def diagnose(record: Record) -> Diagnosis:
         *_regression(record, rows),
         *_sampler(record, rows),
         *_prior(record),
-        Finding(f"The intervals cover {record.problem.covers}. {RETRAINED}"),
+        Finding(f"The intervals cover {covers}. {RETRAINED}"),
     ]
     found.sort(key=lambda finding: not finding.failed)
     trustworthy = not any(finding.failed for finding in found)
@@ -236,7 +237,7 @@ def _source(sources: dict[str, float]) -> Iterator[Finding]:
     if next(iter(sources)) == "data rows":
         yield Finding(text, "To narrow the intervals much, pass more data rows, not more budget.")
     else:
-        yield Finding(text + " More evaluations reduce it.")
+        yield Finding(text + " More evaluations reduce it." * ("network" not in sources))
 
 
 def _stability(record: Record, rows: list[int]) -> Iterator[Finding]:
