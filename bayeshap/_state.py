@@ -68,7 +68,8 @@ class Run:
 
     def but(self, **changes: Any) -> Self:
         """As `dataclasses.replace`, but evidence that is on a shelf stays there."""
-        return type(self)(**(vars(self) | changes))
+        held = vars(self)
+        return type(self)(**{name: held[name] for name in self.__dataclass_fields__} | changes)
 
     def ended(self, reason: Reason) -> Self:
         return self.but(reason=reason, pending=(), owed=0)

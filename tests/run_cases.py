@@ -101,6 +101,10 @@ CASES = {
 }
 
 
+def gap_of_audit():
+    return bs.fairness.audit(score, TRAIN, LABELS, budget=1000).gap
+
+
 class Counted:
     """A model that counts its inputs, and raises `error` at call number `fails_at`."""
 

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from run_cases import CASES, FRAME, TRAIN, Counted, assert_same, game, proba, score
+from run_cases import CASES, FRAME, TRAIN, Counted, assert_same, game, gap_of_audit, proba, score
 
 import bayeshap as bs
 
@@ -128,6 +128,12 @@ def test_rounding_to_float32_is_the_same_model_even_under_a_logit():
     assert result.refine(lambda x: sharp(x).astype("f4"), budget=800).n_evaluations > 700
 
 
+def test_a_model_in_half_precision_may_be_off_by_its_last_bit():
+    result = bs.explain_game(lambda s: (game(s) + 9).astype("f2"), 11, budget=120)
+    again = result.refine(lambda s: np.nextafter((game(s) + 9).astype("f2"), 0), budget=200)
+    assert again.n_evaluations == 200
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_noise_is_the_same_model_but_a_shift_is_not(seed):
     rng = np.random.default_rng(seed)
@@ -210,3 +216,17 @@ def test_settings_are_a_read_only_audit_record():
     assert [call["budget"] for call in settings["earlier"]] == [400]
     with pytest.raises(TypeError):
         settings["seed"] = 4
+
+
+def test_the_gap_of_a_fairness_audit_is_saved_and_refined(tmp_path):
+    gap = gap_of_audit()
+    gap.save(tmp_path / "gap")
+    finer = bs.load(tmp_path / "gap").refine(score, budget=3000)
+    assert_same(finer, gap.refine(score, budget=3000))
+    assert finer.std.mean() < gap.std.mean()
+
+
+@pytest.mark.parametrize("budget", [None, 10**30])
+def test_an_exact_answer_beyond_reach_is_refused_at_once(budget):
+    with pytest.raises(ValueError, match="more than the limit"):
+        bs.explain_game(Counted(game, 1, AssertionError), 60, method="exact", budget=budget)

@@ -84,6 +84,12 @@ def test_workers_give_the_serial_answer_and_get_the_model_once(serial, tmp_path)
     assert_once_each(tmp_path / "log")
 
 
+def test_a_background_that_joblib_shares_in_memory():
+    call = away(lambda: None), TRAIN[:2], np.tile(TRAIN, (500, 1))
+    options = {"budget": 20_500, "method": "permutation"}
+    assert_same(bs.explain(*call, **options, n_jobs=2), bs.explain(*call, **options))
+
+
 def test_refine_and_rows_that_share_calls_on_workers():
     model = away(lambda: None)
     rough = explain(model, 40, method="permutation")

@@ -44,16 +44,17 @@ def _cut_short(record: Record) -> str:
     widest = heapq.nlargest(MOST_FORECASTS, short, key=_relative_width)
     needed, spent = max((evaluations_to_go(run, rule, names), run.spent) for run in widest)
     rows = f" for {len(short)} of {len(record.runs)} rows" * (len(record.runs) > 1)
+    start = f"The budget ran out before {rule!r} held{rows}."
+    if math.isinf(needed):
+        return (
+            f"{start} No number of further evaluations is forecast to be enough, so loosen the "
+            f"rule. The intervals still hold."
+        )
     which = "the hardest row" if len(short) == len(widest) else "the rows of widest intervals"
-    forecast = (
-        f"About {needed:,.0f} more evaluations are needed{f' for {which}' * bool(rows)}, "
-        f"{spent + needed:,.0f} in all."
-        if math.isfinite(needed)
-        else "No number of further evaluations is forecast to be enough."
-    )
     return (
-        f"The budget ran out before {rule!r} held{rows}. {forecast} The intervals still hold, "
-        f"and result.refine(model, budget=...) goes on from here."
+        f"{start} About {needed:,.0f} more evaluations are needed{f' for {which}' * bool(rows)}, "
+        f"{spent + needed:,.0f} in all. The intervals still hold, and "
+        f"result.refine(model, budget=...) goes on from here."
     )
 
 

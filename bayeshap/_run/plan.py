@@ -13,6 +13,8 @@ from bayeshap._routes.choose import MOST_EXACT
 from bayeshap._run.loop import Task
 from bayeshap._settings import Execution, Settings
 
+BEYOND_REACH = 10**12  # evaluations, whatever the budget: days of work with a free model
+
 
 def check_execution(execution: Execution) -> None:
     jobs = execution.n_jobs
@@ -38,12 +40,13 @@ def check_plan(problem: Problem, settings: Settings) -> None:
     games = (problem.game(index, own, shared, settings.noisy) for index in range(len(problem)))
     task = Task(max(games, key=lambda game: game.n_players), settings, names)
     least = upfront + task.route(task.begin(own, upfront).route).least
-    if settings.method == "exact" and least > (settings.budget or MOST_EXACT):
+    most = min(settings.budget or MOST_EXACT, BEYOND_REACH)
+    if settings.method == "exact" and least > most:
         count = f"{least:,}" if least < 10**24 else f"about 10^{math.log10(least):.0f}"
-        limit = "the budget" if settings.budget else "the limit"
+        limit = "the budget" if most == settings.budget else "the limit"
         raise ValueError(
             f"method='exact' needs {count} evaluations, more than {limit} of "
-            f"{settings.budget or MOST_EXACT:,}. Group features, or use the default method."
+            f"{most:,}. Group features, or use the default method."
         )
     if settings.budget is not None and settings.budget < least:
         why = f" Of those, {upfront} predict the row and the background." * (upfront > 2)

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._games.local import TableProblem
 from bayeshap._model import Model
-from bayeshap._nested import field_values
 from bayeshap._record import Record
 from bayeshap._routes.base import exact_cost
 from bayeshap._routes.choose import allowance
@@ -25,6 +23,7 @@ from bayeshap._settings import Execution, Settings
 from bayeshap._state import Run
 from bayeshap._stopping.rule import Rule
 from bayeshap._types import Floats
+from bayeshap._version import __version__
 
 CHECKS = 4  # inputs asked again, at most
 
@@ -49,6 +48,8 @@ def refine(
                 continue
         batch_size = execution.batch_size or record.problem.batch_size
         _require_same_model(record, index, task, Asker(asked, batch_size))
+        if record.version != __version__:
+            record = record.under(record.settings)
         return advance(replace(record, runs=tuple(runs)), asked, execution)
     record = replace(record, runs=tuple(runs))
     give_warnings(record)
@@ -87,8 +88,6 @@ def _reopened(record: Record, settings: Settings, renew: bool) -> Record:
             f"budget={budget} is less than the {min(spent):,} evaluations already spent. It is "
             f"the new total, so give more than that."
         )
-    if _is_amortized(record.runs[0]):  # its problem says that intervals cover a network's error
-        record = replace(record, problem=TableProblem(**field_values(record.problem)))
     if any(run.fit is None or _is_amortized(run) for run in record.runs):
         check_plan(record.problem, settings)
     record, runs = record.under(settings), []

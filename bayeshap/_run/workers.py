@@ -7,7 +7,7 @@ import sys
 import threading
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -64,8 +64,9 @@ def share_out(
     while waiting and not errors:
         # After an error no group is started, and those under way may bring their work home.
         queue = takewhile(lambda group: not errors, map(waiting.__getitem__, list(waiting)))
+        outcomes = send(backend, workers, address, parcel, queue)
         try:
-            for outcome in send(backend, workers, address, parcel, queue):
+            for outcome in outcomes:
                 del waiting[min(outcome.runs)]
                 take(outcome.runs)
                 deaths = 0
@@ -80,6 +81,8 @@ def share_out(
             deaths += 1
             if deaths == MOST_DEATHS:
                 raise
+        except BaseException as stop:
+            outcomes.throw(stop)  # so that joblib stops the workers now, and warns of nothing
     if errors:
         raise errors[0]
 
@@ -99,7 +102,7 @@ def _pack(job: tuple[Record, Asker]) -> Any:
 
 def _through_joblib(
     backend: Any, workers: int, address: tuple[int, str], parcel: Any, groups: Iterable[Group]
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     from joblib import Parallel, delayed
 
     calls = (delayed(_work)(address, parcel, group) for group in groups)
@@ -115,7 +118,7 @@ def _through_joblib(
 
 def _through_dask(
     backend: Any, workers: int, address: tuple[int, str], parcel: Any, groups: Iterable[Group]
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     """Straight to the backend's client.
 
     joblib would scatter the parcel, which is then lost with the worker that holds it, and it
