@@ -92,6 +92,7 @@ CASES = {
     "table": table(),
     "classes": table(proba, link="logit", background_weights=np.arange(40.0), fixed=[7]),
     "frame": table(on_frame, FRAME, groups={"ab": ["a", "b"]}),
+    "gradient": Case("explain", score, (TRAIN[:1], TRAIN), 900, {"gradient": slope}),
     "gaussian": table(removal="gaussian"),
     "copula": table(on_frame, FRAME, removal="copula"),
     "empirical": table(train=LEVELS, removal="empirical"),

@@ -93,6 +93,8 @@ def test_a_loaded_result_asks_for_the_users_own_function(path):
     loaded = through(path, CASES["global"]())
     with pytest.raises(ValueError, match=r"refine\(model, loss=...\)"):
         loaded.refine(Counted(score, 1, AssertionError), budget=9000)
+    with pytest.raises(ValueError, match="not the loss"):
+        loaded.refine(score, budget=9000, loss=lambda p, y: (p - y) ** 2)
 
 
 def test_labels_of_any_plain_kind_are_kept(path):

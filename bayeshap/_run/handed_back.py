@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from bayeshap._nested import find, rebuilt
 from bayeshap._query import UserFunction
 from bayeshap._record import Record
@@ -33,10 +35,25 @@ def with_functions(record: Record, given: Mapping[str, Callable[..., Any] | None
     if functions:
         problem, settings = rebuilt((record.problem, record.settings), swap)
         record = replace(record, problem=problem, settings=settings)
+    if "loss" in functions:
+        _require_same_loss(record)
     if any(run.reason != "exact" for run in record.runs):
         for own in find((record.problem, record.settings), UserFunction):
             own.require()
     return record
+
+
+def _require_same_loss(record: Record) -> None:
+    """The loss of the stored predictions is known, so this asks the model nothing."""
+    for index, run in enumerate(record.runs[:16]):
+        game = record.game(index)
+        now, before = np.array(game.ends), np.array([run.base, run.prediction])
+        known = slice(1 if game.noisy else 2)  # a noisy game's prediction is an estimate
+        if np.abs(now - before)[known].max() > 1e-5 * np.abs(before).max():
+            raise ValueError(
+                "This is not the loss that the result was made with: it gives other values for "
+                "the same predictions. Pass the same function, or explain afresh with this one."
+            )
 
 
 def require_same_background(record: Record, background: Any) -> None:
