@@ -181,7 +181,7 @@ def _within(sample: Sample, errors: Floats) -> Within:
     each = whole.sum(axis=0)
     all_number = each.sum() ** 2 / (each @ each + TINY**2)
     # Each player's ratio leans on that of all, which leans on its upper bound.
-    pooled = (all_number * inner.sum() / (each.sum() + TINY) + 1) / (all_number + 1)
+    pooled = (all_number * inner.sum() / (each.sum() + TINY) + 1.5) / (all_number + 1.5)
     ratio = (number * inner.sum(axis=1) / (whole.sum(axis=1) + TINY) + 3 * pooled) / (number + 3)
     return Within(moves, spread, np.minimum(ratio, 1), 2 * number + 4)
 
