@@ -19,7 +19,7 @@ BUDGET = 20_000
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one row of one case")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     options = parser.parse_args()
     n_rows, seeds = (1, 1) if options.quick else (6, options.seeds)
     print(f"{'case':18}{'gradient':10} error  variance/none  cover95  CPU seconds a row")

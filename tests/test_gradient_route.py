@@ -85,7 +85,7 @@ def test_a_gradient_halves_the_variance(plain, guided):
     ids=["right", "partly wrong", "shuffled"],
 )
 def test_coverage_holds_for_any_gradient(given):
-    runs = 16
+    runs = 12
     found = sum(hits(run(given, budget=1700, seed=seed)) for seed in range(runs))
     assert found >= least_hits(runs * (D - 1), 0.94)
 

@@ -120,7 +120,7 @@ def _samples(evidence: Chains, population: Population, seen: Seen) -> tuple[Floa
 
     def each() -> Iterator[Sample]:
         for output, total in enumerate(population.total):
-            chains = np.ascontiguousarray(evidence.contributions[seen.order, :, output].T)
+            chains = np.ascontiguousarray(evidence.contributions[..., output].take(seen.order, 0).T)
             largest = np.maximum(chains.max(axis=1), -chains.min(axis=1))
             units[output] = max(units[output], largest.max()) or 1.0
             chains *= ((largest > ROUNDING * units[output]) / units[output])[:, None]

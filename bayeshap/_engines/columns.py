@@ -135,6 +135,11 @@ class Columns:
         missing = self._shared("missing", lambda: self.lengths[2].max(keepdims=True))
         return len(self.knots[0]) + bool(missing[0])
 
+    @property
+    def all_plain(self) -> bool:
+        """Whether the tidy values are the covariates themselves."""
+        return not len(self.categorical) and self.n_shapes == self.knots.shape[1]
+
     def shapes(self, values: Floats, plain: Floats, players: slice, out: Floats) -> Floats:
         """Fill `out` (players, shapes, n) with functions of each player's own cell.
 

@@ -15,10 +15,10 @@ import numpy as np
 from bayeshap._engines.columns import Columns, chunks, once, squash, standardised, weights_of
 from bayeshap._engines.strata import Seen, differing
 from bayeshap._population import Population
-from bayeshap._types import Floats, Ints
+from bayeshap._types import Bools, Floats, Ints
 
 # Prior standard deviations of a term, as shares of the root mean square of the player's values.
-LINEAR, RAMPS, STEP, PRODUCT, MIX, GUIDE = 0.5, 1.5, 0.3, 0.2, 0.5, 1.0
+LINEAR, RAMPS, STEP, PRODUCT, MIX = 0.5, 1.5, 0.3, 0.2, 0.5
 LEAST_NOISE = 1e-7  # keeps collinear regressors solvable when the fit is perfect
 ROUGH_NOISE = 0.05  # for the first fit, as a share of the mean square
 N_CONTEXTS = 3
@@ -76,7 +76,7 @@ def basis_of(population: Population) -> Basis:
         squashed, weight = columns.read(part)[1], weights[part]
         against = contexts[:, :, part].reshape(N_CONTEXTS * k, -1)
         against = np.vstack([against, columns.lengths[1, part]]) * weight
-        differs = _differs(population, part, squashed.shape)
+        differs = _differs(population, part, squashed.shape).astype(float)
         by_gap += against @ squashed - np.outer(against.sum(axis=1), soft)
         by_differs += against @ differs
         if len(flagged):
@@ -109,8 +109,8 @@ def basis_of(population: Population) -> Basis:
     )
 
 
-def _differs(population: Population, units: slice | Ints, shape: tuple[int, ...]) -> Floats:
-    return np.ones(shape) if population.differs is None else population.differs(units).astype(float)
+def _differs(population: Population, units: slice | Ints, shape: tuple[int, ...]) -> Bools:
+    return np.ones(shape, bool) if population.differs is None else population.differs(units)
 
 
 def _over(x: Floats) -> Floats:
@@ -136,8 +136,9 @@ class Regression:
         self.basis = basis = basis_of(population)
         self.seen, columns = seen, basis.columns
         plain, squashed = columns.read(seen.units)
-        self.values = population.covariates.values(seen.units).T
-        self.plain = np.ascontiguousarray(plain.T)
+        self.values = self.plain = np.ascontiguousarray(plain.T)
+        if not columns.all_plain:
+            self.values = population.covariates.values(seen.units).T
         self.differs = np.ascontiguousarray(_differs(population, seen.units, plain.shape).T)
         self.gaps = np.subtract(squashed.T, basis.row_squashed[:, None], order="C")
         self.gaps[columns.categorical] = self.differs[columns.categorical]
@@ -156,22 +157,27 @@ class Regression:
         errors, unseen = np.empty_like(means), np.empty(len(means))
         contexts = np.vstack([self.basis.contexts[output][:, self.seen.units], self.radius])
         contexts *= self.root
-        for players in chunks(len(means), 6 * means.shape[1]):
-            terms, scales, totals = self._regressors(players, contexts, output)
-            found = self._solve(means[players], players, terms, scales, totals)
+        # Blocks of players share one buffer: fresh memory costs more than the arithmetic.
+        d, m = means.shape
+        blocks = list(chunks(d, max(min(12 * m, 8192), m)))
+        buffer = np.empty((2, blocks[0].stop, self.basis.scales.shape[1] + 5, m))
+        for players in blocks:
+            space = buffer[:, : players.stop - players.start]
+            scales, totals = self._regressors(players, contexts, output, space[0])
+            found = self._solve(means[players], players, space, scales, totals)
             errors[players], unseen[players] = found
         return Prediction(errors, unseen)
 
     def _regressors(
-        self, players: slice, contexts: Floats, output: int
-    ) -> tuple[Floats, Floats, Floats]:
-        """Their values (players, p, m) times `root`, and their priors and means (players, p).
+        self, players: slice, contexts: Floats, output: int, terms: Floats
+    ) -> tuple[Floats, Floats]:
+        """Fill `terms` (players, p, m) with them times `root`, and give their priors and means.
 
         They are the shapes, "differs", four products, and a place for the mix.
         """
         basis, gaps, differs = self.basis, self.gaps[players], self.differs[players]
-        (b, m), q = gaps.shape, basis.row_shapes.shape[1]
-        terms, totals = np.empty((b, q + 6, m)), np.zeros((b, q + 6))
+        b, q = len(gaps), basis.row_shapes.shape[1]
+        totals = np.zeros((b, q + 6))
         basis.columns.shapes(self.values[players], self.plain[players], players, terms[:, :q])
         terms[:, :q] -= basis.row_shapes[players, :, None]
         terms[:, q] = differs
@@ -183,14 +189,14 @@ class Regression:
         totals[:, : q + 1] = basis.shape_means[players]
         totals[:, q + 1 : -1] = basis.product_means[output, players]
         totals[:, q + 2 : -1] /= basis.gap_sizes[players, None]
-        return terms, scales, totals
+        return scales, totals
 
     def _solve(
-        self, means: Floats, players: slice, terms: Floats, scales: Floats, totals: Floats
+        self, means: Floats, players: slice, space: Floats, scales: Floats, totals: Floats
     ) -> tuple[Floats, Floats]:
         """Those players' held-out errors, and their predicted sum over the unseen units."""
         basis, root, own, gaps = self.basis, self.root, self.seen.own, self.gaps[players]
-        m, q = len(root), basis.scales.shape[1]
+        (terms, spare), m, q = space, len(root), basis.scales.shape[1]
         target = means * root
         size = np.sqrt(_dot(target, target) / m + 1e-300)
         target /= size[:, None]
@@ -227,7 +233,8 @@ class Regression:
 
         coefficients = moments[:, None] @ inverse
         errors = target - (coefficients @ terms)[:, 0]
-        errors /= np.maximum(1 - np.einsum("bpm,bpm->bm", inverse @ terms, terms), 1e-12)
+        leverage = np.einsum("bpm,bpm->bm", np.matmul(inverse, terms, out=spare), terms)
+        errors /= np.maximum(1 - leverage, 1e-12)
         errors *= size[:, None] / root
         totals -= terms @ (own / root)
         whole = _dot(slopes, basis.axis_means[players]) / basis.gap_sizes[players]

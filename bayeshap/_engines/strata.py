@@ -168,5 +168,9 @@ class Seen:
         """(..., m) each unit's mean, from values (..., n) that are already in `order`."""
         if len(self.units) == len(self.order):
             return values
-        means: Floats = np.add.reduceat(values, self.starts, axis=-1) / self.counts
+        several = self.counts > 1
+        counts, means = self.counts[several], values.take(self.starts, axis=-1)
+        if not several.all():
+            values = values.compress(several.repeat(self.counts), axis=-1)
+        means[..., several] = np.add.reduceat(values, counts.cumsum() - counts, axis=-1) / counts
         return means

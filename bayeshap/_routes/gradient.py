@@ -20,10 +20,10 @@ from bayeshap._routes.imitation import Imitator
 from bayeshap._types import Bools, Floats, Ints
 
 PRICE = 3  # evaluations charged for one gradient
-SHARE = 0.15  # of the evaluations, spent on gradients
+SHARE = 0.2  # of the evaluations, spent on gradients
 FEWEST, MOST = 32, 8192  # gradients
 GROWTH = 3  # the imitation is made again each time the run has grown so much
-FREE_CHAINS, MOST_FREE_CELLS = 16, 2**22  # the imitation's, for each of the model's
+FREE_CHAINS, MOST_FREE_CELLS = 24, 2**22  # the imitation's, for each of the model's
 MISMATCH = (
     "The gradient does not account for the changes in the explained output, so it was not used. "
     "The values and intervals are right without it. Check that it is the gradient of that output, "

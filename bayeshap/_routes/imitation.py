@@ -17,7 +17,7 @@ from bayeshap._samplers.chains import propose_chains
 from bayeshap._types import Floats, Ints
 
 MOST_EXAMPLES = 4096  # background rows whose predictions the networks learn
-FEWEST_STEPS, MOST_STEPS = 150, 1500
+FEWEST_STEPS, MOST_STEPS = 150, 2000  # between these, one step for each gradient
 FARTHEST = 8  # an input is cut off at so many of its standard deviations
 
 
@@ -90,7 +90,7 @@ class Imitator:
         steps = np.where(np.isfinite(theirs) & known, self.row - theirs, 0)
         rises = np.einsum("mc,mco->mo", steps, evidence.slopes)
         inputs, cells = self._inputs(points), self._inputs(self._cells(self.examples))
-        n_steps = int(np.clip(20 * np.sqrt(len(points)), FEWEST_STEPS, MOST_STEPS))
+        n_steps = int(np.clip(len(points), FEWEST_STEPS, MOST_STEPS))
 
         networks = np.zeros((totals.shape[1], Network.size(inputs.shape[1])), np.float32)
         sizes = np.zeros(len(networks))
