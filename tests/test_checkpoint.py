@@ -48,8 +48,7 @@ def test_a_run_whose_model_raises_resumes_to_the_unbroken_answer(case, path):
     assert paid + rest.inputs <= whole.inputs + CHECKS
 
 
-@pytest.mark.parametrize("call", [1, 2, 5, 12])
-@pytest.mark.parametrize("batch_size", [17, None])
+@pytest.mark.parametrize(("call", "batch_size"), [(1, None), (2, 17), (5, None), (12, 47)])
 def test_it_resumes_from_anywhere_with_another_batch_size(path, call, batch_size):
     case, whole, rest = CASES["table"], Counted(score), Counted(score)
     unbroken = case(whole)

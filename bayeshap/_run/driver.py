@@ -134,13 +134,15 @@ def _drive(record: Record, asker: Asker, execution: Execution, bar: Bar | None) 
 
 
 def _groups(record: Record) -> list[Group]:
-    """The runs that go in step. That depends on the call alone, so workers change no answer."""
-    runs = record.runs
-    size = min(max(len(runs) // 16, 1), 16)
-    groups = (
-        {i: run for i, run in enumerate(runs[at : at + size], at) if run.reason == "interrupted"}
-        for at in range(0, len(runs), size)
-    )
+    """The runs that go in step. That depends on the call alone, so workers change no answer.
+
+    The last groups are smaller, so that workers finish together.
+    """
+    runs, groups, start = record.runs, [], 0
+    while start < len(runs):
+        stop = start + max(min(len(runs) // 16, (len(runs) - start) // 4, 16), 1)
+        groups.append({i: runs[i] for i in range(start, stop) if runs[i].reason == "interrupted"})
+        start = stop
     return [group for group in groups if group]
 
 
