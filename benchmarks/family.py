@@ -198,20 +198,24 @@ def measure(cases: list[Case], options: dict, seeds: range) -> tuple[float, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="two value functions, one seed")
-    parser.add_argument("--only", default="", help="the value functions whose name holds this")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of value functions' names")
+    parser.add_argument("--methods", default="", help="the methods whose name holds this")
     parser.add_argument("--seeds", type=int, default=5, help="six times as many for global")
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "The model gave a row's own label a probability of 0")
-    names = [name for name in VALUE_FUNCTIONS if options.only in name]
+    names = [name for name in VALUE_FUNCTIONS if any(part in name for part in options.only)]
+    methods = {name: method for name, method in METHODS.items() if options.methods in name}
     if options.quick:
         names, options.seeds = ["one baseline", "loss, 16 rows"], 1
-    print("| error (coverage) | " + " | ".join(METHODS) + " |\n" + "|---" * 7 + "|")
+    print(
+        "| error (coverage) | " + " | ".join(methods) + " |\n" + "|---" * (len(methods) + 1) + "|"
+    )
     for name in names:
         cases = list(VALUE_FUNCTIONS[name]())
         count = options.seeds * (6 if "global" in name else 1)
         seeds = range(options.first_seed, options.first_seed + count)
-        found = [measure(cases, method, seeds) for method in METHODS.values()]
+        found = [measure(cases, method, seeds) for method in methods.values()]
         cells = [f"{error:.3f} ({coverage:.0%})" for error, coverage in found]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from bayeshap._engines.background import fit_mean
+from bayeshap._engines.two_stage import adding_to_zero
+from bayeshap._evidence import Chains
+from bayeshap._population import Population
+from bayeshap._posterior import Posterior
 from bayeshap._types import Bools, Floats, Ints
 
 _CELLS = 2**21  # of the kernel's design, held at once
+FEW_HITS = 8  # contributions other than zero
 
 
 def kernel_estimates(coalitions: Bools, responses: Floats, totals: Floats) -> Floats:
@@ -63,5 +70,27 @@ def adding_up(estimates: Floats, totals: Floats) -> Floats:
     others[others < 1e-12] = 0
     others += others.sum(axis=1, keepdims=True) == 0
     gaps = totals[:, None] - estimates.sum(axis=1, keepdims=True)
-    moved: Floats = estimates + gaps * others / others.sum(axis=1, keepdims=True)
+    shares = others / others.sum(axis=1, keepdims=True)
+    # The shares are estimates too. Their jackknife adds that to the spread, and not to the mean.
+    pulls = (n - 1) * (shares.mean(axis=0) - shares) * gaps.mean(axis=0)
+    moved: Floats = estimates + gaps * shares + pulls
     return moved
+
+
+def minding_rare_players(posterior: Posterior, raw: Chains, population: Population) -> Posterior:
+    """Give players that seldom contributed at least the variance that the `raw` draws show.
+
+    `adding_up` fills their zeros, which hides from the engine how little was seen of them.
+    """
+    rare = np.count_nonzero(raw.contributions, axis=0).T < FEW_HITS
+    if not rare.any():
+        return posterior
+    plain = fit_mean(raw, replace(population, noisy=True))
+    extra = np.maximum(plain.spread**2 - posterior.spread**2, 0).T * rare
+    scale = posterior.scale.copy()
+    for output in np.flatnonzero(extra.any(axis=1)):
+        added = np.diag(extra[output])
+        scale[output] += adding_to_zero(added, np.diag(scale[output] + added))
+    sources = dict(posterior.sources)
+    sources["coalitions"] += float(np.einsum("kjj->", scale - posterior.scale))
+    return replace(posterior, scale=scale, sources=sources)

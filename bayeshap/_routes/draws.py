@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeshap._engines.background import fit_mean
 from bayeshap._engines.data_rows import reducible_share, widened, with_data_rows
-from bayeshap._engines.draws import adding_up, kernel_estimates, reweighted
+from bayeshap._engines.draws import adding_up, kernel_estimates, minding_rare_players, reweighted
 from bayeshap._evidence import Chains
 from bayeshap._games.base import GROUPS, NestedGame
 from bayeshap._population import Population
@@ -17,7 +17,7 @@ from bayeshap._posterior import MOST_DOF, Posterior
 from bayeshap._query import Step
 from bayeshap._routes.base import MOST_HELD, Route, exact_cost
 from bayeshap._samplers.chains import least_chains, next_count, propose_chains
-from bayeshap._samplers.designs import Design, KernelPairs, Plans, design_of, with_twins
+from bayeshap._samplers.designs import Design, KernelPairs, Owen, Plans, design_of, with_twins
 from bayeshap._types import Bools, Floats, Ints
 
 SMALLEST_BLOCK = 12  # background rows
@@ -106,6 +106,8 @@ class DrawsRoute(Route[Draws]):
             posterior = self.engine._fit_chains(chains, self.population, previous, seed)
         else:
             posterior = fit_mean(chains, self.population)
+        if isinstance(self.design, Owen) and not (self.nested or self.game.noisy):
+            posterior = minding_rare_players(posterior, evidence.chains, self.population)
         if self.nested:
             # The engine's units are data rows here, and blocks are part of what varies in them.
             posterior = replace(posterior, sources={self._sampled: sum(posterior.sources.values())})
