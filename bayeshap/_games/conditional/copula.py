@@ -49,7 +49,7 @@ class Copula(Removal):
     @cached_property
     def _is_binary(self) -> Bools:
         counts = np.array([margin.n_indicators for margin in self.margins])
-        return np.logical_and(self._is_indicator, counts[self._owners] == 1)
+        return np.asarray(self._is_indicator & (counts[self._owners] == 1), bool)
 
     def part(self, table: Table, rows: int | Ints, units: Ints, keep: Bools) -> Any:
         own, known = _encode(self.margins, table.row_numbers(np.atleast_1d(rows)))
