@@ -40,15 +40,17 @@ def measure(case: tables.Case, n_rows: int, budget: int | None, hidden: tuple[in
         f"\n{case.name} {background.shape}: trained in {training:.0f} s on {fast.n_evaluations:,}"
     )
     print(
-        f"  FastSHAP  error {error(result.values, exact):.3f}  {each * 1e6:.0f} us a row  coverage {covered:.1%}"
+        f"  FastSHAP  error {error(result.values, exact):.3f}  {each * 1e6:.0f} us a row"
+        f"  coverage {covered:.1%}"
     )
 
     def rival(name: str, work: Callable[[], np.ndarray]) -> None:
         values, seconds = timed(work)
         seconds /= len(values)
         print(
-            f"  {name:9} error {error(values, exact[: len(values)]):.3f}  {seconds * 1e3:.1f} ms a row: "
-            f"{seconds / each:,.0f} times, paid back after {training / (seconds - each):,.0f} rows",
+            f"  {name:9} error {error(values, exact[: len(values)]):.3f}  {seconds * 1e3:.1f} ms"
+            f" a row: {seconds / each:,.0f} times,"
+            f" paid back after {training / (seconds - each):,.0f} rows",
             flush=True,
         )
 

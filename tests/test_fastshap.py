@@ -17,7 +17,7 @@ pytest.importorskip("optax")
 pytestmark = [pytest.mark.xdist_group("fastshap"), pytest.mark.filterwarnings("error::UserWarning")]
 
 TRAIN, NEW = np.split(np.random.default_rng(0).normal(size=(550, 5)), [400])
-BACKGROUND = TRAIN[:20] + 0.5
+BACKGROUND = TRAIN[:10] + 0.5
 BUDGET = 200_000
 
 
@@ -154,7 +154,9 @@ def test_a_classifier_on_a_frame_with_categories_groups_and_gaps(tmp_path):
 
         def predict_proba(self, x):
             assert x.dtypes.equals(frame.dtypes)
-            chance = expit(x.a.fillna(2) + x.b * (x.home == "rent") + x.c - (x.home == "own"))
+            chance = expit(
+                x.a.fillna(2) + x.b.fillna(0) * (x.home == "rent") + x.c - (x.home == "own")
+            )
             return np.column_stack([1 - chance, chance])
 
     options = {"groups": {"b and c": ["b", "c"]}, "background_weights": np.arange(30) % 4}
@@ -165,7 +167,6 @@ def test_a_classifier_on_a_frame_with_categories_groups_and_gaps(tmp_path):
     assert (result.feature_names, result.output_names) == (exact.feature_names, ["no", "yes"])
     assert error(result.values, exact.values) < 0.1
     with pytest.warns(UserWarning, match="unseen values in 'b'"):
-        fast._model.function = lambda x: np.full((len(x), 2), 0.5)
         fast.explain(frame[:1].assign(b=np.nan))
 
 
@@ -180,7 +181,7 @@ def test_bad_input_fails_before_any_model_call():
         fast.explain(NEW)
     with pytest.raises(ValueError, match="at least 100 rows"):
         fast.fit(TRAIN[:99])
-    with pytest.raises(ValueError, match="the least that works is budget=64220"):
+    with pytest.raises(ValueError, match="the least that works is budget=64210"):
         fast.fit(TRAIN, budget=1000)
     with pytest.raises(ValueError, match="hidden"):
         bs.FastSHAP(model, BACKGROUND, hidden=64)

@@ -74,4 +74,5 @@ class Errors:
         """(n, d, k, 3) what an error's size depends on."""
         own = np.abs(values) + self.floors
         parts = own, np.linalg.norm(own, axis=1, keepdims=True), 0.1 + distance[:, None, None]
-        return np.log(np.stack(np.broadcast_arrays(*parts), axis=-1))
+        signs: Floats = np.log(np.stack(np.broadcast_arrays(*parts), axis=-1))
+        return signs

@@ -42,7 +42,7 @@ class FastSHAP:
     >>> import numpy as np
     >>> import bayeshap as bs
     >>> train = np.random.default_rng(0).normal(size=(150, 3))
-    >>> fast = bs.FastSHAP(lambda x: np.tanh(x.sum(axis=1)), train, hidden=[16])
+    >>> fast = bs.FastSHAP(lambda x: np.tanh(x.sum(axis=1)), train[:10], hidden=[16])
     >>> fast.fit(train, budget=40_000).explain(train[:5]).values.shape
     (5, 3)
     """

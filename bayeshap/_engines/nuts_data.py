@@ -68,7 +68,7 @@ def from_pairs(
 ) -> list[Regression]:
     """Each output's regression. Modelled interactions are taken out as held-out predictions."""
     coalitions = evidence.coalitions
-    design = coalitions - 0.5
+    design = coalitions.astype(float) - 0.5
     if interactions:
         observed, predicted, _ = conjugate.held_out(evidence, flat)
         missed = observed - predicted
@@ -108,7 +108,7 @@ def from_chains(evidence: Chains, population: Population) -> list[Regression]:
         apart = np.abs(batch - np.median(batch, axis=0))
         typical = np.maximum(np.quantile(apart, 0.9, axis=0), 0.1 * apart.mean(axis=0))
         typical = np.maximum(typical / (typical.max() or 1.0), 1e-5)
-        weights = np.outer(sizes, typical**-2).ravel()
+        weights: Floats = np.outer(sizes, typical**-2).ravel().astype(float)
         regressions.append(Regression(design, batch.ravel(), weights, np.zeros(count * d, int)))
     return regressions
 

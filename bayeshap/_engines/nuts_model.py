@@ -21,7 +21,7 @@ from bayeshap._engines.nuts_data import BANDS, LEAST_NOISE, Data
 from bayeshap._query import UserFunction
 from bayeshap._types import Floats
 
-Array = jax.Array
+Array = Any  # traced JAX arrays, as the fields of `Data` are too in here
 Prior = str | Callable[[Any], Any] | None
 Point = tuple[dict[str, Array], dict[str, Array]]  # our coordinates, and the user's prior's
 
@@ -180,7 +180,7 @@ def _values(ours: dict[str, Array], data: Data) -> tuple[Array, Array, Array]:
     spread = jnp.sqrt(own * pull)
     norm = jnp.sum(free * spread**2) + (count == 0)
     along = jnp.sum(free * spread * ours["v"]) / jnp.sqrt(norm)  # the total fixes this direction
-    moves = free * (spread * ours["v"] - pull * data.centre)
+    moves: Array = free * (spread * ours["v"] - pull * data.centre)
     moves -= moves.sum() * free * spread**2 / norm
     terms = jnp.log(spread) - log_own - (data.centre + moves) ** 2 / (2 * own)
     terms += _log_half_cauchy(log_own - log_global)
