@@ -10,7 +10,7 @@ from scipy.special import erf, expit
 from bayeshap._engines.interactions.enumerated import Enumerated
 from bayeshap._engines.interactions.sampled import Sampled
 from bayeshap._engines.interactions.tuning import Misfit, Tuning
-from bayeshap._engines.interactions.vote import _soft_vote
+from bayeshap._engines.interactions.vote import soft_vote
 from bayeshap._engines.unseen import draw_evenly
 
 
@@ -88,7 +88,7 @@ def test_a_soft_votes_values_and_slopes():
         inside, outside = (erf((s @ weights[:9] + weights[9]) / 2**0.5) for s in (signs, -signs))
         return to_values @ (inside - outside) / 2
 
-    values, slopes = _soft_vote(weights, 1.0)
+    values, slopes = soft_vote(weights, 1.0)
     np.testing.assert_allclose(values - values.mean(), exact(weights), atol=1e-6)
     moves = [(exact(weights + move) - exact(weights - move)) / 2e-5 for move in 1e-5 * np.eye(10)]
     np.testing.assert_allclose(slopes - slopes.mean(axis=0), np.transpose(moves), atol=1e-5)

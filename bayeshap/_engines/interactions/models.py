@@ -105,7 +105,7 @@ def _retuned(outputs: Outputs, columns: Ints, earlier: Model | None) -> Model:
             return vote
     # The error of a sampled sum would soon be more than the link saves.
     may_link = len(columns) == 1 and d <= _MOST_LINKED_PLAYERS and n > 1.5 * d
-    may_link &= d <= MOST_PLAYERS or len(outputs.signs) <= n + MOST_SAMPLED // 2
+    may_link &= d <= MOST_PLAYERS or len(outputs.signs) <= n + 2 * MOST_SAMPLED
     enough = max(256, d + 160)  # pairs to tune on
     tuning, before = Tuning.first(d).with_powers(0.3 * may_link), 0
     if earlier and earlier.tuned_at and (may_link or not earlier.tuning.linked):
@@ -117,7 +117,7 @@ def _retuned(outputs: Outputs, columns: Ints, earlier: Model | None) -> Model:
 
     values = values[..., :: -(-len(columns) // 32)]
     tuning = tuning.guided(signs, values)
-    steps = 6 if n < 1.4 * before else 8 if n <= 1.5 * d else 12 if before else 24
+    steps = 6 if n < 1.4 * before else 8 if n <= 1.5 * d else 10 if before else 20
     steps = max(4, int(steps * min(1, (500 / enough) ** 1.5)))
 
     def misfit(most: int, with_link: bool) -> Misfit:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -127,6 +128,21 @@ class Misfit:
         curves = {odd: size_curves(d, odd)[sizes] for odd in self.parities}
         self.curves = {odd: each @ each.T for odd, each in curves.items()}
 
+    @cached_property
+    def additive_link(self) -> Floats:
+        """The shape of the link under which a sum of the players' own effects fits best."""
+        stretch, n = Stretcher(self.values), len(self.signs)
+        basis = np.linalg.qr(np.c_[np.vstack([self.signs, -self.signs]), np.ones(2 * n)])[0]
+
+        def misfit(shape: Floats) -> tuple[float, Floats]:
+            values, moves, jacobian, slope = stretch(shape)
+            left = values.ravel() - basis @ (values.ravel() @ basis)
+            squares = left @ left + 1e-14
+            gradient = 2 * n * moves.reshape(4, -1) @ left / squares
+            return n * np.log(squares) - jacobian, gradient - slope
+
+        return _descend(misfit, [np.array([0.6, 0.6, -3, -3])], np.array(_SHAPE, float).T, 20)
+
     def __call__(self, tuning: Tuning) -> tuple[float, Floats]:
         """The misfit, and its gradient in `tuning.numbers`."""
         signs, values = self.signs, self.values
@@ -186,21 +202,46 @@ def _score(gram: Floats, observed: Floats) -> tuple[float, Floats, Floats]:
 
 def tuned(start: Tuning, misfit: Misfit, steps: int) -> Tuning:
     """A few steps from `start` towards the mode of the posterior over tunings."""
+    table, starts = _table(len(start.guide)), [start.numbers]
+    if misfit.stretch is not None and steps > 6:
+        # A link that makes the game nearly additive is a narrow peak, far from any other.
+        for level in (0, 4):
+            starts.append(start.numbers.copy())
+            starts[-1][_SHAPE_AT], starts[-1][_TERMS_AT[True]][1] = misfit.additive_link, level
+    numbers = _descend(
+        lambda numbers: misfit(replace(start, numbers=numbers)), starts, table, steps
+    )
+    return replace(start, numbers=numbers)
+
+
+def _descend(
+    misfit: Callable[[Floats], tuple[float, Floats]],
+    starts: list[Floats],
+    table: Floats,
+    steps: int,
+) -> Floats:
+    """Minimise the misfit plus the table's prior, from the best of `starts`."""
     from scipy.optimize import minimize
 
-    mean, sd, step, low, high = _table(len(start.guide))
+    mean, sd, step, low, high = table
 
-    def cost(position: Floats) -> tuple[float, Floats]:
-        value, gradient = misfit(replace(start, numbers=position * step))
-        strays = (position * step - mean) / sd
+    @cache
+    def cost(position: bytes) -> tuple[float, Floats]:
+        numbers = np.frombuffer(position) * step
+        value, gradient = misfit(numbers)
+        strays = (numbers - mean) / sd
         return value + strays @ strays / 2, (gradient + strays / sd) * step
 
+    first = min(((start / step).tobytes() for start in starts), key=lambda each: cost(each)[0])
+    # Within bounds, L-BFGS-B's first move is the whole gradient, so that must be a typical step.
+    unit = max(1.0, float(np.linalg.norm(cost(first)[1])))
     found = minimize(
-        cost,
-        start.numbers / step,
+        lambda position: tuple(part / unit for part in cost(position.tobytes())),
+        np.frombuffer(first).copy(),
         jac=True,
         method="L-BFGS-B",
         bounds=list(zip((low / step).tolist(), (high / step).tolist(), strict=True)),
-        options={"maxfun": steps, "maxiter": steps, "ftol": 1e-5},
+        options={"maxfun": steps, "maxiter": steps, "ftol": 1e-6},
     )
-    return replace(start, numbers=found.x * step)
+    numbers: Floats = found.x * step
+    return numbers

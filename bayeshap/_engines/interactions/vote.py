@@ -57,7 +57,7 @@ class Vote(Surrogate):
         """The Shapley values, and their (d, d + 1) slopes in the weights."""
         d = self.signs.shape[1]
         blur = max(self.blur, np.abs(self.weights).sum() / 300)
-        values, slopes = _soft_vote(self.weights, blur)
+        values, slopes = soft_vote(self.weights, blur)
         # What has been seen needs no prediction.
         members = self.design[:, :d] > 0
         effect = centred(members).T * point_weights(d)[members.sum(axis=1)]
@@ -131,7 +131,7 @@ def _members(signs: Floats) -> Floats:
     return np.column_stack([np.vstack([signs, -signs]), np.ones(2 * len(signs))])
 
 
-def _soft_vote(weights: Floats, blur: float) -> tuple[Floats, Floats]:
+def soft_vote(weights: Floats, blur: float) -> tuple[Floats, Floats]:
     """The Shapley values of erf(score / (blur sqrt 2)), and their slopes in the weights.
 
     That is a sum of sines of the score. Each is a product over players, so Owen's integral of it
