@@ -63,7 +63,7 @@ def report(games: list[Game], per_player: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="two games at one budget")
-    parser.add_argument("--rows", type=int, default=4, help="explained rows for each model")
+    parser.add_argument("--rows", type=int, default=3, help="explained rows for each model")
     parser.add_argument("--only", help="games whose name holds this; all real ones by default")
     options = parser.parse_args()
     if options.quick:
