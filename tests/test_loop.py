@@ -144,3 +144,15 @@ def test_a_run_loads_no_heavy_library():
         "print(sorted(heavy & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+def test_a_users_sampler_keeps_the_prediction_and_ignores_the_batch_size():
+    def sampler(inputs, keep, rng):
+        return np.where(keep, inputs, rng.normal(size=inputs.shape))
+
+    small, large = (
+        bs.explain(MODEL, DATA[0], DATA, removal=sampler, budget=4000, batch_size=size)
+        for size in (300, None)
+    )
+    np.testing.assert_allclose(small.values, large.values, atol=1e-9)
+    np.testing.assert_allclose(small.predictions, MODEL(DATA[:1]))

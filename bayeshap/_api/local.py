@@ -65,8 +65,10 @@ def explain(
         Columns that keep the row's value throughout, and are not explained.
     background_weights : array, optional
         A weight for each background row.
-    removal : {"marginal", "conditional"} or callable
+    removal : {"marginal", "conditional", "gaussian", "copula", "empirical"} or callable
         Whether removed features are drawn regardless of the kept ones, or given them.
+        `"conditional"` picks one of the three samplers named after it, to suit the data.
+        Your own sampler is called as `removal(inputs, keep, rng)`.
     gradient : callable, optional
         The gradient of the explained output, from (m, columns) to (m, columns). It cuts the
         error on smooth models. One gradient is charged as 3 evaluations.

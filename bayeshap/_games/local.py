@@ -71,7 +71,7 @@ class TableProblem(Problem):
             rows, units, coalitions = cells(start, stop)
             return self.removal.part(self.table, rows, units, self.players.columns(coalitions))
 
-        return Query(size, part, self.assemble)
+        return Query(size, self.removal.parts(part, size), self.assemble)
 
     def opening(self) -> tuple[Query, Query]:
         """Each row, and the background. With fixed columns, each row has its own background."""
@@ -100,6 +100,8 @@ class LocalGame(Game):
         self.problem, self.row, self.full, self.empty = problem, row, full, empty
         self.weights, self.noisy = problem.weights, noisy or problem.removal.random
         self.has_gradient = problem.gradient is not None
+        # A random removal has nothing to draw for all players or none, unless columns are fixed.
+        self._random_ends = noisy or (problem.removal.random and problem.players.has_fixed)
         self.key = problem.table.key(row)
         self.players = np.arange(len(problem.players.names))
         if problem.removal.skips_equal_cells:
@@ -110,9 +112,8 @@ class LocalGame(Game):
     def population(self) -> Population:
         covariates, row = self.problem.encoding.of(self.row, self.players)
         differs = self._differs if self.problem.removal.skips_equal_cells else None
-        return Population(
-            self.full - self.empty, self.weights, covariates, row, differs, self.noisy
-        )
+        totals = self.full - self.empty
+        return Population(totals, self.weights, covariates, row, differs, self._random_ends)
 
     def _differs(self, units: Ints | slice) -> Bools:
         differs = self.problem.players.any(self.problem.table.differs(self.row, units))

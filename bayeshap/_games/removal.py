@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -24,6 +24,10 @@ class Removal:
     def part(self, table: Table, rows: int | Ints, units: Ints, keep: Bools) -> Any:
         """Inputs that take the `keep` cells (m, columns) from `rows`, and remove the others."""
         return table.mix(rows, units, keep)
+
+    def parts(self, make: Callable[[int, int], Any], size: int) -> Callable[[int, int], Any]:
+        """A query's `part`, given `make(start, stop)`, which calls `self.part` on those cells."""
+        return make
 
     def assemble(self, table: Table, parts: Sequence[Any]) -> Any:
         return table.assemble(parts)

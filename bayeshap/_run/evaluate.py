@@ -148,4 +148,6 @@ def _require_finite(values: Floats, query: Query, start: int) -> None:
 def _shown(batch: Any) -> str:
     if hasattr(batch, "columns"):
         return str({name: batch[name].to_list()[0] for name in batch.columns})
+    if isinstance(batch, np.ndarray) and batch.ndim == 2:
+        return str(batch[0].tolist())
     return repr(batch[0]) if isinstance(batch, np.ndarray | list) else str(batch)

@@ -13,7 +13,7 @@ import numpy as np
 from bayeshap._games.base import Game
 from bayeshap._query import Step
 from bayeshap._record import Record
-from bayeshap._routes.base import Route
+from bayeshap._routes.base import Route, exact_cost
 from bayeshap._routes.choose import allowance, choose_route, route_named, should_enumerate
 from bayeshap._routes.pairs import PairsRoute
 from bayeshap._run.evaluate import Asker, Sheet
@@ -109,11 +109,14 @@ class Task:
         fit = route.fit(evidence, run.fit, int(entropy.generate_state(1)[0]))
         whole = fit.embedded(run.players, run.n_features)
         summary = Round(spent, whole.mean, whole.spread, whole.dof, whole.trusted)
+        to_exact = route.to_exact(evidence)
+        if self.settings.method == "bayes":  # which may drop its sample, and enumerate
+            to_exact = min(to_exact, exact_cost(self.game))
         return run.but(
             evidence=evidence,
             fit=fit,
             spent=spent,
-            exact_at=spent + (0 if fit.exact else route.to_exact(evidence)),
+            exact_at=spent + (0 if fit.exact else to_exact),
             history=(*run.history, summary),
             # A noisy game's total is itself an estimate, and the prediction follows it.
             prediction=run.base + fit.mean.sum(axis=0) if self.game.noisy else run.prediction,

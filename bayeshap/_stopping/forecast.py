@@ -66,5 +66,6 @@ def variance_left(run: Run, growth: float, power: float) -> float:
     sources = run.posterior.sources
     lasting = sources.get("data rows", 0.0) / (sum(sources.values()) or 1.0)
     further = (growth - 1) * (run.spent - run.upfront)
-    unseen = max(1 - further / max(run.exact_at - run.spent, 1), 0)
+    to_exact = run.exact_at - run.spent if isinstance(run.evidence, Pairs) else math.inf
+    unseen = max(1 - further / max(to_exact, 1), 0)
     return float(lasting + (1 - lasting) * unseen * growth ** (-2 * power))

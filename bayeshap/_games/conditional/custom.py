@@ -6,6 +6,7 @@ import hashlib
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayeshap._query import UserFunction
 from bayeshap._tables.base import Table
 from bayeshap._types import Bools, Ints
 
+BLOCK = 1024  # inputs that the sampler gets at once
 CONTRACT = (
     "The removal function is called as removal(inputs, keep, rng). It must return a table like "
     "inputs, with the cells where keep is False drawn given the others."
@@ -73,6 +75,19 @@ class Custom(Removal):
             return drawn
         places = np.argsort(np.argsort(~mixed, kind="stable"))
         return _take(_stack([drawn, batch(~mixed)]), places)
+
+    def parts(self, make: Callable[[int, int], Any], size: int) -> Callable[[int, int], Any]:
+        """The sampler gets fixed blocks of inputs, so that `batch_size` changes no draw."""
+
+        @lru_cache(maxsize=1)
+        def block(number: int) -> Any:
+            return make(number * BLOCK, min((number + 1) * BLOCK, size))
+
+        def part(start: int, stop: int) -> Any:
+            blocks = _stack([block(n) for n in range(start // BLOCK, -(-stop // BLOCK))])
+            return _take(blocks, np.arange(stop - start) + start % BLOCK)
+
+        return part
 
     def assemble(self, table: Table, parts: Sequence[Any]) -> Any:
         return _stack(parts)
