@@ -78,11 +78,17 @@ class Finding(NamedTuple):
 
 def diagnose(record: Record) -> Diagnosis:
     runs = record.runs
-    if all(run.fit is not None and run.fit.exact for run in runs):
+    if all(run.fit is not None and run.fit.exact and not run.fit.scale.any() for run in runs):
         return Diagnosis(
             True, True, {}, "Trust these values: they are exact.",
             ("Nothing was left to try, so the intervals have no width.", RETRAINED),
             ("Nothing: more evaluations would change no value.",),
+        )  # fmt: skip
+    if runs[0].fit is not None and runs[0].fit.exact and runs[0].fit.scale.any():
+        return Diagnosis(
+            True, True, {"data rows": 1.0}, "Trust these values: they are exact for these rows.",
+            ("The intervals are for the population that the rows came from.", RETRAINED),
+            ("Only more data rows would narrow them.",),
         )  # fmt: skip
     rows = [i for i, run in enumerate(runs) if run.fit is not None and not run.fit.exact]
     sources = _sources([runs[i] for i in rows])

@@ -126,7 +126,7 @@ class Problem(ABC):
     def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
         """Game `index`, given the opening's answers.
 
-        It is first built on placeholder answers, to check the budget before any model call.
+        It is first built on answers that are all NaN, to check the budget before any model call.
         So building it must be cheap, and its sizes must not depend on the answers.
         """
 
@@ -136,6 +136,11 @@ class Problem(ABC):
     def take(self, indices: Ints) -> Self:
         """The problem of those games alone."""
         return self
+
+    @property
+    def assumption(self) -> str:
+        """A sentence on what the values rest on and the intervals take for granted, if anything."""
+        return ""
 
     @property
     def batch_size(self) -> int:

@@ -36,6 +36,10 @@ class GapProblem(Problem):
         return self.predictions.feature_names
 
     @property
+    def assumption(self) -> str:
+        return self.predictions.assumption
+
+    @property
     def batch_size(self) -> int:
         return self.predictions.batch_size
 

@@ -45,6 +45,10 @@ class TableProblem(Problem):
         return replace(self, table=self.table.take(indices))
 
     @property
+    def assumption(self) -> str:
+        return self.removal.caveat
+
+    @property
     def batch_size(self) -> int:
         return self.table.batch_size
 

@@ -45,6 +45,10 @@ class LossProblem(Problem):
         return type(self)(self.predictions.take(indices), self.loss.take(indices))
 
     @property
+    def assumption(self) -> str:
+        return self.predictions.assumption
+
+    @property
     def batch_size(self) -> int:
         return self.predictions.batch_size
 
@@ -87,6 +91,10 @@ class GlobalProblem(Problem):
         return self.predictions.feature_names
 
     @property
+    def assumption(self) -> str:
+        return self.predictions.assumption
+
+    @property
     def batch_size(self) -> int:
         return self.predictions.batch_size
 
@@ -123,14 +131,11 @@ class LossGame(NestedGame):
         # (rows or 1, background rows, outputs): with fixed columns each row has its own.
         self.background = opening[:, 1:] if problem.players.has_fixed else shared[None]
         mean = np.average(self.background, axis=1, weights=problem.weights)
-        try:
+        if np.isnan(own).all():  # placeholders, which the user's loss is never shown
+            self.full = self.empty = np.zeros((len(rows), 1))
+        else:
             self.full = self.value(opening[:, 0], rows)
             self.empty = self.value(np.broadcast_to(mean, opening[:, 0].shape), rows)
-        except Exception:
-            # The plan is checked on placeholder answers of one output, which a loss may refuse.
-            if own.shape[1] > 1 or (own != 0.5).any() or (shared != 0.5).any():
-                raise
-            self.full = self.empty = np.zeros((len(rows), 1))
 
     def value(self, predictions: Floats, rows: Ints) -> Floats:
         """(m, 1) minus the loss of each prediction (m, outputs), for the label of its row."""

@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,8 @@ MOST_HELD = 2**22  # answers that a round holds at once, where it reduces many t
 class Route(ABC, Generic[E]):
     """One way to estimate one game's values. All its state is in its evidence, of type E."""
 
+    whole: ClassVar[bool] = False  # whether each coalition is asked of every unit
+
     def __init__(self, game: Game, settings: Settings, n_features: int) -> None:
         self.game, self.settings, self.n_features = game, settings, n_features
 
@@ -35,6 +37,11 @@ class Route(ABC, Generic[E]):
     def testing(self) -> bool:
         """Whether a stopping rule looks at each round."""
         return self.settings.rule is not None
+
+    @property
+    def pair_price(self) -> int:
+        """The cost of a coalition and its complement in every unit."""
+        return 2 * self.game.n_units * self.game.price
 
     @property
     @abstractmethod

@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import comb
-from typing import Any
 
 import numpy as np
 
 from bayeshap._engines.data_rows import with_data_rows
 from bayeshap._posterior import MOST_DOF, Posterior
 from bayeshap._query import Step
-from bayeshap._routes.base import MOST_HELD
-from bayeshap._routes.pairs import PairsRoute
+from bayeshap._routes.base import MOST_HELD, Route
 from bayeshap._types import Bools, Floats, Ints
 
 MOST_PAIRS = 2**17  # in one tile
@@ -31,7 +29,9 @@ class Sums:
     cost: int
 
 
-class ExactRoute(PairsRoute):
+class ExactRoute(Route[Sums]):
+    whole = True
+
     @cached_property
     def n_pairs(self) -> int:
         return max((1 << self.game.n_players) // 2 - 1, 0)
@@ -40,18 +40,18 @@ class ExactRoute(PairsRoute):
     def least(self) -> int:
         return self.n_pairs * self.pair_price
 
-    def to_exact(self, evidence: Any) -> float:
+    def to_exact(self, evidence: Sums) -> float:
         return float(self.least - evidence.cost)
 
-    def start(self) -> Any:
+    def start(self) -> Sums:
         game = self.game
         totals = game.full - game.empty
         shape = (game.n_units if game.generalises else 1, game.n_players, totals.shape[1])
         return Sums(np.zeros(shape), np.abs(totals).max(axis=0), 0, 0)
 
     def propose(
-        self, evidence: Any, posterior: Posterior | None, allowance: int, rng: np.random.Generator
-    ) -> Step[Any] | None:
+        self, evidence: Sums, posterior: Posterior | None, allowance: int, rng: np.random.Generator
+    ) -> Step[Sums] | None:
         if self.n_pairs == 0:
             return Step((), lambda answers: evidence)
         units, members = self._tile(evidence.tiles)
@@ -70,7 +70,7 @@ class ExactRoute(PairsRoute):
 
         return Step(step.queries, finish) if step.cost <= allowance else None
 
-    def fit(self, evidence: Any, previous: Posterior | None, seed: int) -> Posterior:
+    def fit(self, evidence: Sums, previous: Posterior | None, seed: int) -> Posterior:
         game, d = self.game, self.game.n_players
         empty, full = game.ends
         totals = game.full - game.empty if game.generalises else (full - empty)[None]

@@ -20,9 +20,7 @@ FEW_PAIRS = 127
 
 
 class PairsRoute(Route[Pairs]):
-    @property
-    def pair_price(self) -> int:
-        return 2 * self.game.n_units * self.game.price
+    whole = True
 
     @property
     def least(self) -> int:

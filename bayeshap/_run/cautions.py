@@ -43,6 +43,12 @@ def _cut_short(record: Record) -> str:
     short = [run for run in record.runs if run.reason == "budget"]
     widest = heapq.nlargest(MOST_FORECASTS, short, key=_relative_width)
     needed, spent = max((evaluations_to_go(run, rule, names), run.spent) for run in widest)
+    if math.isinf(needed) and widest[0].posterior.sources.get("data rows"):
+        return (
+            f"{rule!r} does not hold, and more evaluations would not make it: the error left is "
+            f"that of having only these data rows. Give more rows, loosen the rule, or pass "
+            f"population=False for the values of this data set alone."
+        )
     rows = f" for {len(short)} of {len(record.runs)} rows" * (len(record.runs) > 1)
     start = f"The budget ran out before {rule!r} held{rows}."
     if math.isinf(needed):

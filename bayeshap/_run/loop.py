@@ -15,7 +15,6 @@ from bayeshap._query import Step
 from bayeshap._record import Record
 from bayeshap._routes.base import Route, exact_cost
 from bayeshap._routes.choose import allowance, choose_route, route_named, should_enumerate
-from bayeshap._routes.pairs import PairsRoute
 from bayeshap._run.evaluate import Asker, Sheet
 from bayeshap._run.threads import one_thread
 from bayeshap._run.witness import watching
@@ -91,9 +90,7 @@ class Task:
         if step is None:
             return None
         used, cost = run.spent - run.upfront, step.cost
-        if not isinstance(route, PairsRoute) and should_enumerate(
-            game, self.settings, used, left, cost
-        ):
+        if not route.whole and should_enumerate(game, self.settings, used, left, cost):
             return self.propose(run.but(route="exact", evidence=None, fit=None))
 
         def finish(found: Any) -> Run:

@@ -21,8 +21,10 @@ TRUTHS = 9  # posterior draws that stand in for the exact values
 def evaluations_to_go(run: Run, rule: Rule, names: Sequence[str]) -> float:
     """The further evaluations until `rule` holds. Infinite if no number of them would do."""
     posterior = run.posterior
-    if posterior.exact or (posterior.trusted and rule._test(posterior, names, run.looks)):
+    if posterior.trusted and rule._test(posterior, names, run.looks):
         return 0
+    if posterior.exact:  # any width that is left is that of having only these data rows
+        return math.inf if posterior.scale.any() else 0
     truths = posterior.mean[None]
     if any(leaf._makes_claims for leaf in rule._leaves()):
         # The need depends on gaps between values, of which the mean is a poor guess near a tie.
