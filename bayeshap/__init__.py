@@ -1,33 +1,40 @@
 """Shapley values that say how sure they are."""
 
-from importlib import import_module
-from typing import Any
+from bayeshap import fairness
+from bayeshap._amortized.fastshap import FastSHAP
+from bayeshap._api.calibration import check_calibration
+from bayeshap._api.game import explain_game
+from bayeshap._api.image import explain_image
+from bayeshap._api.load import load
+from bayeshap._api.local import explain
+from bayeshap._api.loss import explain_global, explain_loss
+from bayeshap._api.text import explain_text
+from bayeshap._engines.conjugate import Conjugate
+from bayeshap._engines.nuts import NumPyro
+from bayeshap._gradients import jax_gradient
+from bayeshap._result.explanation import Explanation
+from bayeshap._stopping.sign import Sign
+from bayeshap._stopping.topk import TopK
+from bayeshap._stopping.width import Width
+from bayeshap._version import __version__
 
-from bayeshap._version import __version__ as __version__
-
-_HOMES = {
-    "explain": "_api.local",
-    "explain_game": "_api.game",
-    "explain_loss": "_api.loss",
-    "explain_global": "_api.loss",
-    "explain_text": "_api.text",
-    "explain_image": "_api.image",
-    "check_calibration": "_api.calibration",
-    "load": "_api.load",
-    "Explanation": "_result.explanation",
-    "Conjugate": "_engines.conjugate",
-    "NumPyro": "_engines.nuts",
-    "Width": "_stopping.width",
-    "Sign": "_stopping.sign",
-    "TopK": "_stopping.topk",
-    "FastSHAP": "_amortized.fastshap",
-    "jax_gradient": "_gradients",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name == "fairness":
-        return import_module("bayeshap.fairness")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'bayeshap' has no attribute {name!r}")
-    return getattr(import_module(f"bayeshap.{_HOMES[name]}"), name)
+__all__ = [
+    "Conjugate",
+    "Explanation",
+    "FastSHAP",
+    "NumPyro",
+    "Sign",
+    "TopK",
+    "Width",
+    "__version__",
+    "check_calibration",
+    "explain",
+    "explain_game",
+    "explain_global",
+    "explain_image",
+    "explain_loss",
+    "explain_text",
+    "fairness",
+    "jax_gradient",
+    "load",
+]

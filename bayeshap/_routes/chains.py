@@ -68,7 +68,7 @@ class ChainsRoute(Route[Chains]):
         elif allowance < self.chain_price:
             return None
         else:
-            count = self.count(evidence, allowance / self.usual_price)
+            count = self.count(evidence, posterior, allowance / self.usual_price)
             units, ranks = self.draw(evidence, posterior, count, rng)
         walks = game.walks(units, ranks).within(allowance // game.price)
         # Where nearly all chains are free they are repeats of exact ones, and spend no budget.
@@ -78,9 +78,12 @@ class ChainsRoute(Route[Chains]):
             lambda found: evidence.extended(walks.units, ranks[: len(walks)], found)
         )
 
-    def count(self, evidence: Chains, affordable: float) -> int:
+    def count(self, evidence: Chains, posterior: Posterior | None, affordable: float) -> int:
         """The chains to propose. Some too many, where the budget is to end the round."""
-        count = next_count(evidence, self.game.population, self.testing)
+        rule, shortfall = self.settings.rule, None
+        if rule is not None and posterior is not None and posterior.trusted:
+            shortfall = rule._shortfall(posterior)
+        count = next_count(evidence, self.game.population, self.testing, shortfall)
         last = affordable < count * (1 if self.testing else 2)
         return int(1.15 * affordable) + 8 if last else count
 

@@ -106,7 +106,7 @@ class GradientRoute(ChainsRoute):
     def _plan(self, evidence: Guided, allowance: int) -> tuple[int, int]:
         """The evaluations that the run is heading for, and the gradients to buy now."""
         spent = len(evidence) * self.usual_price + PRICE * len(evidence.sites)
-        coming = self.count(evidence, allowance / self.usual_price) * self.usual_price
+        coming = self.count(evidence, posterior, allowance / self.usual_price) * self.usual_price
         horizon = int(spent + (min(coming, allowance) if self.testing else allowance))
         if self.one_pass is not None or self._refused(evidence):
             return horizon, 0

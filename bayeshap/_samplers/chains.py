@@ -31,10 +31,20 @@ def least_chains(population: Population) -> int:
     return 8
 
 
-def next_count(evidence: Chains, population: Population, testing: bool) -> int:
-    """How many chains the next round asks for. `testing`: a stopping rule looks at each round."""
+def next_count(
+    evidence: Chains, population: Population, testing: bool, shortfall: float | None = None
+) -> int:
+    """How many chains the next round asks for.
+
+    `testing`: a stopping rule looks at each round. If it needs intervals `shortfall` times
+    narrower, the round aims there, which saves fits on the way and evaluations at the end.
+    """
     n = len(evidence)
     wanted = max(n // 2, 16 if n else 32) if testing else max(5 * n, 64)
+    if shortfall is not None:
+        # Early widths fall faster than 1 / sqrt(n), so a long stride stops short on purpose.
+        growth = min(1.1 * min(shortfall, 10) ** 1.8, max(2, min(shortfall, 10) ** 1.3), 6)
+        wanted = max(int(n * (round(8 * growth) / 8 - 1)), n // 4, 16)
     return min(wanted, max(MOST_CELLS // evidence.n_players, n // 4))
 
 

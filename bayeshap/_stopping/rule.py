@@ -34,6 +34,10 @@ class Rule(ABC):
         claimants = sum(rule._makes_claims for rule in self._leaves())
         return self._judge(posterior, names, 5 / ((look + 5) * (look + 6)) / max(claimants, 1))
 
+    def _shortfall(self, posterior: Posterior) -> float | None:
+        """How many times narrower the intervals must get, where the rule can tell."""
+        return None
+
     def _leaves(self) -> tuple[Rule, ...]:
         """The single rules that this one is made of."""
         return (self,)

@@ -60,6 +60,11 @@ class Width(Rule):
         largest: Floats = np.abs(mean).max(axis=0)
         return np.maximum(self.absolute or 0.0, (self.relative or 0.0) * largest)
 
+    def _shortfall(self, posterior: Posterior) -> float | None:
+        low, high = posterior.interval(self.level)
+        threshold = self._threshold(posterior.mean)
+        return float(((high - low) / threshold).max()) if threshold.all() else None
+
     def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
         low, high = posterior.interval(self.level)
         return "met" if (high - low <= self._threshold(posterior.mean)).all() else None
