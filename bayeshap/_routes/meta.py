@@ -1,0 +1,34 @@
+"""MetaSHAP: the coalition route, with its prior and its widths read off by a trained network."""
+
+from __future__ import annotations
+
+from bayeshap._engines.meta import network
+from bayeshap._engines.meta.fit import fit_meta
+from bayeshap._evidence import Pairs
+from bayeshap._games.base import Game
+from bayeshap._posterior import Posterior
+from bayeshap._routes.choose import allowance
+from bayeshap._routes.pairs import PairsRoute
+from bayeshap._settings import Settings
+
+
+class MetaRoute(PairsRoute):
+    def __init__(self, game: Game, settings: Settings, n_features: int) -> None:
+        super().__init__(game, settings, n_features)
+        if game.noisy:
+            raise ValueError(
+                "method='meta' takes each evaluation as exact, so it can't explain a noisy "
+                "model. Use the default method."
+            )
+        if settings.budget is None and self.least > allowance(game, settings, 0, 0):
+            raise ValueError(
+                f"method='meta' asks about each coalition on all {self.pair_price // 2:,} "
+                f"background rows, so its first answer takes {self.least:,} evaluations beyond "
+                f"the predictions: more than the default budget. Use the default method, which "
+                f"samples the background, or give fewer background rows or a budget."
+            )
+
+    def fit(self, evidence: Pairs, previous: Posterior | None, seed: int) -> Posterior:
+        if self.game.n_players < 2:
+            return super().fit(evidence, previous, seed)
+        return self.with_cautions(fit_meta(evidence, network.shipped()), previous)
