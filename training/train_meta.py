@@ -26,10 +26,10 @@ from bayeshap._engines.interactions.models import recall
 from bayeshap._engines.interactions.outputs import Outputs
 from bayeshap._engines.meta import network, reading
 from bayeshap._engines.meta.fit import Stretched, fit_meta, predicted_tuning
+from bayeshap._engines.unseen import draw_evenly
 from bayeshap._evidence import Pairs
 from bayeshap._posterior import Posterior
 from bayeshap._samplers.pairs import least_pairs, next_count, propose_pairs
-from bayeshap._engines.unseen import draw_evenly
 
 HERE = Path(__file__).parent
 SHAPES = {(64, 16): 24, (136, 32): 8, (256, 64): 3}  # (pairs, players) -> cases in a batch
