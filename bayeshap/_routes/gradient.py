@@ -62,7 +62,7 @@ class GradientRoute(ChainsRoute):
         rng: np.random.Generator,
     ) -> Step[Chains] | None:
         assert isinstance(evidence, Guided)
-        horizon, count = self._plan(evidence, allowance)
+        horizon, count = self._plan(evidence, posterior, allowance)
         step = super().propose(evidence, posterior, allowance - PRICE * count, rng)
         if step is None:
             return None
@@ -103,7 +103,9 @@ class GradientRoute(ChainsRoute):
     def _refused(evidence: Guided) -> bool:
         return bool(evidence.horizon and not evidence.sizes.any())
 
-    def _plan(self, evidence: Guided, allowance: int) -> tuple[int, int]:
+    def _plan(
+        self, evidence: Guided, posterior: Posterior | None, allowance: int
+    ) -> tuple[int, int]:
         """The evaluations that the run is heading for, and the gradients to buy now."""
         spent = len(evidence) * self.usual_price + PRICE * len(evidence.sites)
         coming = self.count(evidence, posterior, allowance / self.usual_price) * self.usual_price
