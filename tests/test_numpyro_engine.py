@@ -43,8 +43,9 @@ def shifted_normal(values):
 
 @pytest.mark.parametrize("interactions", [True, False])
 def test_the_conjugate_model_agrees_with_the_closed_form(interactions):
-    closed = bs.explain_game(smooth, 12, budget=200, engine=bs.Conjugate(interactions=interactions))
-    sampled = closed.refit(Engine(interactions=interactions))
+    result = bs.explain_game(smooth, 12, budget=200)
+    closed = result.refit(bs.Conjugate(interactions=interactions))
+    sampled = result.refit(Engine(interactions=interactions))
     assert (np.abs(sampled.values - closed.values) <= MEAN_ERROR * closed.std).all()
     # The standard error of a 2.5% quantile is 0.06 sds of a normal, and more of a Student-t.
     for ours, theirs in zip(sampled.interval(), closed.interval(), strict=True):
@@ -102,8 +103,8 @@ def test_student_t_covers_where_the_outliers_are_real(noise):
 
 
 def test_noise_by_size_keeps_the_kernels_weights():
-    closed = bs.explain_game(smooth, 12, budget=300)
-    sampled = closed.refit(Engine(noise="by_size"))
+    result = bs.explain_game(smooth, 12, budget=300)
+    closed, sampled = result.refit(bs.Conjugate()), result.refit(Engine(noise="by_size"))
     assert (np.abs(sampled.values - closed.values) <= MEAN_ERROR * sampled.std).all()
     assert 2 / 3 < (sampled.std / closed.std).mean() < 3 / 2
 

@@ -155,7 +155,7 @@ class NumPyro(Engine):
         for output in range(k):
             rng = np.random.default_rng([seed, output])
             regression = None if regressions is None else regressions[output]
-            data, of_total = standardised(
+            data, besides = standardised(
                 flat, output, regression, self.likelihood == "student_t", players, width
             )
             found, stat = sample(
@@ -168,9 +168,10 @@ class NumPyro(Engine):
                 self.target_accept,
                 rng,
             )
-            # The total's own error, where it has one, says nothing of how the total is split.
-            luck = rng.standard_t(flat.dof[:, output].mean(), (self.chains, self.draws, 1))
-            moves[..., output] = found[..., players] + (luck - luck.mean()) * of_total
+            # The likelihood knows nothing of these errors, so they are drawn apart from NUTS.
+            shape = self.chains, self.draws, besides.shape[1]
+            luck = rng.standard_t(flat.dof[:, output].mean(), shape)
+            moves[..., output] = found[..., players] + (luck - luck.mean(axis=(0, 1))) @ besides.T
             stats.append(stat)
         return _posterior(flat, moves, _joint(stats))
 

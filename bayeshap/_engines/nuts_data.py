@@ -121,7 +121,7 @@ def standardised(
     players: Ints,
     width: int,
 ) -> tuple[Data, Floats]:
-    """One output's data, and the move of each value (d,) for one standard error of the total.
+    """One output's data, and a root (d, any) of the errors besides: the total's, and the bias.
 
     With no `regression`, the likelihood is the conjugate one, held by its sufficient statistics.
     """
@@ -143,12 +143,15 @@ def standardised(
         room *= 16
     design, residuals = np.zeros((room * BLOCK, width)), np.zeros(room * BLOCK)
     bands, log_noise = np.zeros((room * BLOCK, BANDS)), np.zeros(BANDS)
+    besides = of_total[:, None]
     centre, shift, unscored = np.zeros(width), np.zeros(width), np.eye(width)
     if fit is not None and regression is not None:
         design[:n], residuals[:n], log_noise = fit.design @ seats.T, fit.residuals, fit.log_noise
         bands[np.arange(n), regression.bands] = 1
         shift = seats @ fit.shift / unit
-        root = _widened(root, fit.root, shift[players[free]], basis)
+        bias = np.zeros((len(spread), m))
+        bias[free] = _bias(basis @ root, shift[players[free]])
+        root, besides = root @ fit.root, np.hstack([besides, bias])
         unscored -= seats @ seats.T
         dof = 1 / max(1 / dof - 1 / (n - m + 1), 1 / MOST_DOF)
     centre[players] = flat.mean[:, output] / unit
@@ -169,7 +172,7 @@ def standardised(
         log_noise=log_noise,
         robust=robust,
     )
-    return data, of_total * unit
+    return data, besides * unit
 
 
 def _split(scale: Floats, dofs: Floats, free: Ints) -> tuple[Floats, float, Floats]:
@@ -191,12 +194,11 @@ def _split(scale: Floats, dofs: Floats, free: Ints) -> tuple[Floats, float, Floa
     return keep_total @ scale @ keep_total.T, dof, of_total
 
 
-def _widened(root: Floats, relative: Floats, shift: Floats, basis: Floats) -> Floats:
-    """The likelihood's own root, with the bias added: half as seen, half as is usual here."""
-    own, variances = root @ relative, np.sum((basis @ root) ** 2, axis=1)
-    seen = basis.T @ shift
-    bias = (np.outer(seen, seen) + np.mean(shift**2 / variances) * root @ root.T) / 2
-    return _power(own @ own.T + bias, 0.5)
+def _bias(root: Floats, shift: Floats) -> Floats:
+    """A root of the bias's variance: half along the shift, half of its size in any direction."""
+    usual = np.sqrt(np.mean(shift**2 / np.sum(root**2, axis=1)))
+    bias: Floats = np.column_stack([shift, usual * root]) / np.sqrt(2)
+    return bias
 
 
 class _Fit(NamedTuple):
