@@ -35,6 +35,13 @@ class Record:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"problem": rebuilt(self.problem)}
 
+    @property
+    def covers(self) -> str:
+        """Completes "The intervals cover ..."."""
+        if any(run.route == "amortized" for run in self.runs):
+            return "the network's error, on average over rows like its training rows"
+        return self.problem.covers
+
     def under(self, settings: Settings) -> Self:
         """This record as a later call takes it over."""
         earlier = (*self.earlier, Call(self.settings, self.version))

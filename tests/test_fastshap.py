@@ -109,7 +109,7 @@ def test_rows_unlike_the_training_rows_warn(fast):
 
 def test_the_result_reports_saves_and_refines(fast, exact, tmp_path):
     result = fast.explain(NEW[:2])
-    assert "x2" in str(result[0])
+    assert "the network's error" in str(result[0])
     result.save(tmp_path / "result")
     refined = bs.load(tmp_path / "result").refine(model, budget=1000)
     np.testing.assert_allclose(refined.values, exact[:2], atol=1e-12)

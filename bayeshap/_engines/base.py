@@ -14,6 +14,10 @@ from bayeshap._types import Ints
 class Engine(ABC):
     """Holds priors, and turns evidence into a posterior. Every fit is a pure function."""
 
+    def _draft(self, testing: bool) -> Engine | None:
+        """A much quicker engine for rounds that are not the last. `testing`: a rule is looking."""
+        return None
+
     @abstractmethod
     def _for_players(self, players: Ints, n_players: int) -> Self:
         """This engine for a game cut down to `players`. Raises if its priors don't fit."""

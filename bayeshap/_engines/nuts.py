@@ -108,6 +108,10 @@ class NumPyro(Engine):
         """The closed-form model that this one departs from."""
         return Conjugate(interactions=bool(self.interactions))
 
+    def _draft(self, testing: bool) -> Engine | None:
+        # A prior may meet the rule rounds before the flat posterior does.
+        return None if testing and self.prior is not None else self._conjugate
+
     def _for_players(self, players: Ints, n_players: int) -> Self:
         try:
             import_module("numpyro")

@@ -93,7 +93,7 @@ def diagnose(record: Record) -> Diagnosis:
     rows = [i for i, run in enumerate(runs) if run.fit is not None and not run.fit.exact]
     sources = _sources([runs[i] for i in rows])
     progress = _progress(record, rows)
-    covers = "the network's error" if "network" in sources else record.problem.covers
+    covers = "the network's error" if "network" in sources else record.covers
     found = [
         *_evidence(record),
         *_precision(record, rows),

@@ -33,7 +33,7 @@ def ending(record: Record) -> str:
 def coverage(record: Record) -> str:
     assumption = record.problem.assumption
     return (
-        f"The intervals cover {record.problem.covers}. They do not cover how the model would "
+        f"The intervals cover {record.covers}. They do not cover how the model would "
         f"change if it were trained again."
         + f" {assumption} They do not cover any error in that."
         * bool(assumption)

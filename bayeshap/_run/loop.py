@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +39,14 @@ class Task:
     def of(cls, record: Record, index: int, run: Run) -> Self:
         game = record.problem.game(index, run.opening, record.shared, record.settings.noisy)
         return cls(game, record.settings, record.problem.feature_names)
+
+    @cached_property
+    def draft(self) -> Task | None:
+        """This task under a quicker engine, for the rounds that do not end it."""
+        engine = self.settings.chosen_engine._draft(self.settings.rule is not None)
+        if engine is None:
+            return None
+        return Task(self.game, replace(self.settings, engine=engine), self.names)
 
     def route(self, name: str) -> Route[Any]:
         if name not in self._routes:
@@ -96,7 +105,12 @@ class Task:
         def finish(found: Any) -> Run:
             witnesses = seen[0] if seen else run.witnesses
             paid = run.but(witnesses=witnesses, pending=(), checks=run.checks + run.owed, owed=0)
-            return self.fitted(paid, found, run.spent + run.owed + cost)
+            spent = run.spent + run.owed + cost
+            if (draft := self.draft) is not None:
+                new = draft.fitted(paid, found, spent)
+                if not draft.verdict(new) and draft.propose(new) is not None:
+                    return new
+            return self.fitted(paid, found, spent)
 
         return step.then(finish)
 
