@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import norm
-from truth import least_hits, network, shapley
+from truth import least_hits, network, shapley, table_shapley
 
 import bayeshap as bs
 from bayeshap._posterior import MOST_DOF, Posterior
@@ -122,3 +122,15 @@ def test_bad_rules_are_refused(make):
 def test_rules_do_not_combine_with_and():
     with pytest.raises(TypeError, match="&"):
         _ = bs.Sign() and bs.TopK(1)
+
+
+def test_a_rare_event_in_the_background_gets_no_wrong_sign():
+    def model(x):
+        return (x[:, :3] > 1).all(axis=1) + 0.01 * x[:, 3:].sum(axis=1)
+
+    data, runs, wrong = np.random.default_rng(0).normal(size=(2001, 10)), 12, 0
+    rare = table_shapley(lambda x: (x > 1).all(axis=1), data[0, :3], data[1:, :3])
+    for seed in range(runs):
+        result = bs.explain(model, data[0], data[1:], until=bs.Sign(), seed=seed)
+        wrong += (np.sign(result.values[0, :3]) != np.sign(rare)).any()
+    assert runs - wrong >= least_hits(runs, 0.95, alarm=0.01)

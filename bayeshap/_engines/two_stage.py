@@ -18,6 +18,7 @@ OWN, SHARED = 0.25, 0.3
 # A player whose contributions have all been zero is called unused after so many chains: the
 # first if no other player is zero only some of the time, or if no unit is left to try.
 SOON, LATE = 32, 512
+FEW_HITS = 8
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Within:
     spread: Floats  # (m,) each unit's sum of squares about its mean
     ratio: Floats  # (d,) for the other units: that variance over the squared held-out error
     ratio_dof: Floats  # (d,)
+    size: float = 0.0  # the weighted sum of the squared errors that the ratio rests on
 
 
 def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None) -> Estimate:
@@ -83,7 +85,10 @@ def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None
     single = seen.weights * seen.own * (seen.counts == 1)
     within = _within(sample, bound)
     unseen, once = errors * np.sqrt(outer), bound * np.sqrt(single)
-    once *= np.sqrt(within.ratio)[:, None]
+    # Units with small errors say little of one whose error dwarfs theirs: that may all be within.
+    size = np.einsum("dm,dm->m", once, once)
+    ratio = within.ratio[:, None]
+    once *= np.sqrt(ratio + (1 - ratio) * (size / (size + within.size + TINY)))
     scale = unseen @ unseen.T + once @ once.T + within.terms @ within.terms.T
     variance = np.diag(scale) + TINY
 
@@ -97,6 +102,11 @@ def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None
     stretch = np.sqrt(1 + OWN * uneven)
     scale *= np.outer(stretch, stretch)
     floor = SHARED * np.mean(uneven * variance) * sample.mass * ~_unused(sample, hits)
+    # An event that has shown only a few times may involve a player that it has not yet moved.
+    seldom = (hits > 0) & (hits < FEW_HITS) & (hits < 0.1 * sample.tries)
+    if seldom.any():
+        floor[hits == 0] += (uneven * variance)[seldom].max() * sample.mass[hits == 0]
+        inverse_dof[hits == 0] = 1 / LEAST_DOF
     np.einsum("dd->d", scale)[...] += floor + untried - blind + missed * (sample.mass_left > 0)
     if blind.any():
         moved = np.eye(d)[blind > 0] - share
@@ -183,7 +193,7 @@ def _within(sample: Sample, errors: Floats) -> Within:
     # Each player's ratio leans on that of all, which leans on its upper bound.
     pooled = (all_number * inner.sum() / (each.sum() + TINY) + 1.5) / (all_number + 1.5)
     ratio = (number * inner.sum(axis=1) / (whole.sum(axis=1) + TINY) + 3 * pooled) / (number + 3)
-    return Within(moves, spread, np.minimum(ratio, 1), 2 * number + 4)
+    return Within(moves, spread, np.minimum(ratio, 1), 2 * number + 4, float(each.sum()))
 
 
 def _squared_length(rows: Floats) -> Floats:

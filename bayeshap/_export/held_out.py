@@ -37,7 +37,9 @@ def why_no_check(record: Record, index: int) -> str | None:
         return "the values are exact"
     if run.evidence is None:
         return "the values come from a network, with no evaluations of their own"
-    if run.route not in ("pairs", "chains", "gradient") or not isinstance(run.evidence, Pairs | Chains):
+    if run.route not in ("pairs", "chains", "gradient") or not isinstance(
+        run.evidence, Pairs | Chains
+    ):
         method = record.settings.method
         what = "this kind of game" if method == "bayes" else f"method={method!r}"
         return f"{what} does not use the Bayesian regression"

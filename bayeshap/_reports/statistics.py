@@ -22,16 +22,18 @@ def rank_probabilities(run: Run, by: str = "magnitude") -> Floats:
     return np.bincount(cells.ravel(), minlength=d * d * k).reshape(d, d, k) / RANK_DRAWS
 
 
-def importance(values: Floats, std: Floats, low: Floats, high: Floats) -> tuple[Floats, ...]:
+def importance(
+    values: Floats, std: Floats, low: Floats, high: Floats, independent: bool = True
+) -> tuple[Floats, ...]:
     """The mean absolute value over the first axis, and the lower and upper end of its interval.
 
-    `low` and `high` are the values' own intervals, whose errors are independent between rows.
+    `low` and `high` are the values' own intervals, whose errors may be `independent` between rows.
     Error makes an absolute value too large, by up to 0.8 std at zero, and that does not average
     out. So the lower end first takes off a term whose expectation is at least that bias.
     """
     sizes = np.abs(values)
     z = np.divide(sizes, std, out=np.zeros_like(sizes), where=std > 0)
     bias = 2 / np.sqrt(np.pi) * std * np.exp(-(np.minimum(z, 30) ** 2) / 2)
-    half = np.hypot.reduce((high - low) / 2, axis=0) / len(values)
+    half = (np.hypot if independent else np.add).reduce((high - low) / 2, axis=0) / len(values)
     mean = sizes.mean(axis=0)
     return mean, np.maximum(mean - bias.mean(axis=0) - half, 0), mean + half
