@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +13,8 @@ from bayeshap._settings import Settings
 from bayeshap._state import Run
 from bayeshap._types import Floats, Ints
 from bayeshap._version import __version__
+
+MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,14 @@ class Record:
     def take(self, indices: Ints) -> Self:
         runs = tuple(self.runs[i] for i in indices)
         return replace(self, problem=self.problem.take(indices), runs=runs)
+
+    def name_rows(self, rows: Sequence[int]) -> str:
+        """By the labels that tables show, and by the positions that `result[i]` takes."""
+        index: Any = getattr(self.problem.data, "index", None)
+        shown = list(rows[:MOST_NAMED])
+        positions = ", ".join(map(str, shown))
+        labels = ", ".join(str(index[i]) for i in shown) if hasattr(index, "take") else positions
+        plural = "s" * (len(rows) > 1)
+        where = f" (position{plural} {positions})" * (labels != positions)
+        more = f" and {len(rows) - len(shown):,} more" * (len(rows) > len(shown))
+        return f"row{plural} {labels}{where}{more}"

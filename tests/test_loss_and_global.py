@@ -298,7 +298,6 @@ def test_a_probability_of_zero_is_clipped_with_a_warning():
         (TARGETS[:10], {"loss": "log"}, "needs classes"),
         (EVENTS[:10], {}, "Give loss="),
         (TARGETS[:10], {"loss": "mse"}, "'squared', 'log'"),
-        (TARGETS[:10], {"method": "meta"}, "not losses"),
         (TARGETS[:10], {"budget": 30}, "least that works"),
     ],
 )

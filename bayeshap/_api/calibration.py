@@ -18,7 +18,8 @@ from bayeshap._model import Model, Outputs
 from bayeshap._result.calibration import Calibration
 from bayeshap._routes.base import exact_cost
 from bayeshap._routes.choose import allowance
-from bayeshap._run.driver import check_plan, solve
+from bayeshap._run.driver import solve
+from bayeshap._run.plan import check_plan
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._settings import Execution, Settings
 from bayeshap._state import Run

@@ -57,8 +57,7 @@ def explain_loss(
     background is sampled, and the intervals cover that error and its bias.
 
     The options from `groups` on are those of `explain`, except that a loss makes no use of
-    `gradient` and has no `method="meta"`, and that the default budget counts up to 400 background
-    rows.
+    `gradient`, and that the default budget counts up to 400 background rows.
 
     Parameters
     ----------
@@ -102,7 +101,7 @@ def explain_loss(
     """
     settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
     execution = Execution(batch_size, n_jobs, progress, checkpoint)
-    _check_options(method, gradient)
+    _warn_of(gradient)
     asked = Model(model, Outputs(output, link))
     predictions = table_problem(
         X,
@@ -186,7 +185,7 @@ def explain_global(
     """
     settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
     execution = Execution(batch_size, n_jobs, progress, checkpoint)
-    _check_options(method, gradient)
+    _warn_of(gradient)
     asked = Model(model, Outputs(output, link))
     predictions = table_problem(
         X,
@@ -204,6 +203,11 @@ def explain_global(
             f"X has {len(predictions)} rows, and intervals for their population need at least "
             f"{FEWEST_ROWS}. Give more rows, or population=False."
         )
+    if population and method == "meta":
+        raise ValueError(
+            "method='meta' can't tell the error of having only these data rows. Use the default "
+            "method, or population=False."
+        )
     if population and until is None and settings.rule is not None and method != "exact":
         settings = replace(settings, until=settings.rule | LimitedByData())
     losses = read_loss(loss, y, len(predictions), asked)
@@ -211,8 +215,6 @@ def explain_global(
     return Explanation(solve(problem, asked, settings, execution))
 
 
-def _check_options(method: str, gradient: object) -> None:
-    if method == "meta":
-        raise ValueError("method='meta' explains predictions, not losses. Use the default method.")
+def _warn_of(gradient: object) -> None:
     if gradient is not None:
         warn("gradient is not used for a loss. The values and intervals are right without it.")

@@ -128,8 +128,7 @@ def _which(record: Record, rows: list[int]) -> str:
         return ""
     if len(rows) == len(record.runs):
         return " in every row"
-    more = f" and {len(rows) - 5:,} more" * (len(rows) > 5)
-    return f" in row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{more}"
+    return f" in {record.name_rows(rows)}"
 
 
 def _doubled(record: Record, rows: list[int]) -> str:
@@ -180,7 +179,7 @@ def _precision(record: Record, rows: list[int]) -> Iterator[Finding]:
             if shares[worst] < 0.99
             else "at least as wide as"
         )
-        where = f" (row {rows[worst]})" * (len(record.runs) > 1)
+        where = f", in {record.name_rows([rows[worst]])}" * (len(record.runs) > 1)
         yield Finding(
             f"The widest 95% interval is {size} the largest value{where}. {doubts:,} of the "
             f"{count:,} estimated values have an interval that holds zero."

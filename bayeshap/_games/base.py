@@ -110,6 +110,8 @@ class Problem(ABC):
 
     per_row: ClassVar[bool] = False  # whether results have an axis of rows
     covers: ClassVar[str] = "the coalitions not tried"  # completes "The intervals cover ..."
+    title: ClassVar[str] = "Shapley value"  # what tables call one of its values
+    ends: ClassVar[str] = "Base value {}, prediction {}."  # the values of none and of all
 
     @property
     @abstractmethod

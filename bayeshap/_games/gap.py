@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayeshap._games.base import Cells, Game, Problem
-from bayeshap._games.local import TableProblem
+from bayeshap._games.base import Cells, Game
+from bayeshap._games.local import DerivedProblem
 from bayeshap._games.walks import Walks
 from bayeshap._population import Covariates, Population
 from bayeshap._query import Query, Step, answer_to
@@ -18,30 +18,18 @@ from bayeshap._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
-class GapProblem(Problem):
+class GapProblem(DerivedProblem):
     """v(S) is the first group's mean of the local game's v(S), less the second group's.
 
     So each value is the gap between the groups' mean Shapley values of that feature.
     """
 
-    predictions: TableProblem  # of the first group's rows, and then the second's
-    n_first: int
+    n_first: int  # the rows of the first group, which come before those of the second
 
     covers: ClassVar[str] = (
         "the coalitions, background rows and data rows not tried, for this data set alone"
     )
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        return self.predictions.feature_names
-
-    @property
-    def assumption(self) -> str:
-        return self.predictions.assumption
-
-    @property
-    def batch_size(self) -> int:
-        return self.predictions.batch_size
+    ends: ClassVar[str] = "The gap: {} with no features, {} with all."
 
     def opening(self) -> tuple[Query, Query]:
         """The rows alone: the background's predictions cancel."""

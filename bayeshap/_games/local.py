@@ -97,6 +97,28 @@ class TableProblem(Problem):
         return LocalGame(self, index, own[:1], empty, noisy)
 
 
+@dataclass(frozen=True)
+class DerivedProblem(Problem):
+    """A problem whose values are worked out from the predictions on a table."""
+
+    predictions: TableProblem
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.predictions.feature_names
+
+    @property
+    def assumption(self) -> str:
+        return self.predictions.assumption
+
+    @property
+    def batch_size(self) -> int:
+        return self.predictions.batch_size
+
+    def opening(self) -> tuple[Query, Query]:
+        return self.predictions.opening()
+
+
 class LocalGame(Game):
     def __init__(
         self, problem: TableProblem, row: int, full: Floats, empty: Floats, noisy: bool

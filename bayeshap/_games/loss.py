@@ -10,11 +10,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayeshap._games.base import GROUPS, Cells, Game, NestedGame, Problem
-from bayeshap._games.local import TableProblem
+from bayeshap._games.base import GROUPS, Cells, Game, NestedGame
+from bayeshap._games.local import DerivedProblem, TableProblem
 from bayeshap._games.losses import LOG_CAUTION, Loss
 from bayeshap._model import Outputs
-from bayeshap._query import Query, Step, answer_to
+from bayeshap._query import Step, answer_to
 from bayeshap._types import Bools, Floats, Ints
 
 # The loss of a mean of g groups is off by a / g + b / g^2 + ... From the mean losses of all 4,
@@ -25,32 +25,21 @@ _JACKKNIFE = np.repeat([[4, -4], [-3 / 4, 6 / 4], [0, -2 / 6]], [1, 4, 6], axis=
 
 
 @dataclass(frozen=True)
-class LossProblem(Problem):
+class LossProblem(DerivedProblem):
     """One game for each row."""
 
-    predictions: TableProblem
     loss: Loss
 
     per_row: ClassVar[bool] = True
     covers: ClassVar[str] = "the coalitions and background rows not tried"
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        return self.predictions.feature_names
+    title: ClassVar[str] = "Loss SHAP value"
+    ends: ClassVar[str] = "Minus the loss: {} with no features, {} with all."
 
     def __len__(self) -> int:
         return len(self.predictions)
 
     def take(self, indices: Ints) -> Self:
         return type(self)(self.predictions.take(indices), self.loss.take(indices))
-
-    @property
-    def assumption(self) -> str:
-        return self.predictions.assumption
-
-    @property
-    def batch_size(self) -> int:
-        return self.predictions.batch_size
 
     @property
     def data(self) -> Any:
@@ -62,9 +51,6 @@ class LossProblem(Problem):
     def feature_values(self, index: int) -> list[Any]:
         return self.predictions.feature_values(index)
 
-    def opening(self) -> tuple[Query, Query]:
-        return self.predictions.opening()
-
     def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
         local = self.predictions.game(index, own, shared, noisy)
         game = LossGame(self.predictions, self.loss, np.array([index]), own, shared, local.noisy)
@@ -73,12 +59,14 @@ class LossProblem(Problem):
 
 
 @dataclass(frozen=True)
-class GlobalProblem(Problem):
+class GlobalProblem(DerivedProblem):
     """One game, whose units are the data rows."""
 
-    predictions: TableProblem
     loss: Loss
     population: bool  # whether the target is the rows' population, or these rows
+
+    title: ClassVar[str] = "Global SHAP value"
+    ends: ClassVar[str] = "Minus the mean loss: {} with no features, {} with all."
 
     @property
     def covers(self) -> str:  # type: ignore[override]
@@ -86,23 +74,8 @@ class GlobalProblem(Problem):
             return "the coalitions and background rows not tried, and the data rows not collected"
         return "the coalitions, background rows and data rows not tried, for this data set alone"
 
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        return self.predictions.feature_names
-
-    @property
-    def assumption(self) -> str:
-        return self.predictions.assumption
-
-    @property
-    def batch_size(self) -> int:
-        return self.predictions.batch_size
-
     def output_names(self, outputs: Outputs) -> None:
         return None
-
-    def opening(self) -> tuple[Query, Query]:
-        return self.predictions.opening()
 
     def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
         rows = np.arange(len(self.predictions))

@@ -137,6 +137,8 @@ def _widths(ax: Axes, view: View, rule: Rule) -> None:
         return
 
     ax.set(xscale="log", yscale="log", xlabel="Evaluations", ylabel="Width")
+    if len(spent) == 1 and run.reason == "exact":  # one point spans no range
+        ax.set_xlim(run.spent / 2, run.spent * 2)
     widest, typical = (np.where(x > 1e-9 * widest.max(), x, np.nan) for x in (widest, typical))
     ax.plot(spent, widest, "o-", color=canvas.NEGATIVE, markersize=5, label="widest")
     ax.plot(spent, typical, "s-", color=canvas.GREY, markersize=3, linewidth=1, label="median")

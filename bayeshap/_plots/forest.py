@@ -21,7 +21,7 @@ def forest(view: View, *, ax: Axes | None = None, max_features: int | None = 20)
         notes += ["hollow: sign in doubt"] * bool(values.in_doubt.any())
     elif len(view.rows) <= FEW_ROWS:
         ax = canvas.lined_axes(ax, names, pitch=0.2 + 0.07 * len(view.rows))
-        _few_rows(ax, values, view.rows)
+        _few_rows(ax, values, [view.record.name_rows([row]) for row in view.rows])
     else:
         ax = canvas.lined_axes(ax, names, pitch=0.38)
         _many_rows(ax, values)
@@ -42,13 +42,13 @@ def _one_row(ax: Axes, values: Estimates) -> None:
     ax.scatter(values.mean, lines, s=22, facecolors=faces, edgecolors=colours, zorder=3)
 
 
-def _few_rows(ax: Axes, values: Estimates, rows: tuple[int, ...]) -> None:
+def _few_rows(ax: Axes, values: Estimates, rows: list[str]) -> None:
     for i, row in enumerate(rows):
         own, colour = values[i], canvas.SERIES[i]
         lines = np.arange(len(own.mean)) + 0.8 * ((i + 0.5) / len(rows) - 0.5)
         ax.hlines(lines, own.low, own.high, color=colour, linewidth=1.5, gid="intervals")
         ax.scatter(
-            own.mean, lines, s=14, color=colour, marker=canvas.MARKERS[i], label=f"row {row}"
+            own.mean, lines, s=14, color=colour, marker=canvas.MARKERS[i], label=words.literal(row)
         )
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=canvas.FONT)
 

@@ -130,7 +130,8 @@ class View:
         if names is not None:
             notes.append(f"output {names[self.output]}")
         if len(self.rows) == 1 < total:
-            notes.append(f"row {self.rows[0]} of {total:,}" + f" ({self.why})" * bool(self.why))
+            row = self.record.name_rows(self.rows)
+            notes.append(f"{row} of {total:,}" + f" ({self.why})" * bool(self.why))
         elif len(self.rows) < total:
             notes.append(f"the {len(self.rows):,} of {total:,} rows that have values")
         elif total > 1:

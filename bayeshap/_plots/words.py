@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayeshap._plots.view import Estimates, View
+from bayeshap._reports.notes import is_missing
 from bayeshap._types import Ints
 
 MINUS = "\N{MINUS SIGN}"
@@ -34,10 +35,6 @@ def short_names(names: Sequence[str], most: int = 36) -> list[str]:
         f"{text} [{j}]" if text != names[j] and cut.count(text) > 1 else text
         for j, text in enumerate(cut)
     ]
-
-
-def is_missing(value: Any) -> bool:
-    return value is None or str(value) in ("<NA>", "NaT") or bool(np.any(value != value))
 
 
 def cell(value: Any) -> str:

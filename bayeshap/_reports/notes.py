@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import Any
+
+import numpy as np
 
 from bayeshap._record import Record
 
@@ -15,6 +18,10 @@ ENDINGS = {
 }
 
 
+def is_missing(value: Any) -> bool:
+    return value is None or str(value) in ("<NA>", "NaT") or bool(np.any(value != value))
+
+
 def ending(record: Record) -> str:
     """What the runs cost, and why they stopped."""
     runs, rule = record.runs, record.settings.rule
@@ -22,10 +29,11 @@ def ending(record: Record) -> str:
     cost = f"{most:,}" if least == most else f"{least:,} to {most:,}"
     reasons = Counter(run.reason for run in runs)
     words = {**ENDINGS, "budget": "budget spent, rule not met"} if rule is not None else ENDINGS
-    why = "; ".join(
-        words[reason] + f" ({count} of {len(runs)} rows)" * (len(runs) > 1)
-        for reason, count in reasons.most_common()
-    )
+    (usual, count), *others = reasons.most_common()
+    why = words[usual] + f" ({count:,} of {len(runs):,} rows)" * (len(runs) > 1)
+    for reason, _ in others:
+        rows = [i for i, run in enumerate(runs) if run.reason == reason]
+        why += f"; {words[reason]} in {record.name_rows(rows)}"
     under = "" if rule is None or set(reasons) == {"exact"} else f" Rule: {rule!r}."
     return f"{cost} evaluations{' a row' * (len(runs) > 1)}: {why}.{under}"
 

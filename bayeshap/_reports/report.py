@@ -11,7 +11,9 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-MOST_ROWS = 120
+from bayeshap._reports.notes import is_missing
+
+MOST_ROWS = 250
 MOST_COLUMNS = 14
 IN_MODEL_UNITS = ("value", "importance", "std", "lower", "upper")
 
@@ -70,6 +72,8 @@ def _style(numbers: Any) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, tuple):
         return textwrap.shorten(", ".join(map(_cell, value)), 30, placeholder=" ...")
+    if is_missing(value):
+        return "missing"
     if isinstance(value, Real) and not isinstance(value, int):
         return f"{float(value):.0f}" if 1e4 <= abs(float(value)) < 1e15 else f"{float(value):.4g}"
     text = str(value)

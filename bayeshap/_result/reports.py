@@ -52,16 +52,18 @@ class Reports(Arrays):
         """
         columns = self._columns(level)
         order = np.argsort(-np.abs(columns["value"]), axis=1, kind="stable")
-        heading = f"Shapley values{self._of_output()} with {100 * level:g}% credible intervals"
+        heading = f"{self._title('s')} with {100 * level:g}% credible intervals"
         return self._report(self._frame(columns, order), heading)
 
-    def top(self, k: int = 5, *, by: str | None = None, level: float = 0.95) -> pd.DataFrame:
+    def top(
+        self, k: int | None = None, *, by: str | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
         """The k leading features of each row, each with its chance of being among them.
 
         Parameters
         ----------
-        k : int
-            How many features.
+        k : int, optional
+            How many features. By default, as in the run's `TopK` rule, or else up to 5.
         by : {"magnitude", "positive", "negative"}, optional
             What leads. By default, as in the run's `TopK` rule, or else by magnitude.
         level : float
@@ -78,7 +80,7 @@ class Reports(Arrays):
         >>> bs.explain_game(lambda s: s @ [1, -3, 2], 3).top(2)["p_top"].to_dict()
         {'x1': 1.0, 'x2': 1.0}
         """
-        k, by = whole("k", k), self._order(by)
+        k, by = self._usual_top().k if k is None else whole("k", k), self._order(by)
         require_top(k, len(self.feature_names))
         columns = self._columns(level)
         del columns["std"], columns["p_positive"]
@@ -86,7 +88,7 @@ class Reports(Arrays):
         columns["p_top"] = np.stack([p[:, :k].sum(axis=1) for p in self._ranks(by)]).round(9)
         frame = self._frame({"rank": order.argsort(axis=1) + 1} | columns, order[:, :k])
         what = {"magnitude": "largest", "positive": "highest", "negative": "lowest"}[by]
-        heading = f"The {k} {what} Shapley values{self._of_output()}, {100 * level:g}% intervals"
+        heading = f"The {k} {what} {self._title('s')}, {100 * level:g}% intervals"
         return self._report(frame, heading)
 
     def probability_positive(self) -> pd.Series | pd.DataFrame:
@@ -163,7 +165,7 @@ class Reports(Arrays):
         found = self._importance(level)
         columns = {n: a[None] for n, a in zip(("importance", "lower", "upper"), found, strict=True)}
         order = np.argsort(-columns["importance"], axis=1, kind="stable")
-        heading = f"Mean absolute Shapley value{self._of_output()}, {100 * level:g}% intervals"
+        heading = f"Mean absolute {self._title()}, {100 * level:g}% intervals"
         return report(self._frame(columns, order, rows=False), heading)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
@@ -239,10 +241,13 @@ class Reports(Arrays):
         one_network = any(run.route == "amortized" for run in self._record.runs)
         return statistics.importance(values, std, *self._bounds(level), not one_network)
 
-    def _order(self, by: str | None) -> str:
+    def _usual_top(self) -> TopK:
         rule = self._record.settings.until
-        leaves = () if rule is None else rule._leaves()
-        return by or next((leaf.by for leaf in leaves if isinstance(leaf, TopK)), "magnitude")
+        own = (leaf for leaf in (() if rule is None else rule._leaves()) if isinstance(leaf, TopK))
+        return next(own, TopK(min(5, len(self.feature_names))))
+
+    def _order(self, by: str | None) -> str:
+        return by or self._usual_top().by
 
     def _ranks(self, by: str) -> list[Floats]:
         """(feature, rank, output) for each row."""
@@ -254,9 +259,10 @@ class Reports(Arrays):
             for run in self._record.runs
         ]
 
-    def _of_output(self) -> str:
+    def _title(self, plural: str = "") -> str:
         names = self.output_names
-        return f" for output {names[0]}" if names and not self._has_outputs else ""
+        output = f" for output {names[0]}" if names and not self._has_outputs else ""
+        return self._record.problem.title + plural + output
 
     def _columns(self, level: float) -> dict[str, NDArray[Any]]:
         """Each (row, feature, output)."""
@@ -309,5 +315,6 @@ class Reports(Arrays):
         lines = [notes.ending(self._record), notes.coverage(self._record)]
         if len(self._record.runs) == 1 and not self._has_outputs:
             run = self._record.runs[0]
-            lines.insert(0, f"Base value {run.base[0]:z.5g}, prediction {run.prediction[0]:z.5g}.")
+            ends = (f"{end[0]:z.5g}" for end in (run.base, run.prediction))
+            lines.insert(0, self._record.problem.ends.format(*ends))
         return report(frame, heading, "\n".join(lines))

@@ -26,8 +26,6 @@ from bayeshap._settings import Execution, Settings
 from bayeshap._shelf import Shelf
 from bayeshap._state import Reason
 
-__all__ = ["advance", "check_plan", "refit", "solve"]
-
 PARTIAL_NOTE = (
     "bayeshap kept the work done so far as this exception's `partial_result` (at a prompt: "
     "sys.last_value.partial_result). Its refine(model) goes on from there."

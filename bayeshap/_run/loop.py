@@ -74,7 +74,7 @@ class Task:
         if run.fit is None:
             return None
         if run.fit.exact:
-            return "exact"
+            return "met" if self.settings.noisy else "exact"  # a random model is never exact
         rule = self.settings.rule
         if rule is None or not run.fit.trusted:
             return None
@@ -121,7 +121,9 @@ class Task:
         whole = fit.embedded(run.players, run.n_features)
         summary = Round(spent, whole.mean, whole.spread, whole.dof, whole.trusted)
         to_exact = route.to_exact(evidence)
-        if self.settings.method == "bayes":  # which may drop its sample, and enumerate
+        if self.game.generalises:  # no number of evaluations takes all the width away
+            to_exact = np.inf
+        elif self.settings.method == "bayes":  # which may drop its sample, and enumerate
             to_exact = min(to_exact, exact_cost(self.game))
         return run.but(
             evidence=evidence,

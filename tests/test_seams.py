@@ -1,0 +1,82 @@
+"""Features in combination, as a user meets them."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayeshap as bs
+
+DATA = np.random.default_rng(0).normal(size=(40, 7))
+
+
+def model(x):
+    x = np.asarray(x)
+    return np.tanh(x.sum(axis=1) / 2) + x[:, 0] * x[:, -1]
+
+
+def test_top_follows_the_rule_and_fits_few_features():
+    assert len(bs.explain_game(lambda s: s @ [1, 2], 2).top()) == 2
+    assert len(bs.explain_game(lambda s: s @ range(7), 7).top()) == 5
+    lowest = bs.explain_game(lambda s: s @ range(1, 8), 7, until=bs.TopK(2, by="negative")).top()
+    assert lowest.index.tolist() == ["x0", "x1"]
+
+
+def test_every_applicants_reasons_are_printed():
+    result = bs.explain(model, np.tile(DATA[:25, :4], (2, 1)), DATA[-1:, :4])
+    assert "..." not in repr(result.top(4))
+
+
+def test_rows_are_named_by_label_and_position():
+    frame = pd.DataFrame(DATA, index=[f"id{i}" for i in range(40)])
+    rows = frame[:3].copy()
+    rows.iloc[1] = frame.iloc[-1]
+    result = bs.explain(model, rows, frame[-1:], budget=40)
+    assert "budget spent (2 of 3 rows); exact in row id1 (position 1)" in result.summary().notes
+    assert "row id0 (position 0) of 3" in result.plot.waterfall().get_title("left")
+    plt.close("all")
+
+
+def test_a_missing_cell_reads_as_missing():
+    result = bs.explain(lambda x: np.isnan(x).sum(axis=1), [np.nan, 1.0], [[0.0, 0.0]])
+    assert "missing" in repr(result)
+
+
+def test_a_loss_is_not_called_a_prediction():
+    options = {"background": DATA[:2, :3], "loss": "squared"}
+    row = repr(bs.explain_loss(model, DATA[:1, :3], [1.0], **options))
+    overall = repr(bs.explain_global(model, DATA[:, :3], DATA[:, 3], **options))
+    assert row.startswith("Loss SHAP")
+    assert "prediction" not in row
+    assert overall.startswith("Global SHAP")
+    assert "Minus the mean loss" in overall
+
+
+def test_a_random_model_is_not_exact_even_on_its_own_background():
+    assert bs.explain(model, DATA[0], DATA[:1], noisy=True)[0].stop_reason == "met"
+
+
+def test_no_budget_is_promised_to_make_up_for_few_data_rows():
+    rule = bs.Width(relative=1e-3)
+    with pytest.warns(UserWarning, match="only these data rows"):
+        result = bs.explain_global(model, DATA, DATA[:, 0], DATA[:8], budget=5000, until=rule)
+    assert result.evaluations_to_go() == np.inf
+
+
+def test_meta_explains_losses():
+    data = model, DATA[:2], DATA[:2, 0], DATA[-4:]
+    for explain, options in (bs.explain_loss, {}), (bs.explain_global, {"population": False}):
+        exact = explain(*data, method="exact", **options).values
+        result = explain(*data, method="meta", budget=400, **options)
+        assert result.std.all()
+        assert (abs(result.values - exact) < 4 * result.std).all()
+    with pytest.raises(ValueError, match="population=False"):
+        bs.explain_global(model, DATA, DATA[:, 0], DATA, method="meta")
+
+
+@pytest.mark.filterwarnings("error")
+def test_convergence_of_a_single_exact_round():
+    result = bs.explain_global(model, DATA[:10, :1], DATA[:10, 1], DATA[10:, :1])
+    low, high = result.plot.convergence().axes[-1].get_xlim()
+    assert low < result.n_evaluations < high
+    plt.close("all")
