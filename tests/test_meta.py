@@ -131,6 +131,28 @@ def test_intervals_cover_and_the_network_earns_its_place(monkeypatch):
     assert error < measure("meta")[0]
 
 
+def test_intervals_hold_far_past_the_budgets_that_the_prior_was_trained_on():
+    held = 0
+    for seed in range(4):
+        value = network(13, seed)
+        low, high = meta(value, 13, budget=1400).interval()
+        exact = shapley(value, 13)
+        held += np.sum((low <= exact) & (exact <= high))
+    assert held >= least_hits(4 * 13, 0.95)
+
+
+def test_a_close_vote_does_better_than_kernel_shap():
+    def vote(s):
+        return 1.0 * (s @ np.arange(1, 13) > 39)
+
+    def squared_error(method):
+        runs = (bs.explain_game(vote, 12, budget=100, method=method, seed=i) for i in range(3))
+        return sum(((run.values - exact) ** 2).sum() for run in runs)
+
+    exact = shapley(vote, 12)
+    assert squared_error("meta") < squared_error("kernel")
+
+
 def test_a_table_under_a_rule_saved_and_refined(tmp_path):
     model, rows = network(10, 3), np.random.default_rng(0).normal(size=(7, 10))
     first = bs.explain(model, rows[:2], rows[2:], method="meta", until=bs.Width(relative=0.3))
@@ -184,6 +206,6 @@ def test_the_training_games_have_exact_values(monkeypatch):
     import synthetic
 
     rng = np.random.default_rng(0)
-    for family in [synthetic.trees, synthetic.machine, synthetic.ridges, synthetic.draw] * 8:
-        game = family(7, rng)
+    for family in ["trees", "machine", "ridges", "awkward", "draw"] * 8:
+        game = getattr(synthetic, family)(7, rng)
         np.testing.assert_allclose(game.shapley, shapley(game.value, 7), atol=1e-9)

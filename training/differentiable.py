@@ -34,7 +34,7 @@ class PriorCase(NamedTuple):
 
 class StretchCase(NamedTuple):
     seen: network.Reading
-    # Each (d,), in units of the surrogate's own posterior standard deviation.
+    # Each (d,), in units of the spread before the stretch.
     errors: np.ndarray
     floor: np.ndarray  # the variance that is added after the stretch
     dof: np.ndarray
@@ -79,7 +79,7 @@ def prior_loss(weights: network.Weights, case: PriorCase) -> jnp.ndarray:
 
 def stretch_loss(weights: network.Weights, case: StretchCase) -> jnp.ndarray:
     """Minus the log density of the exact values under their Student-t posteriors."""
-    variance = jnp.exp(2 * network.stretch(weights, case.seen, jnp)) + case.floor
+    variance = network.stretch(weights, case.seen, jnp) ** 2 + case.floor
     dof = jnp.maximum(case.dof, 1)
     each = jnp.log(variance) + (dof + 1) * jnp.log1p(case.errors**2 / variance / dof)
     return case.seen.player_shares @ each / 2

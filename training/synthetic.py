@@ -44,6 +44,10 @@ def trees(d: int, rng: np.random.Generator) -> Game:
     signs = (ranks >= d - orders[:, None]) * (2.0 * inside - 1)
     payoffs = rng.standard_t(4, count) * rng.uniform(0.5, 1.2) ** orders
     payoffs *= (np.abs(signs) @ importance / orders) ** rng.uniform(0, 1)
+    return _rules(signs, payoffs)
+
+
+def _rules(signs: np.ndarray, payoffs: np.ndarray) -> Game:
     needs, bars = (signs > 0).sum(axis=1), (signs < 0).sum(axis=1)
     gains = payoffs * np.exp(betaln(np.maximum(needs, 1), bars + 1))
     losses = payoffs * np.exp(betaln(needs + 1, np.maximum(bars, 1)))
@@ -84,6 +88,20 @@ def ridges(d: int, rng: np.random.Generator) -> Game:
         shapley += _of_products(np.exp(np.outer(pace, own)), payoffs).real
     rows = np.arange(count)
     return Game(lambda s: tables[rows, (s @ weights.T - lows).astype(int)].sum(axis=1), shapley)
+
+
+def awkward(d: int, rng: np.random.Generator) -> Game:
+    """A largest cost, or an additive game with a few prizes that few coalitions win."""
+    if rng.random() < 0.4:
+        costs = np.ceil(_importance(d, rng) * _between(2, 100, rng))
+        levels = np.unique(costs)
+        pays = costs >= levels[:, None]
+        shapley = np.diff(levels, prepend=0) / pays.sum(axis=1) @ pays
+        return Game(lambda s: (s * costs).max(axis=1), shapley)
+    count, effects = rng.integers(1, 5), rng.normal(size=d) * _between(0.01, 1, rng)
+    members = rng.permuted(np.arange(d) < rng.integers(3, 8, (count, 1)), axis=1)
+    prizes = _rules(members * rng.choice([-1.0, 1, 1], (count, d)), rng.normal(size=count))
+    return Game(lambda s: prizes.value(s) + s @ effects, prizes.shapley + effects)
 
 
 def _of_products(factors: np.ndarray, payoffs: np.ndarray) -> np.ndarray:

@@ -32,7 +32,12 @@ from bayeshap._posterior import Posterior
 from bayeshap._samplers.pairs import least_pairs, next_count, propose_pairs
 
 HERE = Path(__file__).parent
-SHAPES = {(64, 16): 24, (136, 32): 8, (256, 64): 3}  # (pairs, players) -> cases in a batch
+SHAPES = {
+    (64, 16): 24,
+    (136, 32): 8,
+    (256, 64): 3,
+    (1024, 64): 1,
+}  # (pairs, players) -> cases in a batch
 COVERAGE = 0.96  # of 95% intervals on synthetic games: real ones differ, so there is a margin
 Weights = dict[str, np.ndarray]
 
@@ -113,14 +118,19 @@ def stretch_cases(games: int, weights: Weights, rng: np.random.Generator) -> Ite
     """`weights` stretch nothing yet, so what a posterior has beyond its own scale is the floor."""
     for number in range(games):
         game, n = draw_task(rng)
+        # Intervals must also hold on awkward games, and far past the prior's budgets.
+        d = len(game.shapley)
+        if rng.random() < 0.1:
+            game = synthetic.awkward(d, rng)
+        if rng.random() < 0.08:
+            n = int(min(rng.integers(300, 1024), 0.9 * 2 ** (d - 1)))
         for evidence, fit in rounds(game, n, weights, "active" if number % 4 else "random", rng):
             outputs = Outputs.of(evidence)
             for model in recall(fit.memo, outputs):
-                (part,) = model.surrogate(outputs).parts
-                own = np.abs(part.covariance.diagonal()) * part.process.variance
-                own *= outputs.units**2
+                surrogate = model.surrogate(outputs)
+                own = surrogate.uncertainty[0][0].diagonal() * outputs.units**2 + 1e-300
                 yield StretchCase(
-                    reading.after(outputs.values[..., 0], part, 0),
+                    reading.after(outputs.values[..., 0], surrogate.parts[0], 0),
                     (fit.mean[:, 0] - game.shapley) / np.sqrt(own),
                     np.maximum(fit.spread[:, 0] ** 2 / own - 1, 0),
                     fit.dof[:, 0],
@@ -186,16 +196,16 @@ def trained(
 
 def widened(weights: Weights, cases: list[StretchCase]) -> Weights:
     """The weights with the one shift of all widths that gives `COVERAGE` on these cases."""
-    low, high = -2.0, 2.0
+    low, high = -3.0, 3.0
     for _ in range(10):
         shifted = weights | {"stretch.own": weights["stretch.own"].copy()}
         shifted["stretch.own"][-1] += (middle := (low + high) / 2)
         held = []
         for case in cases:
-            variance = np.exp(2 * network.stretch(shifted, case.seen)) + case.floor
+            variance = network.stretch(shifted, case.seen) ** 2 + case.floor
             held.append(np.mean(case.errors**2 <= stdtrit(case.dof[0], 0.975) ** 2 * variance))
         low, high = (middle, high) if np.mean(held) < COVERAGE else (low, middle)
-    log(f"widths times {np.exp(middle):.2f}")
+    log(f"the last bias moved by {middle:.2f}")
     return shifted
 
 

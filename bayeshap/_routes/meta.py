@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from bayeshap._engines.meta import network
 from bayeshap._engines.meta.fit import fit_meta
 from bayeshap._evidence import Pairs
@@ -9,7 +11,9 @@ from bayeshap._games.base import Game
 from bayeshap._posterior import Posterior
 from bayeshap._routes.choose import allowance
 from bayeshap._routes.pairs import PairsRoute
+from bayeshap._samplers.pairs import propose_pairs
 from bayeshap._settings import Settings
+from bayeshap._types import Bools
 
 
 class MetaRoute(PairsRoute):
@@ -27,6 +31,16 @@ class MetaRoute(PairsRoute):
                 f"the predictions: more than the default budget. Use the default method, which "
                 f"samples the background, or give fewer background rows or a budget."
             )
+
+    def sample(
+        self, evidence: Pairs, posterior: Posterior | None, count: int, rng: np.random.Generator
+    ) -> Bools:
+        # The prior is smooth. Where a game jumps between two common values, as a close vote does,
+        # its choices do worse than chance.
+        counts = np.unique([evidence.inside[:, 0], evidence.outside[:, 0]], return_counts=True)[1]
+        if len(counts) == 2 and 4 * counts.min() > counts.sum():
+            return propose_pairs(evidence, posterior, count, rng, "random")
+        return super().sample(evidence, posterior, count, rng)
 
     def fit(self, evidence: Pairs, previous: Posterior | None, seed: int) -> Posterior:
         if self.game.n_players < 2:

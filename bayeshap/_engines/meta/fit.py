@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeshap._engines.interactions.calibration import _positive
 from bayeshap._engines.interactions.fit import _ADDITIVE, _posterior
 from bayeshap._engines.interactions.models import Model, _fitted_to, capacity, remember
 from bayeshap._engines.interactions.outputs import GRID, Outputs
@@ -18,7 +17,7 @@ from bayeshap._evidence import Pairs
 from bayeshap._posterior import Posterior
 from bayeshap._types import Floats
 
-DOF = 6.0
+_DOF = 6.0  # errors have heavy tails, as the prior is itself a guess
 _MOST_READ = 8  # outputs that have a say in a prior which they share
 
 
@@ -93,9 +92,8 @@ class Stretched(Direct):
     def uncertainty(self) -> tuple[Floats, Floats]:
         (part,), (n, d), k = self.parts, self.process.signs.shape, self.values.shape[2]
         readings = (reading.after(self.values[..., column], part, column) for column in range(k))
-        factors = np.exp([network.stretch(self.weights, seen) for seen in readings])
-        factors *= np.sqrt(self.process.variance)[:, None]
+        factors = np.array([network.stretch(self.weights, seen) for seen in readings])
         # Each value gets its own factor, and then their sum is made certain again.
         stretch = factors[:, None, :] * (np.eye(d) - 1 / d)
-        scale = stretch @ _positive(part.covariance) @ stretch.mT
-        return scale, np.full((d, k), min(DOF, n - d + 1))
+        scale = stretch @ super().uncertainty[0] @ stretch.mT
+        return scale, np.full((d, k), min(_DOF, n - d + 1))

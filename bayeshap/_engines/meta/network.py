@@ -21,7 +21,8 @@ Weights = Mapping[str, Array]  # layer -> (inputs + 1, outputs), the last row be
 _MIDDLE = np.array([0.4, 1.0, 0.7, -3, 0, -4, -4.5, 0, 0])
 _REACH = np.array([2.5, 2, 1.5, 8, 10, 10, 10, 8, 8])
 _OWN_REACH = 4.0
-_STRETCH_REACH = 5.0
+_STRETCH_REACH = 6.0
+_LEAST_STRETCH = 0.85
 
 
 class Reading(NamedTuple):
@@ -52,9 +53,14 @@ def prior(weights: Weights, seen: Reading, xp: ModuleType = np) -> tuple[Array, 
 
 
 def stretch(weights: Weights, seen: Reading, xp: ModuleType = np) -> Array:
-    """(d,) the log of the factor on each value's posterior standard deviation."""
+    """(d,) the factor on each value's spread.
+
+    It can narrow an interval only a little, since on games unlike its own the network may be
+    wrongly sure.
+    """
     players = _encode(weights, "stretch", seen, xp)[1]
-    return _bounded(_dense(weights["stretch.own"], players)[:, 0], _STRETCH_REACH, xp)
+    wish = _bounded(_dense(weights["stretch.own"], players)[:, 0], _STRETCH_REACH, xp)
+    return _LEAST_STRETCH + (1 - _LEAST_STRETCH) * xp.exp(wish)
 
 
 def _encode(weights: Weights, name: str, seen: Reading, xp: ModuleType) -> tuple[Array, Array]:
