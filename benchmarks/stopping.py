@@ -22,7 +22,13 @@ RULES = {
     "TopK(3, ordered=True)": bs.TopK(3, ordered=True),
     "TopK(3, ordered=True, tolerance=0)": bs.TopK(3, ordered=True, tolerance=0),
 }
-FORECASTS = {"Width": bs.Width(relative=0.05), "Sign": bs.Sign(), "TopK": bs.TopK(3, ordered=True)}
+FORECASTS = [
+    ("Width", bs.Width(relative=0.1)),
+    ("Width", bs.Width(relative=0.05)),
+    ("Width", bs.Width(relative=0.03)),
+    ("Sign", bs.Sign()),
+    ("TopK", bs.TopK(3, ordered=True)),
+]
 
 
 def towards_ties(exact: np.ndarray) -> np.ndarray:
@@ -43,7 +49,7 @@ def game_cases(only: str):
             value = partial(lambda s, f, w: f(s) + s @ w, f=game.value, w=shift)
             if d <= 30:
                 run = partial(bs.explain_game, value, d)
-                yield label, value, run, game.shapley + shift, 6 * d, 40 * d
+                yield label, value, run, game.shapley + shift, 8 * d, 40 * d
 
 
 def table_cases(only: str):
@@ -58,7 +64,7 @@ def table_cases(only: str):
         def run(**options):
             return bs.explain(model, row, background, **options)[0]
 
-        return model, run, exact + shift, len(background) + 100 * len(row), 60_000
+        return model, run, exact + shift, len(background) + 300 * len(row), 60_000
 
     for case in tables.load(only):
         given = case.predict, case.rows[0], case.background, case.exact(0)
@@ -101,11 +107,11 @@ def main() -> None:
                     result = run(until=rule, budget=large, seed=seed)
                     given = result.stop_reason in ("met", "tied")
                     wrong = given and is_wrong(rule, result.values, exact, result.stop_reason)
-                    verdicts[route, name, kind].append((given, wrong))
+                    verdicts[route, name.partition("(")[0], kind].append((given, wrong))
                 if kind == "near-ties":
                     continue
                 early = run(budget=small, seed=seed)
-                for name, rule in FORECASTS.items():
+                for name, rule in FORECASTS:
                     forecasts[route, name] += forecast_ratio(early, model, rule, 3 * large)
 
     print("| route | rule | cases | runs | verdicts | wrong |\n|---|---|---|--:|--:|--:|")

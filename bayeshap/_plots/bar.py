@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View
-from bayeshap._reports.statistics import importance
+from bayeshap._reports.statistics import errors_are_independent, importance
 
 
 def bar(view: View, *, ax: Axes | None = None, max_features: int | None = 15) -> Axes:
@@ -21,7 +21,8 @@ def bar(view: View, *, ax: Axes | None = None, max_features: int | None = 15) ->
     else:
         each = view.estimates
         std = np.stack([run.posterior.std[:, view.output] for run in view.runs])
-        values = Estimates(*importance(each.mean, std, each.low, each.high))[shown]
+        apart = errors_are_independent(view.runs)
+        values = Estimates(*importance(each.mean, std, each.low, each.high, apart))[shown]
         names, colours = words.labels(view, shown), [canvas.PLAIN] * len(shown)
         notes += words.top(shown, rest)
     ax = canvas.lined_axes(ax, names, words.readings(values, signed=one))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayeshap._state import Run
@@ -20,6 +22,11 @@ def rank_probabilities(run: Run, by: str = "magnitude") -> Floats:
     holders = np.argsort(-drawn, axis=1)
     cells = (holders * d + np.arange(d)[:, None]) * k + np.arange(k)
     return np.bincount(cells.ravel(), minlength=d * d * k).reshape(d, d, k) / RANK_DRAWS
+
+
+def errors_are_independent(runs: Sequence[Run]) -> bool:
+    """Between rows. They are not where one network gave them all."""
+    return all(run.route != "amortized" for run in runs)
 
 
 def importance(

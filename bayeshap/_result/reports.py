@@ -238,8 +238,8 @@ class Reports(Arrays):
     def _importance(self, level: float) -> tuple[Floats, ...]:
         """The mean absolute value and the ends of its interval, each (feature, output)."""
         values, std = self._each(lambda p: p.mean), self._each(lambda p: p.std)
-        one_network = any(run.route == "amortized" for run in self._record.runs)
-        return statistics.importance(values, std, *self._bounds(level), not one_network)
+        apart = statistics.errors_are_independent(self._record.runs)
+        return statistics.importance(values, std, *self._bounds(level), apart)
 
     def _usual_top(self) -> TopK:
         rule = self._record.settings.until

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeshap._evidence import Pairs
+from bayeshap._evidence import Chains, Pairs
 from bayeshap._state import Run
 from bayeshap._stopping.rule import Rule
 from bayeshap._types import Floats
 
-ROUND = 1.5  # what a round multiplies the evaluations by, near enough
+ROUND = 1.35  # what a round multiplies the evaluations by, near enough
 FURTHEST = 2.0**24  # times the evaluations so far: a rule that needs more is out of reach
 TRUTHS = 9  # posterior draws that stand in for the exact values
 
@@ -33,7 +33,9 @@ def evaluations_to_go(run: Run, rule: Rule, names: Sequence[str]) -> float:
 
     def holds(truth: Floats, growth: float) -> bool:
         scale = posterior.scale * variance_left(run, growth, power)
-        future = replace(posterior, mean=truth, scale=scale, dof=posterior.dof * growth)
+        # On pairs, doubt about the fitted prior keeps the tails heavy however many there are.
+        dof = posterior.dof * (1 if isinstance(run.evidence, Pairs) else math.sqrt(growth))
+        future = replace(posterior, mean=truth, scale=scale, dof=dof)
         look = run.looks + round(math.log(growth, ROUND))
         return rule._test(replace(future, samples=None), names, look) is not None
 
@@ -50,17 +52,20 @@ def evaluations_to_go(run: Run, rule: Rule, names: Sequence[str]) -> float:
 
 def decay(run: Run) -> float:
     """The power of the evaluations at which widths fall: the usual one, moved by this run's."""
-    usual = 0.85 if isinstance(run.evidence, Pairs) else 0.55
+    # The usual power, and its weight in units of the squared logarithms in x @ x below.
+    usual, weight, spurt = 0.7 if isinstance(run.evidence, Chains) else 0.6, 3.0, 0.0
+    if isinstance(run.evidence, Pairs) and "tunings" in run.posterior.memo:
+        # The prior on interactions learns as it goes, and fastest while it is still surprised.
+        usual, weight, spurt = 1.3, 0.3, 0.3 * (float(np.median(run.posterior.dof)) < 6)
     points = [
         (math.log(past.spent - run.upfront), math.log(size))
         for past in run.history[-4:]
         if past.trusted and past.spent > run.upfront and (size := past.spread.sum()) > 0
     ]
     if len(points) < 2:
-        return usual
+        return usual + spurt
     x, y = (np.array(points) - np.mean(points, axis=0)).T
-    weight = 1.0  # of the usual power, in units of the squared logarithms in x @ x
-    return float(np.clip((weight * usual - x @ y) / (weight + x @ x), 0.5, 1.5))
+    return float(np.clip((weight * usual - x @ y) / (weight + x @ x), 0.5, 2)) + spurt
 
 
 def variance_left(run: Run, growth: float, power: float) -> float:
