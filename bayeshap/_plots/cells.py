@@ -14,6 +14,7 @@ import numpy as np
 from matplotlib.dates import date2num
 
 from bayeshap._plots import words
+from bayeshap._reports.notes import is_missing
 from bayeshap._types import Bools, Floats
 
 
@@ -25,7 +26,7 @@ class Column:
 
     @classmethod
     def of(cls, cells: Sequence[Any], most_levels: int = 20) -> Self:
-        there = np.array([not words.is_missing(cell) for cell in cells])
+        there = np.array([not is_missing(cell) for cell in cells])
         given = [cell for cell, known in zip(cells, there, strict=True) if known]
         numbers = np.full(len(cells), np.nan)
         if all(isinstance(cell, Real | Decimal) and not isinstance(cell, bool) for cell in given):

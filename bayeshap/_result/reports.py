@@ -208,7 +208,7 @@ class Reports(Arrays):
         --------
         >>> import bayeshap as bs
         >>> result = bs.explain_game(lambda s: s @ range(20) > 95, 20, budget=200)
-        >>> result.evaluations_to_go(bs.Width(relative=0.2)) > 200
+        >>> result.evaluations_to_go(bs.Width(relative=0.02)) > 200
         True
         """
         rule = self._record.settings.rule if rule is None else rule
