@@ -15,6 +15,8 @@ import numpy as np
 from bayeshap._types import Floats
 
 _EDGES = np.tanh(np.linspace(-6, 6, 121))
+_FARTHEST = 50.0  # how far past the values seen a link may go
+_BEYOND = -np.expm1(-12 * np.linspace(0, 1, 400) ** 2)  # shares of the way to a bound
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 _WEIGHTS /= _WEIGHTS.sum()
 
@@ -48,19 +50,27 @@ class Stretcher:
 
 @dataclass(frozen=True)
 class Link:
-    """A link as a table, which goes a little past the values seen."""
+    """A link as a table, which goes on past the values seen."""
 
     values: Floats
     linked: Floats
 
     @classmethod
     def of(cls, shape: Floats) -> Self:
-        # The ends stop short of the poles, and beyond them the inverse is flat.
-        reach = np.exp(shape[2:])
-        low, high = -1 - reach[0], 1 + reach[1]
-        values = (low + high) / 2 + (high - low) / 2 * np.tanh(np.linspace(-7, 7, 2001))
-        rises = np.exp(log_slope(shape, (values[1:] + values[:-1]) / 2)[0]) * np.diff(values)
-        return cls(values, np.append(0, np.cumsum(rises)))
+        margins = np.exp(shape[2:])
+        low, high = -1 - margins[0], 1 + margins[1]
+        within = (low + high) / 2 + (high - low) / 2 * np.tanh(np.linspace(-7, 7, 2001))
+        # The data say how the link bends at each end, and not where the game stops. So beyond
+        # an end, the inverse's slope goes on falling at the rate that it has there: a logit
+        # keeps its bound, and an end with no bend gets none.
+        reach = margins / np.maximum(shape[:2], margins / _FARTHEST)
+        below, above = reach[:, None] * _BEYOND
+        values = np.concatenate([-1 - below[::-1], within[np.abs(within) < 1], 1 + above])
+        middles = (values[1:] + values[:-1]) / 2
+        past = np.maximum([-1 - middles, middles - 1], 0)
+        room = np.stack([1 + middles, 1 - middles]) + past + margins[:, None]
+        slopes = np.exp(-shape[:2] @ np.log(room)) / (1 - past / reach[:, None]).prod(axis=0)
+        return cls(values, np.append(0, np.cumsum(slopes * np.diff(values))))
 
     def forward(self, values: Floats) -> Floats:
         return np.interp(values, self.values, self.linked)

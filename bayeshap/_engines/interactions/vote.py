@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
-from scipy.special import erf, log_ndtr
+from scipy.special import erf, expit, log_ndtr
 
 from bayeshap._algebra import centred, pairs_of_size, point_weights, size_counts
 from bayeshap._engines.interactions.kernel import legendre
@@ -18,20 +18,22 @@ from bayeshap._engines.unseen import draw_evenly, fresh
 from bayeshap._types import Bools, Floats
 
 _WEIGHT = 20.0  # a player's prior sd, where the noise has sd 1
+_LOOSE = 2.0  # the whole score's prior sd, in a game that is only roughly a vote
+_LOOSE_ODDS = 2.0  # the prior log odds of that: few models are exact votes
 _SWEEPS = 40
 
 
 class Vote(Surrogate):
-    def __init__(self, signs: Floats, values: Floats) -> None:
-        d = signs.shape[1]
+    def __init__(self, signs: Floats, values: Floats, loose: bool = False) -> None:
+        d, self.values = signs.shape[1], values
         self.signs, self.odd = signs, (values[0] - values[1]) / 2
         self.design, won = _members(signs), values.ravel()
         prior = np.zeros((d + 1, d + 1))
         prior[:d, :d], prior[d, d] = np.eye(d) + 1, d * d / 4
-        prior_precision = np.linalg.inv(_WEIGHT**2 * prior)
+        prior_precision = np.linalg.inv((_LOOSE**2 / d if loose else _WEIGHT**2) * prior)
         # Each coalition acts as a normal observation of its score, revised in every sweep.
         precision, pull = np.zeros((2, len(won)))
-        for _ in range(_SWEEPS):
+        for _ in range(_SWEEPS // 3 if loose else _SWEEPS):
             total = prior_precision + (self.design.T * precision) @ self.design
             self.covariance = np.linalg.inv(total)
             self.weights = self.covariance @ (pull @ self.design)
@@ -44,10 +46,25 @@ class Vote(Surrogate):
             wanted = bend / (1 - bend * others)
             precision += 0.4 * (wanted - precision)
             pull += 0.4 * (wanted * centre + won * ratio / sd * (1 + wanted * others) - pull)
+        each = np.log(others / variance) + centre**2 / others - score**2 / variance
+        shrunk = np.linalg.slogdet(self.covariance @ prior_precision)[1]
+        fitted = self.weights @ total @ self.weights
+        self.log_evidence = float(log_ndtr(margin).sum() + (each.sum() + shrunk + fitted) / 2)
         self.left_out = erf(centre / sd / np.sqrt(2)).reshape(2, -1, 1)
-        self.fits = bool((won * score).min() > -1.5)  # whether some vote gives what was seen
+        self.closest = float((won * score).min())
         # How well the score is known where that matters, near the quota.
         self.blur = float(np.sqrt(1 + np.average(variance, weights=precision + 1e-300)))
+
+    @cached_property
+    def _loose(self) -> tuple[Vote, float]:
+        """A vote with much noise, and the log odds that the game is more like that one."""
+        loose = Vote(self.signs, self.values, loose=True)
+        return loose, _LOOSE_ODDS + loose.log_evidence - self.log_evidence
+
+    @property
+    def fits(self) -> bool:
+        """Whether some vote gives what was seen, and not just by having weights near zero."""
+        return self.closest > -1.5 and self._loose[1] < 8
 
     def _scores(self, design: Floats) -> tuple[Floats, Floats]:
         return design @ self.weights, np.einsum("nj,nj->n", design @ self.covariance, design)
@@ -72,6 +89,16 @@ class Vote(Surrogate):
 
     @property
     def uncertainty(self) -> tuple[Floats, Floats]:
+        """A few pairs fit some vote whatever the game, so a loose one has a say by its evidence."""
+        n, d = self.signs.shape
+        loose, odds = self._loose
+        scale, chance = self._scale(), expit(odds)
+        if chance > 1e-4:
+            apart = loose._values[0] - self._values[0]
+            scale = (1 - chance) * scale + chance * (loose._scale() + np.outer(apart, apart))
+        return scale[None], np.full((d, 1), min(5.0, n - d + 2))
+
+    def _scale(self) -> Floats:
         n, d = self.signs.shape
         seen, slopes = self.signs[1:] > 0, self._values[1]
         left = pairs_of_size(d) - size_counts(seen)
@@ -84,7 +111,7 @@ class Vote(Surrogate):
         scale = slopes @ self.covariance @ slopes.T + tosses * (np.eye(d) - 1 / d)
         misses, sd = self.held_out
         surprise = ((misses**2).sum() + 1) / ((sd**2).sum() + 1)
-        return 1.3 * max(surprise, 1) * scale[None], np.full((d, 1), min(5.0, n - d + 2))
+        return np.asarray(1.3 * max(surprise, 1) * scale)
 
     def _expected(self, signs: Floats) -> Floats:
         """(2, m) the expected value of each coalition, and of its complement."""
