@@ -1,11 +1,15 @@
 """Features in combination, as a user meets them."""
 
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 
 import bayeshap as bs
+from bayeshap._export.mixing import Mixing
+from bayeshap._posterior import Posterior
 
 DATA = np.random.default_rng(0).normal(size=(40, 7))
 
@@ -80,3 +84,16 @@ def test_convergence_of_a_single_exact_round():
     low, high = result.plot.convergence().axes[-1].get_xlim()
     assert low < result.n_evaluations < high
     plt.close("all")
+
+
+def test_refit_says_that_a_classical_method_has_no_engine():
+    result = bs.explain_game(model, 7, method="kernel", budget=40)
+    with pytest.raises(ValueError, match="Explain afresh"):
+        result.refit(bs.Conjugate(interactions=False))
+
+
+@pytest.mark.filterwarnings("error")
+def test_draws_that_never_move_have_no_rhat():
+    known = Posterior.certain(np.ones((3, 1)))
+    still = replace(known, scale=1e-34 * np.eye(3)[None], samples=np.ones((2, 50, 3, 1)))
+    assert np.isnan(Mixing.of(still).rhat).all()

@@ -26,6 +26,8 @@ class Mixing:
         assert posterior.samples is not None
         spread = posterior.spread
         moves = spread > 1e-9 * spread.max(axis=0)
+        # An additive output's draws differ by rounding alone, if at all.
+        moves &= np.ptp(posterior.samples, axis=(0, 1)) > 1e-12 * np.abs(posterior.mean).max(axis=0)
         scaled = (posterior.samples - posterior.mean)[:, :, moves] / spread[moves]
         rhat, ess = np.full((2, *spread.shape), np.nan)
         if moves.any():

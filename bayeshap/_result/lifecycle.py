@@ -120,6 +120,11 @@ class Lifecycle(Arrays):
         >>> result.refit(bs.Conjugate(interactions=False)).n_evaluations
         200
         """
+        if (method := self._record.settings.method) != "bayes":
+            raise ValueError(
+                f"This result was made with method={method!r}, which has no engine to change. "
+                f"Explain afresh with the default method."
+            )
         return self._like(refit(self._record, replace(self._record.settings, engine=engine)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
