@@ -37,7 +37,7 @@ def why_no_check(record: Record, index: int) -> str | None:
         return "the values are exact"
     if run.evidence is None:
         return "the values come from a network, with no evaluations of their own"
-    if run.route not in ("pairs", "chains", "gradient") or not isinstance(
+    if run.route not in ("pairs", "chains", "gradient", "meta") or not isinstance(
         run.evidence, Pairs | Chains
     ):
         method = record.settings.method

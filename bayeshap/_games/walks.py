@@ -28,7 +28,7 @@ class Walks:
     @classmethod
     def along(cls, units: Ints, ranks: Ints, moving: Bools | None, with_ends: bool) -> Self:
         n, d = ranks.shape
-        small = np.min_scalar_type(d)
+        small = np.min_scalar_type(d + 1)
         if moving is None or moving.all():
             return cls(units, ranks.astype(small), None, np.full(n, d), with_ends)
         slots = ranks + np.arange(0, n * d, d)[:, None]
@@ -62,16 +62,25 @@ class Walks:
         return type(self)(self.units[:n], self.places[:n], moving, self.lengths[:n], self.with_ends)
 
     def cells(self, start: int, stop: int) -> tuple[Ints, Bools]:
-        first = int(np.searchsorted(self.offsets, start, side="right")) - 1
-        last = int(np.searchsorted(self.offsets, stop, side="left"))
-        edges: Ints = np.clip(self.offsets[first : last + 1], start, stop)
-        counts = edges[1:] - edges[:-1]
-        within = np.arange(start, stop) - np.repeat(self.offsets[first:last], counts)
-        cut = ((within >> 1) + (not self.with_ends)).astype(self.places.dtype)
-        coalitions = np.repeat(self.places[first:last], counts, axis=0) < cut[:, None]
-        complements = coalitions[1 - start % 2 :: 2]  # every walk starts at an even cell
-        np.logical_not(complements, out=complements)
-        return np.repeat(self.units[first:last], counts), coalitions
+        """Cells come in pairs, which are made together by one comparison of whole rows.
+
+        A player is among the first t if place + 1 <= t, and among the rest if ~place <= ~t.
+        """
+        low, high = start - start % 2, stop + stop % 2
+        first = int(np.searchsorted(self.offsets, low, side="right")) - 1
+        last = int(np.searchsorted(self.offsets, high, side="left"))
+        edges: Ints = np.clip(self.offsets[first : last + 1], low, high) // 2
+        counts, places = edges[1:] - edges[:-1], self.places[first:last]
+        t = np.arange(low // 2, high // 2) - np.repeat(self.offsets[first:last] // 2, counts)
+        t += not self.with_ends
+        d = places.shape[1]
+        cuts = np.arange(d + 1, dtype=places.dtype)
+        cuts = np.stack([cuts, ~cuts], axis=1)[:, :, None]
+        if d <= 128:  # numpy is slow to broadcast over short rows
+            cuts = cuts.repeat(d, axis=2)
+        pairs = np.stack([places + 1, ~places], axis=1).repeat(counts, axis=0) <= cuts.take(t, 0)
+        wanted = slice(start - low, stop - low)
+        return np.repeat(self.units[first:last], 2 * counts)[wanted], pairs.reshape(-1, d)[wanted]
 
     def contributions(self, values: Floats, totals: Floats) -> Floats:
         """(n, d, k) from the cells' values (size, k) and each walk's v(all) - v(none), (n, k).

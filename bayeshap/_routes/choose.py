@@ -100,6 +100,8 @@ def _pairs_pay(game: Game, settings: Settings, left: int) -> bool:
         return False
     if rule is None or exact <= 1000 * (2 * d - 2):
         return True
+    if game.n_units >= 8 and (game.full == game.empty).all():
+        return False  # the model looks constant, which one round of chains can confirm
     # Sampled rows give a first verdict far sooner, and that often settles a sign or a ranking.
     if settings.method == "kernel" or any(leaf._makes_claims for leaf in rule._leaves()):
         return rows <= (100 if nested else 16)
