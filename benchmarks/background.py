@@ -1,12 +1,11 @@
-"""The background route against exact values: error, coverage, active sampling and own time.
+"""The background route against exact values: error, coverage and active sampling.
 
-python benchmarks/background.py [budgets | rules | speed] [--quick]
+python benchmarks/background.py [budgets | rules] [--quick]
 """
 
 from __future__ import annotations
 
 import argparse
-import time
 import warnings
 from collections.abc import Iterator
 
@@ -70,31 +69,8 @@ def rules(only: str, n_rows: int, seeds: int, quick: bool) -> None:
         print(f"{case.name:18}{cells}", flush=True)
 
 
-def speed(only: str, n_rows: int, seeds: int, quick: bool) -> None:
-    """All of the library's CPU time, on 30 columns and 2,000 background rows."""
-    rng = np.random.default_rng(0)
-    background, rows, slopes = rng.normal(size=(2000, 30)), rng.normal(size=(10, 30)), np.ones(30)
-    inside = 0.0
-
-    def model(batch: np.ndarray) -> np.ndarray:
-        nonlocal inside
-        start = time.process_time()
-        values = np.tanh(batch @ slopes / 5)
-        inside += time.process_time() - start
-        return values
-
-    print("budget   own ms a row  own ns an evaluation")
-    for budget in (20_000,) if quick else (20_000, 200_000, 800_000):
-        own = []
-        for _ in range(1 if quick else 3):
-            inside, start = 0.0, time.process_time()
-            bs.explain(model, rows, background, budget=budget, progress=False)
-            own.append((time.process_time() - start - inside) / len(rows))
-        print(f"{budget:7,}{min(own) * 1e3:14.1f}{min(own) / budget * 1e9:22.0f}")
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (budgets, rules, speed)}
+    parts = {part.__name__: part for part in (budgets, rules)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, help="all of them by default")
     parser.add_argument("--quick", action="store_true", help="one row of one case")

@@ -1,11 +1,10 @@
-"""The time and memory that it takes to read tables and to build the model's batches.
+"""The time that it takes to build the model's batches.
 
 Run `python benchmarks/masking.py`, or add `--quick` to check in seconds that it works.
 """
 
 import argparse
 import time
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,6 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-import bayeshap as bs
 from bayeshap._tables.read import read_table
 
 RNG = np.random.default_rng(0)
@@ -60,13 +58,6 @@ def masking(name, background, model, repeats):
     print(line)
 
 
-def memory(name, background, model, budget):
-    tracemalloc.start()
-    bs.explain(model, background[:1], background, budget=budget)
-    print(f"{name:<44}{tracemalloc.get_traced_memory()[1] / 1e6:7.0f} MB beyond the data")
-    tracemalloc.stop()
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
@@ -95,13 +86,6 @@ def main():
         ("CSR matrix, a tenth full", sparse.csr_matrix(array * (abs(array) > 1.645)), None),
     ]:
         masking(name, background, model and model(background), repeats)
-
-    n, d = (5000, 40) if quick else (1_000_000, 1000)
-    long = RNG.normal(size=(n, 20))
-    memory(f"{n:,} by 20, array", long, lambda x: np.tanh(x.sum(axis=1)), n + 100_000)
-    memory(f"{n:,} by 20, pandas", pd.DataFrame(long), lambda x: np.tanh(x[0] * x[1]), n + 100_000)
-    wide = RNG.normal(size=(d, d))
-    memory(f"{d:,} by {d:,}, array", wide, lambda x: np.tanh(x.sum(axis=1) / 30), 300 * d)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""Time and memory at scale: wide and long tables, many rows, saved files, and two workers.
+"""Time and memory at scale: wide and long tables, many rows and saved files.
 
 Each case runs in a process of its own. Memory is that process's peak resident size, on Linux or
-macOS. Time is CPU time, except for the workers.
+macOS. Time is CPU time.
 """
 
 from __future__ import annotations
@@ -73,33 +73,12 @@ def many_rows(rows: int) -> dict[str, float]:
     return found
 
 
-def workers(rows: int) -> dict[str, float]:
-    """The time with two workers includes their start."""
-    from lightgbm import LGBMClassifier
-
-    train, X = normal(1000, 20), normal(rows, 20, 1)
-    labels = np.random.default_rng(2).random(1000) < predict_proba(train)[:, 1]
-    model = LGBMClassifier(n_jobs=1, verbose=-1).fit(train, labels).booster_
-
-    def predict(x: np.ndarray) -> np.ndarray:
-        return model.predict(x, num_threads=1)
-
-    seconds, values = [], []
-    for jobs in (1, 2):
-        started = time.perf_counter()
-        values.append(bs.explain(predict, X, train, n_jobs=jobs).values)
-        seconds.append(time.perf_counter() - started)
-    assert np.array_equal(*values)
-    return {"serial s": seconds[0], "n_jobs=2 s": seconds[1], "ratio": seconds[0] / seconds[1]}
-
-
 # A title -> its function, its arguments, and those of the quick mode, which may leave it out.
 CASES = {
     "wide: 1 row, 1,000 features, 1,000 background rows": (one_row, (1000, 1000), (30, 30)),
     "long: 1 row, 20 features, 1,000,000 background rows": (one_row, (20, 10**6), None),
     "rows: 1,000 rows of 20 features": (many_rows, (1000,), (5,)),
     "rows: 10,000 rows of 20 features": (many_rows, (10_000,), None),
-    "workers: 200 rows of 20 features, LightGBM": (workers, (200,), (2,)),
 }
 
 

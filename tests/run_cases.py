@@ -86,6 +86,7 @@ CASES = {
     "game": Case("explain_game", game, (11,), 120),
     "kernel": Case("explain_game", game, (11,), 120, {"method": "kernel"}),
     "permutation": Case("explain_game", game, (11,), 300, {"method": "permutation"}),
+    "meta": Case("explain_game", game, (11,), 120, {"method": "meta"}),
     "owen": Case("explain_game", game, (11,), 400, {"method": "owen"}),
     "text": Case("explain_text", on_texts, (TEXT,), 120),
     "image": Case("explain_image", on_images, (IMAGE,), 120, {"grid": 3}),
