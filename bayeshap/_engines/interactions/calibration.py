@@ -1,17 +1,20 @@
 """From a surrogate's own posterior to one that holds the exact values as often as it claims.
 
-The surrogate's posterior takes its tuning as known and its residuals as normal. Two checks, each
+The surrogate's posterior takes its tuning as known and its residuals as normal. Three checks, each
 leaving out one pair at a time, show how far off that is: whether it predicts the pairs as well as
-it expects to, and whether each value moves as little as it expects. The powers below were fitted
-to exact values, and `benchmarks/sampling.py` measures the coverage that they give.
+it expects to, whether each value moves as little as it expects, and whether those moves dwarf the
+variance that it claims. The tuning has seen the pairs left out, so a fourth check asks how far the
+values moved in recent rounds. The powers below were fitted to exact values, and
+`benchmarks/sampling.py` measures the coverage that they give.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
+from bayeshap._algebra import pairs_of_size, sides, size_counts
 from bayeshap._engines.interactions.process import Part
-from bayeshap._types import Floats
+from bayeshap._types import Bools, Floats
 
 _TINY = 1e-300
 
@@ -31,6 +34,13 @@ def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, F
     # Misses that are larger than expected come from a heavy tail, most of which is still unseen.
     tail = np.clip(surprise, 1, 3)
     factors = (surprise**0.6 * tail**0.8)[:, None] * (moved / expected) ** 0.25
+    # A claim far below the moves rests on the tuning alone: it says that the unseen pairs hold
+    # nothing like what single pairs have shown. The same goes for one value's claim among many.
+    claimed = np.einsum("kjj->kj", own) + _TINY
+    leaning = np.clip(moved.sum(axis=1) / (claimed.sum(axis=1) * surprise + _TINY), 0.4, 20)
+    factors *= 0.7 * (leaning[:, None] * share_left(first.process.signs[1:] > 0)) ** 0.4
+    each = factors * claimed + _TINY
+    factors *= np.minimum(each.mean(axis=1, keepdims=True) / each, 100) ** 0.3
     # Doubt about the tuning keeps the tails heavy however many pairs there are, and a link, which
     # brings a second part, is more to tune.
     spare = n - d + 1
@@ -40,6 +50,19 @@ def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, F
     # Each value gets its own factor, and then their sum is made certain again.
     stretch = np.sqrt(factors)[:, None, :] * (np.eye(d) - 1 / d)
     return stretch @ own @ stretch.mT, np.tile(dof, (d, 1))
+
+
+def share_left(coalitions: Bools) -> float:
+    """The share of pairs that are unseen, averaged over coalition sizes."""
+    d = coalitions.shape[1]
+    return float(np.average(1 - size_counts(coalitions) / pairs_of_size(d), weights=sides(d)))
+
+
+def unsettled(drift: Floats, scale: Floats, coalitions: Bools) -> Floats:
+    """(k,) the factor on a variance that is far below the values' recent squared moves."""
+    ratio = drift * share_left(coalitions) / (np.einsum("kjj->k", scale) + _TINY)
+    factor: Floats = (1 + ratio / 10) ** 0.45
+    return factor
 
 
 def _surprise(misses: Floats, sd: Floats) -> Floats:

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeshap._algebra import centred, pairs_of_size, sample_weights, sides, size_counts
-from bayeshap._engines.interactions.models import capacity, choose, recall, remember
+from bayeshap._algebra import centred, sample_weights
+from bayeshap._engines.interactions.calibration import share_left, unsettled
+from bayeshap._engines.interactions.models import Memo, capacity, choose, recall, remember
 from bayeshap._engines.interactions.outputs import GRID, Outputs
 from bayeshap._engines.interactions.surrogate import Smooth, Surrogate
 from bayeshap._engines.regression import Noise, Regression, sandwich, satterthwaite
@@ -33,6 +34,7 @@ def fit_interactions(evidence: Pairs, previous: Posterior | None, noise: Noise) 
 
     models = choose(outputs, needy, recall(previous.memo, outputs) if previous else [])
     mean, scale, dof = plain.mean.copy(), plain.scale.copy(), plain.dof.copy()
+    drift = np.zeros(len(scale))
     for model in models:
         surrogate = model.surrogate(outputs)
         found, spread, freedom = _posterior(surrogate, outputs, model.columns)
@@ -46,14 +48,24 @@ def fit_interactions(evidence: Pairs, previous: Posterior | None, noise: Noise) 
         estimated = np.sqrt(2 * (surrogate.held_out[0][:, place] ** 2).mean(axis=0)) * abs(units)
         factor, dof[:, ours] = noise.revise(estimated, freedom[:, place], n - d + 1)
         scale[ours] = (spread[place] + 12 / n * floor) * (factor * units**2)[:, None, None]
+        if model.tuned_at and previous and "drift" in previous.memo:
+            drift[ours] = _drift(previous.memo, mean, n)[ours]
+            scale[ours] *= unsettled(drift[ours], scale[ours], evidence.coalitions)[:, None, None]
     return replace(
         plain,
         mean=mean,
         scale=scale,
         dof=dof,
         sources={"coalitions": float(np.einsum("kjj->", scale))},
-        memo=remember(models, outputs),
+        memo={**remember(models, outputs), "mean": mean, "drift": drift, "pairs": np.array([n])},
     )
+
+
+def _drift(memo: Memo, mean: Floats, n: int) -> Floats:
+    """(k,) the values' squared moves, summed over about the last doubling of the pairs."""
+    moves = mean - memo["mean"]
+    drift: Floats = moves.var(axis=0) * len(mean) + memo["drift"] * (memo["pairs"] / n) ** 4
+    return drift
 
 
 def _posterior(
@@ -80,9 +92,8 @@ def _unseen_jumps(coalitions: Bools, values: Floats) -> Floats:
     n, d = coalitions.shape
     gaps = np.diff(np.sort(values.reshape(-1, values.shape[2]), axis=0), axis=0)
     step = np.where(gaps > 0, gaps, 2).min(axis=0)
-    left = np.average(1 - size_counts(coalitions) / pairs_of_size(d), weights=sides(d))
     # n pairs with residuals of unit variance leave each value a variance of about 6 / n.
-    each = (step / 2) ** 2 / n * 6 / n * left
+    each = (step / 2) ** 2 / n * 6 / n * share_left(coalitions)
     scale: Floats = each[:, None, None] * (np.eye(d) - 1 / d)
     return scale
 
