@@ -309,6 +309,22 @@ def sparse_rules() -> Iterator[Solved]:
         yield rules(members, rng.standard_normal(25))
 
 
+def compound_growth() -> Iterator[Solved]:
+    """A product, whose largest values lie far past those that a sample shows."""
+    for seed in range(100):
+        yield products(np.random.default_rng(seed).normal(0, 0.7, (1, 14)), np.ones(1))
+
+
+def hard_labels() -> Iterator[Solved]:
+    """The sign of a score with two-way terms: two values, and no weighted vote."""
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        own, joint = rng.standard_normal(12), rng.normal(0, 0.3, (12, 12))
+        yield enumerated(
+            lambda s, a=own, b=joint: np.sign(np.vecdot((s - 0.5) @ b + a, s - 0.5)), 12
+        )
+
+
 def rare_unanimity() -> Iterator[Solved]:
     """Pays only when all of a few players are in."""
     for size in (8, 4, 12, 6):
@@ -337,7 +353,16 @@ REAL = (
     survey_machine,
     leaves_machine,
 )
-MADE_UP = (security_council, shareholders_vote, airport, sparse_rules, rare_unanimity, rare_jackpot)
+MADE_UP = (
+    security_council,
+    shareholders_vote,
+    airport,
+    sparse_rules,
+    compound_growth,
+    hard_labels,
+    rare_unanimity,
+    rare_jackpot,
+)
 
 
 def main() -> None:

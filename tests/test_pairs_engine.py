@@ -225,6 +225,43 @@ def test_intervals_hold_on_a_rare_event(needed):
     assert judge(posterior, (np.arange(16) < needed) / needed)[1] >= 14 / 16
 
 
+def test_a_label_that_has_followed_one_player_so_far_may_yet_flip():
+    def value(s):
+        return s[:, 0] ^ (s[:, 1:5].all(axis=1) & ~s[:, 5:8].any(axis=1))
+
+    evidence, posterior = play(value, 12, 20)
+    assert (np.abs(evidence.odd) == 0.5).all()  # no flip has been seen
+    assert judge(posterior, shapley(value, 12))[1] == 1
+
+
+def test_intervals_hold_where_the_game_goes_past_the_values_seen():
+    runs = []
+    for seed in range(8):
+        gains = 1.6 * np.tanh(np.random.default_rng(seed).standard_normal(11))
+
+        def value(s, gains=gains):
+            return (1 + s * gains).prod(axis=1)
+
+        def bounded(s, gains=gains):
+            return np.exp(s @ gains / 2)
+
+        runs += [judge(play(v, 11, 60, seed=seed)[1], shapley(v, 11)) for v in (value, bounded)]
+    assert np.mean(runs, axis=0)[1] > 0.88  # as above
+
+
+def test_intervals_hold_on_labels_that_are_no_vote():
+    runs = []
+    for seed in range(16):
+        score = network(11, seed)
+        cut = np.median(score(everyone(11)))
+
+        def value(s, score=score, cut=cut):
+            return score(s) > cut
+
+        runs.append(judge(play(value, 11, 44, seed=seed)[1], shapley(value, 11)))
+    assert np.mean(runs, axis=0)[1] > 0.88  # as above
+
+
 def test_a_weighted_vote_is_learned_from_close_calls():
     def value(s):
         return (s @ np.arange(1, 15) >= 60).astype(float)

@@ -8,6 +8,7 @@ import pytest
 from scipy.special import erf, expit
 
 from bayeshap._engines.interactions.enumerated import Enumerated
+from bayeshap._engines.interactions.link import Link
 from bayeshap._engines.interactions.sampled import Sampled
 from bayeshap._engines.interactions.tuning import Misfit, Tuning
 from bayeshap._engines.interactions.vote import soft_vote
@@ -92,3 +93,12 @@ def test_a_soft_votes_values_and_slopes():
     np.testing.assert_allclose(values - values.mean(), exact(weights), atol=1e-6)
     moves = [(exact(weights + move) - exact(weights - move)) / 2e-5 for move in 1e-5 * np.eye(10)]
     np.testing.assert_allclose(slopes - slopes.mean(axis=0), np.transpose(moves), atol=1e-5)
+
+
+def test_a_link_is_bounded_only_where_it_bends():
+    link = Link.of(np.array([0.0, 1.0, -3.0, -3.0]))  # -log(1 + margin - x)
+    top = 1 + np.exp(-3)
+    values = np.array([-5, -1.5, -1, 0, 1, 1.04])
+    linked = link.forward(values)
+    np.testing.assert_allclose(linked - linked[3], -np.log(1 - values / top), atol=0.05)
+    assert link.values.max() < top

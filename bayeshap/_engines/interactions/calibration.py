@@ -34,18 +34,20 @@ def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, F
     # Misses that are larger than expected come from a heavy tail, most of which is still unseen.
     tail = np.clip(surprise, 1, 3)
     factors = (surprise**0.6 * tail**0.8)[:, None] * (moved / expected) ** 0.25
-    # A claim far below the moves rests on the tuning alone: it says that the unseen pairs hold
-    # nothing like what single pairs have shown. The same goes for one value's claim among many.
+    # A claim far below the moves rests on the tuning alone, which has switched off the noise and
+    # the rough layer. That is one of several tunings that fit, more so with a link to tune too.
     claimed = np.einsum("kjj->kj", own) + _TINY
     leaning = np.clip(moved.sum(axis=1) / (claimed.sum(axis=1) * surprise + _TINY), 0.4, 20)
-    factors *= 0.7 * (leaning[:, None] * share_left(first.process.signs[1:] > 0)) ** 0.4
+    leaning = np.clip(leaning * share_left(first.process.signs[1:] > 0), 0.1, 10)[:, None]
+    factors *= 0.86 * (1 + (leaning / 4.5) ** 3) if others else 0.75 * leaning**0.3
+    # So does a value's claim that is far below the other values'.
     each = factors * claimed + _TINY
     factors *= np.minimum(each.mean(axis=1, keepdims=True) / each, 100) ** 0.3
     # Doubt about the tuning keeps the tails heavy however many pairs there are, and a link, which
     # brings a second part, is more to tune.
     spare = n - d + 1
     most = min(5 + spare / 8, 12 if others else 18)
-    factors *= (1.07 - 1.1 / most) * np.exp(0.6 * d / n) * (1.3 if others else 1)
+    factors *= (1.07 - 1.1 / most) * np.exp(0.6 * d / n)
     dof = np.clip(most / tail**1.5, 3.5, max(spare, 3.5))
     # Each value gets its own factor, and then their sum is made certain again.
     stretch = np.sqrt(factors)[:, None, :] * (np.eye(d) - 1 / d)

@@ -29,6 +29,7 @@ def fit_interactions(evidence: Pairs, previous: Posterior | None, noise: Noise) 
     odd = outputs.odd
     rough, residuals = regression.solve(odd[1:], 2 * odd[0])
     needy = np.flatnonzero(np.sqrt((residuals**2).mean(axis=0)) > _ADDITIVE)
+    plain = _doubting_labels(plain, outputs, needy)
     if len(needy) == 0:
         return plain
 
@@ -59,6 +60,22 @@ def fit_interactions(evidence: Pairs, previous: Posterior | None, noise: Noise) 
         sources={"coalitions": float(np.einsum("kjj->", scale))},
         memo={**remember(models, outputs), "mean": mean, "drift": drift, "pairs": np.array([n])},
     )
+
+
+def _doubting_labels(plain: Posterior, outputs: Outputs, needy: Ints) -> Posterior:
+    """Give a width to each two-valued output that has shown no interaction to model.
+
+    A label that has followed one or two players so far may yet flip on a rarer coalition.
+    """
+    labels = (np.abs(outputs.values) == 1).all(axis=(0, 1))
+    labels[needy] = False
+    ours = labels[outputs.columns]
+    if not ours.any():
+        return plain
+    jumps = _unseen_jumps(outputs.signs[1:] > 0, outputs.values)[outputs.columns]
+    scale = plain.scale + jumps * (ours * outputs.units**2)[:, None, None]
+    sources = {"coalitions": float(np.einsum("kjj->", scale))}
+    return replace(plain, scale=scale, dof=np.where(ours, 3.5, plain.dof), sources=sources)
 
 
 def _drift(memo: Memo, mean: Floats, n: int) -> Floats:
