@@ -50,7 +50,7 @@ class Game:
 def load(only: str | Iterable[str] = "", rows: int = 1) -> Iterator[Game]:
     """The games whose name holds `only` (or any of several texts), up to `rows` of each."""
     texts = [only] if isinstance(only, str) else list(only)
-    for family in (*REAL, *MADE_UP):
+    for family in (*REAL, *MADE_UP, *MISLEADING):
         if any(text in family.__name__ for text in texts):
             for index, (value, shapley) in zip(range(rows), family(), strict=False):
                 yield Game(family.__name__, index, value, shapley, family in REAL)
@@ -353,16 +353,8 @@ REAL = (
     survey_machine,
     leaves_machine,
 )
-MADE_UP = (
-    security_council,
-    shareholders_vote,
-    airport,
-    sparse_rules,
-    compound_growth,
-    hard_labels,
-    rare_unanimity,
-    rare_jackpot,
-)
+MADE_UP = (security_council, shareholders_vote, airport, sparse_rules, rare_unanimity, rare_jackpot)
+MISLEADING = (compound_growth, hard_labels)  # a sample suggests a simpler game than there is
 
 
 def main() -> None:
