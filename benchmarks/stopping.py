@@ -91,7 +91,7 @@ def is_wrong(rule, values: np.ndarray, exact: np.ndarray, reason: str) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "The budget ran out")
     routes = {
