@@ -2,8 +2,9 @@
 
     uv run --python 3.12 --group peers python benchmarks/peers.py [--quick] [--plot FILE]
 
-Error is |estimate - exact| / |exact|, as a root mean square over rows and seeds. Every tool runs
-on one thread, explains one row a call, and is warmed up first. Run nothing else meanwhile.
+Error is |estimate - exact| / |exact|, as a root mean square over 6 rows, each with its seed.
+Every tool runs on one thread, explains one row a call, and is warmed up first.
+Run nothing else meanwhile.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ from threadpoolctl import threadpool_limits
 
 import bayeshap as bs
 
-BUDGETS = (8_000, 25_000, 70_000, 200_000)  # model rows
+BUDGETS = (15_000, 60_000, 200_000)  # model rows
 SPLITS = (100, 300, 1000)  # background rows that a peer may spend a budget on
 SMALL = 20  # rows in the background that every tool uses whole
 USUAL = "usual"
@@ -39,7 +40,7 @@ def ours(case, row, background, budget, seed):
     return result.values, result.interval()
 
 
-def measure(tool: str, case: PeerCase, exact: np.ndarray, size, effort, seeds: int) -> dict:
+def measure(tool: str, case: PeerCase, exact: np.ndarray, size, effort) -> dict:
     """`size` background rows (None: all), and a peer's coalitions or our budget (None: default)."""
     asked = []
 
@@ -47,21 +48,21 @@ def measure(tool: str, case: PeerCase, exact: np.ndarray, size, effort, seeds: i
         asked.append(len(batch))
         return case.predict(batch)
 
-    def run(i: int, seed: int):
+    def run(i: int):
         watched, row, background = replace(case, predict=counted), case.rows[i], case.background
         if tool == "bayeshap":
             row, background = case.native(row[None]), case.native(background)
         elif size:
-            background = np.random.default_rng(seed).permutation(background)[:size]
+            background = np.random.default_rng(i).permutation(background)[:size]
         start = time.perf_counter()
-        values, error = PEERS.get(tool, ours)(watched, row, background, effort, seed)
+        values, error = PEERS.get(tool, ours)(watched, row, background, effort, i)
         if isinstance(error, np.ndarray):
             error = values - 1.96 * error, values + 1.96 * error
         return values, error, time.perf_counter() - start
 
     found = []
-    for seed, i in enumerate([*range(len(exact))] * seeds):
-        values, bounds, seconds = run(i, seed)
+    for i in range(len(exact)):
+        values, bounds, seconds = run(i)
         slack = 1e-7 * abs(exact[i]).max()
         held = bounds and np.mean((bounds[0] - slack <= exact[i]) & (exact[i] <= bounds[1] + slack))
         squared = ((values - exact[i]) ** 2).sum() / (exact[i] ** 2).sum()
@@ -71,13 +72,13 @@ def measure(tool: str, case: PeerCase, exact: np.ndarray, size, effort, seeds: i
     line["coverage"] = held
     if effort is None:
         tracemalloc.start()
-        run(0, 0)
+        run(0)
         line["peak MB"] = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
     return {"model": case.name, "tool": tool, "background rows": size} | line
 
 
-def whole_background(case: PeerCase, rows: int, seeds: int, quick: bool) -> list[dict]:
+def whole_background(case: PeerCase, rows: int, quick: bool) -> list[dict]:
     n, d = case.background.shape
     exact = np.array([case.solve(row, case.background) for row in case.rows[:rows]])
     plans = [("bayeshap", None, None, USUAL)]
@@ -88,11 +89,11 @@ def whole_background(case: PeerCase, rows: int, seeds: int, quick: bool) -> list
             if 2 * d + 2 <= budget // size <= 2**d:
                 plans.append((tool, size, budget // size, budget))
     for tool in ("bayeshap", *PEERS):  # compiles, imports and caches are not timed
-        measure(tool, case, exact[:1], 5, n + 2000 if tool == "bayeshap" else 12 * d, 1)
+        measure(tool, case, exact[:1], 5, n + 2000 if tool == "bayeshap" else 12 * d)
     lines = []
     for tool, size, effort, budget in plans:
         try:
-            lines.append(measure(tool, case, exact, size, effort, seeds) | {"budget": budget})
+            lines.append(measure(tool, case, exact, size, effort) | {"budget": budget})
         except (ValueError, np.linalg.LinAlgError) as refusal:
             if tool == "bayeshap":
                 raise
@@ -100,12 +101,12 @@ def whole_background(case: PeerCase, rows: int, seeds: int, quick: bool) -> list
     return lines
 
 
-def small_background(case: PeerCase, rows: int, seeds: int) -> list[dict]:
+def small_background(case: PeerCase, rows: int) -> list[dict]:
     case = replace(case, background=case.background[:SMALL])
     exact = np.array([case.solve(row, case.background) for row in case.rows[:rows]])
     coalitions = 32 * exact.shape[1]
     efforts = {"bayeshap": coalitions * SMALL} | dict.fromkeys(PEERS, coalitions)
-    return [measure(tool, case, exact, None, effort, seeds) for tool, effort in efforts.items()]
+    return [measure(tool, case, exact, None, effort) for tool, effort in efforts.items()]
 
 
 def time_to_reach(lines: pd.DataFrame, error: float) -> float:
@@ -174,13 +175,14 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    rows, seeds = (1, 1) if options.quick else (5, 2)
+    rows = 1 if options.quick else 6
     whole, small = [], []
     with threadpool_limits(1):
         for make in CASES[: 1 if options.quick else None]:
             case = make()
-            whole += whole_background(case, rows, seeds, options.quick)
-            small += small_background(case, rows, 1)
+            print(f"Measuring {case.name}", file=sys.stderr)
+            whole += whole_background(case, rows, options.quick)
+            small += small_background(case, rows)
     whole, small = pd.DataFrame(whole), pd.DataFrame(small)
     report(whole, small)
     if options.plot:
