@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from bayeshap._algebra import centred, sample_weights
 from bayeshap._engines.interactions.calibration import share_left, unsettled
-from bayeshap._engines.interactions.models import Memo, capacity, choose, recall, remember
+from bayeshap._engines.interactions.models import Memo, Model, capacity, choose, recall, remember
 from bayeshap._engines.interactions.outputs import GRID, Outputs
 from bayeshap._engines.interactions.surrogate import Smooth, Surrogate
 from bayeshap._engines.regression import Noise, Regression, sandwich, satterthwaite
@@ -19,7 +20,14 @@ from bayeshap._types import Bools, Floats, Ints
 _ADDITIVE = 1e-6  # of the values' range: residuals this small leave no interactions to model
 
 
-def fit_interactions(evidence: Pairs, previous: Posterior | None, noise: Noise) -> Posterior:
+# From the outputs, and those of them that have interactions, to a model for each.
+Chooser = Callable[[Outputs, Ints], list[Model]]
+
+
+def fit_interactions(
+    evidence: Pairs, previous: Posterior | None, noise: Noise, chooser: Chooser | None = None
+) -> Posterior:
+    """By default the models are tuned on the evidence, starting from those of `previous`."""
     n, d = evidence.coalitions.shape
     regression = Regression(evidence.coalitions)
     plain = regression.posterior(evidence, noise)
@@ -33,7 +41,8 @@ def fit_interactions(evidence: Pairs, previous: Posterior | None, noise: Noise) 
     if len(needy) == 0:
         return plain
 
-    models = choose(outputs, needy, recall(previous.memo, outputs) if previous else [])
+    earlier = recall(previous.memo, outputs) if previous else []
+    models = chooser(outputs, needy) if chooser else choose(outputs, needy, earlier)
     mean, scale, dof = plain.mean.copy(), plain.scale.copy(), plain.dof.copy()
     drift = np.zeros(len(scale))
     for model in models:

@@ -37,7 +37,7 @@ class Model:
     tuned_at: int  # how many pairs there were; 0 for a vote, which needs no tuning
 
     def surrogate(self, outputs: Outputs) -> Surrogate:
-        signs, values = _fitted_to(outputs, self.columns)
+        signs, values = fitted_to(outputs, self.columns)
         tuning = self.tuning.packed() if self.tuned_at else np.empty(0)
         build = _build if len(signs) <= 600 or not self.tuned_at else _build.__wrapped__
         return build(signs.shape, signs.tobytes(), values.tobytes(), tuning.tobytes())
@@ -56,7 +56,7 @@ def _build(shape: tuple[int, int], pairs: bytes, worths: bytes, packed: bytes) -
     return (Enumerated if shape[1] <= MOST_PLAYERS else Sampled)(signs, values, tuning)
 
 
-def _fitted_to(outputs: Outputs, columns: Ints) -> tuple[Floats, Floats]:
+def fitted_to(outputs: Outputs, columns: Ints) -> tuple[Floats, Floats]:
     rows = capacity(outputs.signs.shape[1]) + 1
     return outputs.signs[:rows], np.ascontiguousarray(outputs.values[:, :rows, columns])
 
@@ -87,16 +87,20 @@ def recall(memo: Memo, outputs: Outputs) -> list[Model]:
     ]
 
 
-def choose(outputs: Outputs, columns: Ints, earlier: list[Model]) -> list[Model]:
+def grouped(outputs: Outputs, columns: Ints) -> Ints:
     """A model for each of `columns` while that is cheap, and else one for them all."""
     apart = len(columns) <= 3 or len(columns) * max(len(outputs.signs), 200) <= 2600
+    return columns[:, None] if apart else columns[None]
+
+
+def choose(outputs: Outputs, columns: Ints, earlier: list[Model]) -> list[Model]:
     starts = {tuple(model.columns): model for model in earlier}
-    groups = columns[:, None] if apart else columns[None]
+    groups = grouped(outputs, columns)
     return [_retuned(outputs, group, starts.get(tuple(group))) for group in groups]
 
 
 def _retuned(outputs: Outputs, columns: Ints, earlier: Model | None) -> Model:
-    signs, values = _fitted_to(outputs, columns)
+    signs, values = fitted_to(outputs, columns)
     n, d = signs.shape
     two_valued = len(columns) == 1 and (np.abs(outputs.values[..., columns]) == 1).all()
     if two_valued and d <= _MOST_LINKED_PLAYERS and not (earlier and earlier.tuned_at):

@@ -2,64 +2,43 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from bayeshap._engines.interactions.fit import _ADDITIVE, _posterior
-from bayeshap._engines.interactions.models import Model, _fitted_to, capacity, remember
-from bayeshap._engines.interactions.outputs import GRID, Outputs
+from bayeshap._engines.interactions.fit import fit_interactions
+from bayeshap._engines.interactions.models import Model, fitted_to, grouped
+from bayeshap._engines.interactions.outputs import Outputs
 from bayeshap._engines.interactions.surrogate import Direct
 from bayeshap._engines.interactions.tuning import Tuning
 from bayeshap._engines.meta import network, reading
-from bayeshap._engines.regression import Noise, Regression
+from bayeshap._engines.regression import Noise
 from bayeshap._evidence import Pairs
 from bayeshap._posterior import Posterior
-from bayeshap._types import Floats
+from bayeshap._types import Floats, Ints
 
 _DOF = 6.0  # errors have heavy tails, as the prior is itself a guess
 _MOST_READ = 8  # outputs that have a say in a prior which they share
 
 
 def fit_meta(evidence: Pairs, weights: network.Weights) -> Posterior:
-    n, d = evidence.coalitions.shape
-    regression = Regression(evidence.coalitions)
-    plain = regression.posterior(evidence, Noise())
-    if plain.exact or capacity(d) == 0:
-        return plain
-    outputs = Outputs.of(evidence)
-    odd = outputs.odd
-    rough, residuals = regression.solve(odd[1:], 2 * odd[0])
-    needy = np.flatnonzero(np.sqrt((residuals**2).mean(axis=0)) > _ADDITIVE)
-    if len(needy) == 0:
-        return plain
+    def predicted(outputs: Outputs, needy: Ints) -> list[Model]:
+        models: list[Model] = []
+        for columns in grouped(outputs, needy):
+            signs, values = fitted_to(outputs, columns)
+            tuning = predicted_tuning(signs, values, weights)
+            models.append(Predicted(columns, tuning, len(signs), weights))
+        return models
 
-    mean, scale, dof = plain.mean.copy(), plain.scale.copy(), plain.dof.copy()
-    models = []
-    apart = len(needy) <= 3 or len(needy) * max(n, 200) <= 2600
-    for columns in needy[:, None] if apart else needy[None]:
-        signs, values = _fitted_to(outputs, columns)
-        tuning = predicted_tuning(signs, values, weights)
-        models.append(Model(columns, tuning, tuned_at=len(signs)))
-        surrogate = Stretched(signs, values, tuning, weights)
-        found, spread, freedom = _posterior(surrogate, outputs, columns)
-        ours = np.flatnonzero(np.isin(outputs.columns, columns))
-        column, units = outputs.columns[ours], outputs.units[ours]
-        place = np.searchsorted(columns, column)
-        # The plain regression keeps what rounding took off the values, and its error counts.
-        mean[:, ours] += (found[:, place] - rough[:, column]) * units
-        lost = ((evidence.odd[:, ours] / units - odd[1:, column]) ** 2).mean(axis=0)
-        floor = np.maximum(lost, GRID**2)[:, None, None] * (np.eye(d) - 1 / d)
-        scale[ours] = (spread[place] + 12 / n * floor) * units[:, None, None] ** 2
-        dof[:, ours] = freedom[:, place]
-    return replace(
-        plain,
-        mean=mean,
-        scale=scale,
-        dof=dof,
-        sources={"coalitions": float(np.einsum("kjj->", scale))},
-        memo=remember(models, outputs),
-    )
+    return fit_interactions(evidence, None, Noise(), predicted)
+
+
+@dataclass(frozen=True)
+class Predicted(Model):
+    weights: network.Weights
+
+    def surrogate(self, outputs: Outputs) -> Stretched:
+        return Stretched(*fitted_to(outputs, self.columns), self.tuning, self.weights)
 
 
 def predicted_tuning(signs: Floats, values: Floats, weights: network.Weights) -> Tuning:
