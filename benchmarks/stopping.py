@@ -1,4 +1,4 @@
-"""How often Sign and TopK verdicts are wrong, and how good the forecast is.
+"""How often Sign and TopK verdicts are wrong.
 
 python benchmarks/stopping.py [--quick]
 """
@@ -22,13 +22,6 @@ RULES = {
     "TopK(3, ordered=True)": bs.TopK(3, ordered=True),
     "TopK(3, ordered=True, tolerance=0)": bs.TopK(3, ordered=True, tolerance=0),
 }
-FORECASTS = [
-    ("Width", bs.Width(relative=0.1)),
-    ("Width", bs.Width(relative=0.05)),
-    ("Width", bs.Width(relative=0.03)),
-    ("Sign", bs.Sign()),
-    ("TopK", bs.TopK(3, ordered=True)),
-]
 
 
 def towards_ties(exact: np.ndarray) -> np.ndarray:
@@ -41,7 +34,7 @@ def towards_ties(exact: np.ndarray) -> np.ndarray:
 
 
 def game_cases(only: str):
-    """(kind, model, run, exact values, a small budget, a large one), each also with near-ties."""
+    """(kind, run, exact values, budget), each also with near-ties."""
     for game in games.load(only):
         d = game.n_players
         kind = "rare events" if game.name.startswith("rare") else "ordinary"
@@ -49,7 +42,7 @@ def game_cases(only: str):
             value = partial(lambda s, f, w: f(s) + s @ w, f=game.value, w=shift)
             if d <= 30:
                 run = partial(bs.explain_game, value, d)
-                yield label, value, run, game.shapley + shift, 8 * d, 40 * d
+                yield label, run, game.shapley + shift, 40 * d
 
 
 def table_cases(only: str):
@@ -64,19 +57,23 @@ def table_cases(only: str):
         def run(**options):
             return bs.explain(model, row, background, **options)[0]
 
-        return model, run, exact + shift, len(background) + 300 * len(row), 60_000
+        return run, exact + shift, 60_000
 
     for case in tables.load(only):
         given = case.predict, case.rows[0], case.background, case.exact(0)
         yield "ordinary", *shifted(*given, np.zeros(len(case.rows[0])))
         yield "near-ties", *shifted(*given, towards_ties(case.exact(0)))
 
-    def rare(x):  # pays on about one background row in 300
-        return (x[:, :3] > 1).all(axis=1) + 0.01 * x[:, 3:].sum(axis=1)
+    rare, rows, background = rare_table()
+    exact = tables.by_enumeration(rare, rows[0], background)
+    yield "rare events", *shifted(rare, rows[0], background, exact, np.zeros(10))
 
-    data = np.random.default_rng(0).normal(size=(2001, 10))
-    exact = tables.by_enumeration(rare, data[0], data[1:])
-    yield "rare events", *shifted(rare, data[0], data[1:], exact, np.zeros(10))
+
+def rare_table():
+    """A model that pays on about one background row in 300, its rows and its background."""
+    data = np.random.default_rng(0).normal(size=(2004, 10))
+    rows = data[[0, -3, -2, -1]]
+    return lambda x: (x[:, :3] > 1).all(axis=1) + 0.01 * x[:, 3:].sum(axis=1), rows, data[1:2001]
 
 
 def is_wrong(rule, values: np.ndarray, exact: np.ndarray, reason: str) -> bool:
@@ -98,47 +95,24 @@ def main() -> None:
         "coalition": game_cases("rare_jackpot" if options.quick else ""),
         "background": table_cases("cancer" if options.quick else ""),
     }
-    verdicts, forecasts = defaultdict(list), defaultdict(list)
+    verdicts = defaultdict(list)
     for route, cases in routes.items():
-        for number, (kind, model, run, exact, small, large) in enumerate(cases):
+        for number, (kind, run, exact, budget) in enumerate(cases):
             seeds = 1 if options.quick else options.seeds * (1 + (route == "background"))
             for seed in range(100 * number, 100 * number + seeds):
                 for name, rule in RULES.items():
-                    result = run(until=rule, budget=large, seed=seed)
+                    result = run(until=rule, budget=budget, seed=seed)
                     given = result.stop_reason in ("met", "tied")
                     wrong = given and is_wrong(rule, result.values, exact, result.stop_reason)
                     verdicts[route, name.partition("(")[0], kind].append((given, wrong))
-                if kind == "near-ties":
-                    continue
-                early = run(budget=small, seed=seed)
-                for name, rule in FORECASTS:
-                    forecasts[route, name] += forecast_ratio(early, model, rule, 3 * large)
 
     print("| route | rule | cases | runs | verdicts | wrong |\n|---|---|---|--:|--:|--:|")
     for key, rows in sorted(verdicts.items()):
         given, wrong = np.sum(rows, axis=0)
         print(f"| {' | '.join(key)} | {len(rows)} | {given} | {wrong} |")
-    print("\n| route | rule | runs | within a factor of 2 | median forecast / need |")
-    print("|---|---|--:|--:|--:|")
-    for key, ratios in forecasts.items():
-        close = np.mean(abs(np.log2(ratios or [np.nan])) <= 1)
-        middle = np.median(ratios or [np.nan])
-        print(f"| {' | '.join(key)} | {len(ratios)} | {close:.0%} | {middle:.2f} |")
     wrong = np.concatenate([np.array(rows)[:, 1] for rows in verdicts.values()])
     if wrong.sum() > binom.isf(1e-3, len(wrong), ALPHA):
         raise SystemExit(f"{wrong.sum()} of {len(wrong)} verdicts were wrong")
-
-
-def forecast_ratio(early, model, rule, most: int) -> list[float]:
-    """The forecast over the further evaluations really needed, where the latter is known."""
-    forecast = early.evaluations_to_go(rule)
-    if forecast == 0:
-        return []
-    done = early.refine(model, until=rule, budget=most)
-    need = done.n_evaluations - early.n_evaluations
-    if done.stop_reason == "budget" and forecast > need / 2:
-        return []  # the need is beyond the budget, and the forecast may be right
-    return [forecast / need]
 
 
 if __name__ == "__main__":

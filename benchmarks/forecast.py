@@ -1,0 +1,64 @@
+"""How near `evaluations_to_go` comes to the further evaluations that `refine` then needs.
+
+python benchmarks/forecast.py [--quick]
+"""
+
+import argparse
+import warnings
+from collections import defaultdict
+
+import games
+import numpy as np
+import tables
+from stopping import rare_table
+
+import bayeshap as bs
+
+RULES = [*(bs.Width(relative=share) for share in (0.1, 0.05, 0.03)), bs.Sign(), bs.TopK(3)]
+
+
+def starts(quick: bool):
+    """(cases, model, a result to forecast from, the most that refine may spend)"""
+    for seed, game in enumerate(games.load("wine" if quick else "", rows=1 if quick else 3)):
+        d = game.n_players
+        if d <= 30:
+            early = bs.explain_game(game.value, d, budget=8 * d, seed=seed)
+            yield "real games" if game.real else "made-up games", game.value, early, 80 * d
+    cases = [
+        ("real tables", c.predict, c.rows, c.background) for c in tables.load("cancer" * quick)
+    ]
+    for label, model, rows, background in [*cases, ("a rare-event table", *rare_table())]:
+        for seed, row in enumerate(rows[: 1 if quick else None]):
+            budget = len(background) + 300 * len(row)
+            yield (
+                label,
+                model,
+                bs.explain(model, row, background, budget=budget, seed=seed)[0],
+                180_000,
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    warnings.filterwarnings("ignore", "The budget ran out")
+    ratios = defaultdict(list)
+    for label, model, early, most in starts(parser.parse_args().quick):
+        for rule in RULES:
+            if forecast := early.evaluations_to_go(rule):
+                done = early.refine(model, until=rule, budget=most)
+                ratio = forecast / (done.n_evaluations - early.n_evaluations)
+                # Past the budget the need is unknown, and only a low forecast can be judged.
+                if done.stop_reason != "budget" or ratio < 0.5:
+                    kind = type(rule).__name__
+                    for key in (label, kind), ("all", kind), ("all", "all"):
+                        ratios[key].append(ratio)
+    print("| cases | rule | runs | within a factor of 2 | median forecast / need |")
+    print("|---|---|--:|--:|--:|")
+    for key, found in sorted(ratios.items()):
+        close = np.mean(abs(np.log2(found)) <= 1)
+        print(f"| {' | '.join(key)} | {len(found)} | {close:.0%} | {np.median(found):.2f} |")
+
+
+if __name__ == "__main__":
+    main()
