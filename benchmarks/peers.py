@@ -162,6 +162,7 @@ def plot(whole: pd.DataFrame, path: Path) -> None:
                 ax.loglog(front[cost], front["error"], color=colour, marker=marker, label=tool)
             ax.set(xlabel=f"{cost} for one explained row", ylabel="error")
             ax.grid(alpha=0.3)
+            ax.tick_params(which="minor", labelbottom=False, labelleft=False)
         column[0].set_title(model)
     figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(path, dpi=100)
