@@ -288,6 +288,23 @@ def test_pairs_beyond_a_surrogates_capacity_still_help(monkeypatch):
     assert all(part.shape == (1020, 1) for part in held_out(*runs[-1]))
 
 
+def test_intervals_hold_on_a_rare_event_beyond_a_votes_capacity():
+    _, posterior = play(lambda s: s[:, :8].all(axis=1), 20, 4000)
+    assert judge(posterior, (np.arange(20) < 8) / 8)[1] >= 17 / 20  # 95% less 2 standard errors
+
+
+def test_a_sampled_sum_does_not_drown_a_game_decided_by_small_coalitions():
+    costs = np.arange(1, 21)
+    exact = np.cumsum(1 / costs[::-1])  # the airport game
+    default, plain = (
+        play(lambda s: (s * costs).max(axis=1), 20, 300, engine)[1] for engine in (DEFAULT, PLAIN)
+    )
+    error, coverage = judge(default, exact)
+    assert error < 0.3 * judge(plain, exact)[0]
+    assert coverage >= 17 / 20
+    assert default.std.max() < 0.3 * plain.std.max()
+
+
 @pytest.mark.parametrize("engine", [PLAIN, DEFAULT])
 def test_held_out_predictions_miss_by_about_their_sd(engine):
     observed, predicted, sd = held_out(*play(lambda s: -7 * network(10)(s), 10, 100, engine))

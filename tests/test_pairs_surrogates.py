@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import erf, expit
 
+from bayeshap._engines.interactions.calibration import slant
 from bayeshap._engines.interactions.enumerated import Enumerated
 from bayeshap._engines.interactions.link import Link
 from bayeshap._engines.interactions.sampled import Sampled
@@ -79,6 +80,15 @@ def test_a_sampled_sum_agrees_with_the_whole_one():
     assert (np.abs(mean - whole.estimate[0])[:, 0] < 4 * np.sqrt(error.diagonal())).all()
     ratio = sampled.uncertainty[0][0].diagonal() / whole.uncertainty[0][0].diagonal()
     assert 0.7 < ratio.min() <= ratio.max() < 1.5
+
+
+def test_misses_that_pull_one_way_add_variance_and_others_do_not():
+    signs = case(20, 1000)[0][1:]
+    noise = np.random.default_rng(0).standard_normal(1000)
+    assert not slant(signs > 0, noise).any()
+    added = slant(signs > 0, noise + signs[:, 0] - signs[:, 1])
+    assert added[0, 0] > 0.5 < -added[0, 1]  # 0.3 of a pull of 2, squared, less chance's share
+    assert added.diagonal()[2:].max() < 0.1 * added[0, 0]
 
 
 def test_a_soft_votes_values_and_slopes():

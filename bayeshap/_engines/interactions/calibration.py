@@ -14,6 +14,7 @@ import numpy as np
 
 from bayeshap._algebra import pairs_of_size, sides, size_counts
 from bayeshap._engines.interactions.process import Part
+from bayeshap._engines.regression import influence_of
 from bayeshap._types import Bools, Floats
 
 _TINY = 1e-300
@@ -52,6 +53,20 @@ def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, F
     # Each value gets its own factor, and then their sum is made certain again.
     stretch = np.sqrt(factors)[:, None, :] * (np.eye(d) - 1 / d)
     return stretch @ own @ stretch.mT, np.tile(dof, (d, 1))
+
+
+def slant(coalitions: Bools, misses: Floats) -> Floats:
+    """(d, d) the variance that is added when one output's misses pull the values one way.
+
+    A link that is not quite the game's leaves such a bias, and more pairs do not average it out.
+    The pairs were chosen for being hard to predict, so only a share of their pull counts.
+    """
+    influence, _, included = influence_of(coalitions)
+    moves = influence * (misses * (1 - included))[:, None]
+    pull = moves.sum(axis=0)
+    beyond_chance = max(1 - 2 * (moves**2).sum() / (pull @ pull + _TINY), 0)
+    added: Floats = 0.3 * beyond_chance * np.outer(pull, pull)
+    return added
 
 
 def share_left(coalitions: Bools) -> float:

@@ -98,14 +98,14 @@ def _posterior(
     surrogate: Surrogate, outputs: Outputs, columns: Ints
 ) -> tuple[Floats, Floats, Floats]:
     """The mean less the equal share, the scale matrices and the degrees of freedom."""
-    d, odd = outputs.signs.shape[1], outputs.odd[:, columns]
-    used = min(len(odd), capacity(d) + 1)
+    (n, d), values = outputs.signs.shape, outputs.values[..., columns]
+    used = min(n, capacity(d) + 1)
     mean, summing_error = surrogate.estimate
     scale, dof = surrogate.uncertainty
     if isinstance(surrogate, Smooth):
-        scale = scale + _unseen_jumps(outputs.signs[1:used] > 0, outputs.values[..., columns])
-    if used < len(odd):
-        mean, scale, dof = _corrected(mean, scale, dof, surrogate, outputs.signs, odd, used)
+        scale = scale + _unseen_jumps(outputs.signs[1:used] > 0, values)
+    if used < n:
+        mean, scale, dof = _corrected(mean, scale, dof, surrogate, outputs.signs, values, used)
     return mean - mean.mean(axis=0), scale + summing_error, dof
 
 
@@ -116,12 +116,17 @@ def _unseen_jumps(coalitions: Bools, values: Floats) -> Floats:
     the pattern, about one in n of the others may still not.
     """
     n, d = coalitions.shape
-    gaps = np.diff(np.sort(values.reshape(-1, values.shape[2]), axis=0), axis=0)
-    step = np.where(gaps > 0, gaps, 2).min(axis=0)
     # n pairs with residuals of unit variance leave each value a variance of about 6 / n.
-    each = (step / 2) ** 2 / n * 6 / n * share_left(coalitions)
+    each = _jump(values) ** 2 / n * 6 / n * share_left(coalitions)
     scale: Floats = each[:, None, None] * (np.eye(d) - 1 / d)
     return scale
+
+
+def _jump(values: Floats) -> Floats:
+    """(k,) the move in a pair's odd part when one member takes the nearest other value."""
+    gaps = np.diff(np.sort(values.reshape(-1, values.shape[2]), axis=0), axis=0)
+    jump: Floats = np.where(gaps > 0, gaps, 2).min(axis=0) / 2
+    return jump
 
 
 def _corrected(
@@ -130,7 +135,7 @@ def _corrected(
     dof: Floats,
     surrogate: Surrogate,
     signs: Floats,
-    odd: Floats,
+    values: Floats,
     used: int,
 ) -> tuple[Floats, Floats, Floats]:
     """Update by the pairs that the surrogate had no room for, at a cost linear in them.
@@ -141,15 +146,20 @@ def _corrected(
     later = signs[used:] > 0
     weights, included = sample_weights(later, signs[1:used] > 0)
     influence = centred(later) * (weights * d / (d - 1))[:, None]
-    residuals = odd[used:] - surrogate.predict(signs[used:])
-    # A few residuals may all be small by luck, so those left out of the fit have a say too.
-    typical = (surrogate.held_out[0] ** 2).mean(axis=0)
-    variances = (residuals**2 + typical * d / len(later)) * (1 - included)[:, None] + GRID**2
+    residuals = (values[0, used:] - values[1, used:]) / 2 - surrogate.predict(signs[used:])
+    # A few residuals may all be small by luck, so those left out of the fit have a say too, and
+    # so does one jump that the sample may have missed.
+    missed = d * (surrogate.held_out[0] ** 2).mean(axis=0) + _jump(values) ** 2
+    variances = (residuals**2 + missed / len(later)) * (1 - included)[:, None] + GRID**2
     error, measured = sandwich(influence, variances), influence.T @ residuals
     # With few pairs, the sandwich is sure of the directions that they missed.
     level = np.einsum("kjj->k", error)[:, None, None] / d
     blend = d / (d + len(later) / 4)
     error = (1 - blend) * error + level * (blend * np.eye(d) + (1 - blend) / d)
+    # A measured error that is beyond both variances shows that the surrogate claimed too little.
+    claimed, chance = np.einsum("kjj->k", scale), np.einsum("kjj->k", error)
+    shown = (measured**2).sum(axis=0) - (1 + np.sqrt(2 / d)) * chance
+    scale = scale * np.maximum(shown / claimed, 1)[:, None, None]
     gain = np.linalg.solve(scale + error, scale).transpose(0, 2, 1)
     share = np.clip(np.einsum("kjj->jk", gain), 0, 1)
     dof = 1 / ((1 - share) ** 2 / dof + share**2 / satterthwaite(influence, variances))

@@ -11,8 +11,15 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import erf
 
-from bayeshap._algebra import beyond_equal_shares, centred
-from bayeshap._engines.interactions.kernel import Kernel
+from bayeshap._algebra import (
+    beyond_equal_shares,
+    centred,
+    kernel_mass,
+    pair_sizes,
+    pairs_of_size,
+    sample_weights,
+)
+from bayeshap._engines.interactions.kernel import Kernel, size_curves, sizes_of
 from bayeshap._engines.interactions.process import Part
 from bayeshap._engines.interactions.surrogate import Linked
 from bayeshap._engines.interactions.vote import soft_vote
@@ -32,7 +39,16 @@ class Sampled(Linked):
 
     @cached_property
     def estimate(self) -> tuple[Floats, Floats | float]:
-        coalitions, signs = self._sample(int(np.clip(16 * len(self.signs), 3072, MOST_SAMPLED)))
+        n, d = self.signs.shape
+        count = int(np.clip(16 * n, 3072, MOST_SAMPLED))
+        mean, error = self._summed(count)
+        # A long run would stall at this sample's error, however well the surrogate fits.
+        if n > 20 * d and np.trace(error) > np.trace(self.uncertainty[0][0]):
+            return self._summed(4 * count)
+        return mean, error
+
+    def _summed(self, count: int) -> tuple[Floats, Floats]:
+        coalitions, signs = self._sample(count)
         odd, even = self.processes
         linked = odd.predict(signs)
         predicted, slopes = self.unlink(linked, even.predict(signs))
@@ -41,13 +57,13 @@ class Sampled(Linked):
         ramps, known = _ramps(np.vstack([self.signs, signs]), np.vstack([self.linked[0], linked]))
         both = np.hstack([bend, ramps])
         response = beyond_equal_shares(coalitions, both[1:], 2 * both[0])
-        influence, weights, _ = influence_of(coalitions)
+        influence, doubt = _summing(coalitions, len(self.signs) - 1)
         shifts = influence.T @ response
         left = response - centred(coalitions) @ shifts
-        weighted = left * np.sqrt(weights)[:, None]
+        weighted = left * np.linalg.norm(doubt, axis=1, keepdims=True)
         shares = np.linalg.lstsq(weighted[:, 1:], weighted[:, :1], rcond=1e-6)[0]
         shift = shifts[:, :1] + (known - shifts[:, 1:]) @ shares
-        moves = influence * (left[:, :1] - left[:, 1:] @ shares)
+        moves = doubt * (left[:, :1] - left[:, 1:] @ shares)
         return line * odd.kernel.with_values(self.signs).T @ odd.solved + shift, moves.T @ moves
 
     @cached_property
@@ -68,17 +84,33 @@ class Sampled(Linked):
         return parts
 
 
+def _summing(coalitions: Bools, seen: int) -> tuple[Floats, Floats]:
+    """(n, d) how the values move with each pair, and the part of that which is left to chance.
+
+    The first `seen` pairs were chosen, so each stands for itself. The others stand for the rest.
+    """
+    d = coalitions.shape[1]
+    weights, included = sample_weights(coalitions[seen:], coalitions[:seen])
+    own = (kernel_mass(d) / pairs_of_size(d))[pair_sizes(coalitions[:seen]) - 1]
+    design = centred(coalitions)
+    weighted = design * np.append(own, weights)[:, None]
+    influence = weighted @ np.linalg.inv(design.T @ weighted + 1 / d)
+    return influence, influence * np.sqrt(np.append(np.zeros(seen), 1 - included))[:, None]
+
+
 def _cross(kernel: Kernel, line: float, sample: Floats, weights: Floats, signs: Floats) -> Floats:
     cross = kernel.times(signs, sample, weights)
     return cross + line * kernel.with_values(signs) if kernel.odd else cross
 
 
 def _ramps(signs: Floats, linked: Floats) -> tuple[Floats, Floats]:
-    """The odd parts of soft votes along the game's additive trend, and their exact values."""
+    """Odd games with known values: soft votes along the additive trend, and curves in size."""
     trend = np.linalg.solve(signs.T @ signs, signs.T @ linked[:, 0])
     score = signs @ trend
     blur = max(np.abs(score).max() / 10, np.abs(trend).sum() / 100) + 1e-12
     quotas = blur * np.arange(11)
     inside, outside = (erf((side * score[:, None] + quotas) / (blur * 2**0.5)) for side in (1, -1))
     known = np.column_stack([soft_vote(np.append(trend, quota), blur)[0] for quota in quotas])
-    return (inside - outside) / 2, known - known.mean(axis=0)
+    curves = size_curves(signs.shape[1], odd=True)[sizes_of(signs)]
+    known = np.pad(known - known.mean(axis=0), [(0, 0), (0, curves.shape[1])])
+    return np.hstack([(inside - outside) / 2, curves]), known

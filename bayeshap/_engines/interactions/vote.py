@@ -53,7 +53,8 @@ class Vote(Surrogate):
         self.left_out = erf(centre / sd / np.sqrt(2)).reshape(2, -1, 1)
         self.closest = float((won * score).min())
         # How well the score is known where that matters, near the quota.
-        self.blur = float(np.sqrt(1 + np.average(variance, weights=precision + 1e-300)))
+        known = np.sqrt(1 + np.average(variance, weights=precision + 1e-300))
+        self.blur = float(max(known, np.abs(self.weights).sum() / 300))
 
     @cached_property
     def _loose(self) -> tuple[Vote, float]:
@@ -73,7 +74,7 @@ class Vote(Surrogate):
     def _values(self) -> tuple[Floats, Floats]:
         """The Shapley values, and their (d, d + 1) slopes in the weights."""
         d = self.signs.shape[1]
-        blur = max(self.blur, np.abs(self.weights).sum() / 300)
+        blur = self.blur
         values, slopes = soft_vote(self.weights, blur)
         # What has been seen needs no prediction.
         members = self.design[:, :d] > 0
@@ -124,7 +125,8 @@ class Vote(Surrogate):
         return self.odd - (inside - outside) / 2, np.sqrt(2 + 1e-6 - inside**2 - outside**2) / 2
 
     def predict(self, signs: Floats) -> Floats:
-        inside, outside = self._expected(signs)
+        """The soft vote that `estimate` sums, so that its misses measure that sum's error."""
+        inside, outside = erf(_members(signs) @ self.weights / self.blur / 2**0.5).reshape(2, -1)
         odd: Floats = (inside - outside)[:, None] / 2
         return odd
 
