@@ -1,6 +1,9 @@
 """How near `evaluations_to_go` comes to the further evaluations that `refine` then needs.
 
 python benchmarks/forecast.py [--quick]
+
+"Expected" is the share of the forecast's own futures that it is within a factor of 2 of. Where
+that is low, the run so far does not tell what it will need.
 """
 
 import argparse
@@ -13,6 +16,7 @@ import tables
 from stopping import rare_table
 
 import bayeshap as bs
+from bayeshap._stopping.forecast import possible_needs
 
 RULES = [*(bs.Width(relative=share) for share in (0.1, 0.05, 0.03)), bs.Sign(), bs.TopK(3)]
 
@@ -23,7 +27,7 @@ def starts(quick: bool):
         d = game.n_players
         if d <= 30:
             early = bs.explain_game(game.value, d, budget=8 * d, seed=seed)
-            yield "real games" if game.real else "made-up games", game.value, early, 80 * d
+            yield "real games" if game.real else "made-up games", game.value, early, 400 * d
     cases = [
         ("real tables", c.predict, c.rows, c.background) for c in tables.load("cancer" * quick)
     ]
@@ -34,8 +38,12 @@ def starts(quick: bool):
                 label,
                 model,
                 bs.explain(model, row, background, budget=budget, seed=seed)[0],
-                180_000,
+                10**5 if quick else 3 * 10**6,
             )
+
+
+def close(ratios: np.ndarray) -> float:
+    return np.mean((ratios >= 0.5) & (ratios <= 2))
 
 
 def main() -> None:
@@ -44,20 +52,23 @@ def main() -> None:
     warnings.filterwarnings("ignore", "The budget ran out")
     ratios = defaultdict(list)
     for label, model, early, most in starts(parser.parse_args().quick):
+        run, names = early._record.runs[0], early.feature_names
         for rule in RULES:
             if forecast := early.evaluations_to_go(rule):
                 done = early.refine(model, until=rule, budget=most)
                 ratio = forecast / (done.n_evaluations - early.n_evaluations)
                 # Past the budget the need is unknown, and only a low forecast can be judged.
                 if done.stop_reason != "budget" or ratio < 0.5:
+                    expected = close(forecast / possible_needs(run, rule, names))
                     kind = type(rule).__name__
                     for key in (label, kind), ("all", kind), ("all", "all"):
-                        ratios[key].append(ratio)
-    print("| cases | rule | runs | within a factor of 2 | median forecast / need |")
-    print("|---|---|--:|--:|--:|")
+                        ratios[key].append((ratio, expected))
+    print("| cases | rule | runs | within a factor of 2 | expected | median forecast / need |")
+    print("|---|---|--:|--:|--:|--:|")
     for key, found in sorted(ratios.items()):
-        close = np.mean(abs(np.log2(found)) <= 1)
-        print(f"| {' | '.join(key)} | {len(found)} | {close:.0%} | {np.median(found):.2f} |")
+        ratio, expected = np.transpose(found)
+        figures = f"{close(ratio):.0%} | {expected.mean():.0%} | {np.median(ratio):.2f}"
+        print(f"| {' | '.join(key)} | {len(found)} | {figures} |")
 
 
 if __name__ == "__main__":

@@ -68,7 +68,8 @@ def fit_mean(evidence: Chains, population: Population) -> Posterior:
     for output, sample in enumerate(samples):
         bound = None if regression is None else _predict(regression, sample, output).errors
         estimates.append(estimate(sample, without_regression(sample.means, seen), bound))
-    return replace(_joined(estimates, samples, units, population), memo={})
+    posterior = _joined(estimates, samples, units, population)
+    return replace(posterior, memo={"seen": posterior.memo["seen"]})
 
 
 def held_out(evidence: Chains, population: Population) -> tuple[Floats, Floats, Floats]:
@@ -152,7 +153,7 @@ def _joined(
             for output, (e, sample) in enumerate(zip(estimates, samples, strict=True))
         ),
         sources={"background rows": between, "coalitions": float(variances.sum()) - between},
-        memo={"hardness": hardness.mean(axis=0)},
+        memo={"hardness": hardness.mean(axis=0), "seen": samples[0].seen.own.sum(keepdims=True)},
     )
 
 

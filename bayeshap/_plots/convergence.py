@@ -19,7 +19,8 @@ from bayeshap._plots import canvas, words
 from bayeshap._plots.arviz import collection
 from bayeshap._plots.view import Estimates, View
 from bayeshap._state import Round, Run
-from bayeshap._stopping.forecast import decay, evaluations_to_go, variance_left
+from bayeshap._stopping.forecast import evaluations_to_go
+from bayeshap._stopping.future import variance_left
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
 from bayeshap._types import Ints
@@ -158,8 +159,8 @@ def _widths(ax: Axes, view: View, rule: Rule) -> None:
     elif to_go > 0:
         goal = run.spent + (to_go if math.isfinite(to_go) else 10 * run.spent)
         ahead = np.geomspace(run.spent, min(goal, run.exact_at - 0.1 * to_go), 40)
-        growth, power = (ahead - run.upfront) / max(run.spent - run.upfront, 1), decay(run)
-        forecast = widest[-1] * np.sqrt([variance_left(run, g, power) for g in growth])
+        growth = (ahead - run.upfront) / max(run.spent - run.upfront, 1)
+        forecast = widest[-1] * np.sqrt(variance_left(run, growth))
         ax.plot(ahead, forecast, ":", color=canvas.NEGATIVE, linewidth=1.8, label="forecast")
         if math.isfinite(to_go):
             ax.axvline(goal, color=canvas.ink(), linewidth=1, linestyle="-.", label="expected stop")

@@ -31,6 +31,11 @@ def next_count(evidence: Pairs, testing: bool) -> int:
     # A game with two values tells one bit at a time, so it gains most from being asked in turn.
     if not testing and len(np.unique([evidence.inside[:, 0], evidence.outside[:, 0]])) > 2:
         return n if n < 256 else 2 * n
+    return tested_count(n)
+
+
+def tested_count(n: int) -> int:
+    """How many pairs follow the first `n`, while a stopping rule is looking."""
     return max(6, n // 4) if n < 512 else n // 2
 
 

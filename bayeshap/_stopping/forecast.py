@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
-from bayeshap._evidence import Chains, Pairs
+from bayeshap._evidence import Pairs
 from bayeshap._state import Run
+from bayeshap._stopping.future import rounds_ahead, variance_left
 from bayeshap._stopping.rule import Rule
 from bayeshap._types import Floats
 
-ROUND = 1.35  # what a round multiplies the evaluations by, near enough
-FURTHEST = 2.0**24  # times the evaluations so far: a rule that needs more is out of reach
-TRUTHS = 9  # posterior draws that stand in for the exact values
+# The futures that are played out: for a rule on widths alone, and for one on the values too.
+FEW_FUTURES, MANY_FUTURES = 7, 31
 
 
 def evaluations_to_go(run: Run, rule: Rule, names: Sequence[str]) -> float:
@@ -25,54 +28,46 @@ def evaluations_to_go(run: Run, rule: Rule, names: Sequence[str]) -> float:
         return 0
     if posterior.exact:  # any width that is left is that of having only these data rows
         return math.inf if posterior.scale.any() else 0
-    truths = posterior.mean[None]
-    if any(leaf._makes_claims for leaf in rule._leaves()):
-        # The need depends on gaps between values, of which the mean is a poor guess near a tie.
-        truths = posterior.draws(TRUTHS, np.random.default_rng(0), efficient=False)
-    power = decay(run)
-
-    def holds(truth: Floats, growth: float) -> bool:
-        scale = posterior.scale * variance_left(run, growth, power)
-        # On pairs, doubt about the fitted prior keeps the tails heavy however many there are.
-        dof = posterior.dof * (1 if isinstance(run.evidence, Pairs) else math.sqrt(growth))
-        future = replace(posterior, mean=truth, scale=scale, dof=dof)
-        look = run.looks + round(math.log(growth, ROUND))
-        return rule._test(replace(future, samples=None), names, look) is not None
-
-    low, high = 1.0, FURTHEST
-    while high > 1.05 * low:
-        middle = math.sqrt(low * high)
-        enough = 2 * sum(holds(truth, middle) for truth in truths) > len(truths)
-        low, high = (low, middle) if enough else (middle, high)
-    # A run stops at the end of a round: half a round late on average, and one from now at least.
-    growth = math.inf if high == FURTHEST else max(high * math.sqrt(ROUND), ROUND)
-    further = min((growth - 1) * max(run.spent - run.upfront, 1), run.exact_at - run.spent)
+    further = _likeliest(possible_needs(run, rule, names))
     return further if math.isinf(further) else math.ceil(further)
 
 
-def decay(run: Run) -> float:
-    """The power of the evaluations at which widths fall: the usual one, moved by this run's."""
-    # The usual power, and its weight in units of the squared logarithms in x @ x below.
-    usual, weight, spurt = 0.7 if isinstance(run.evidence, Chains) else 0.6, 3.0, 0.0
-    if isinstance(run.evidence, Pairs) and "tunings" in run.posterior.memo:
-        # The prior on interactions learns as it goes, and fastest while it is still surprised.
-        usual, weight, spurt = 1.3, 0.3, 0.3 * (float(np.median(run.posterior.dof)) < 6)
-    points = [
-        (math.log(past.spent - run.upfront), math.log(size))
-        for past in run.history[-4:]
-        if past.trusted and past.spent > run.upfront and (size := past.spread.sum()) > 0
-    ]
-    if len(points) < 2:
-        return usual + spurt
-    x, y = (np.array(points) - np.mean(points, axis=0)).T
-    return float(np.clip((weight * usual - x @ y) / (weight + x @ x), 0.5, 2)) + spurt
+def possible_needs(run: Run, rule: Rule, names: Sequence[str]) -> Floats:
+    """The further evaluations in each of several futures, which are about equally likely."""
+    posterior, growth = run.posterior, rounds_ahead(run, rule)
+    claims = any(leaf._makes_claims for leaf in rule._leaves())
+    count = MANY_FUTURES if claims else FEW_FUTURES
+    left = variance_left(run, growth, ndtri((np.arange(count)[:, None] + 0.5) / count))
+    # The need depends on gaps between values, of which the mean is a poor guess near a tie.
+    moves = np.zeros((count, 1, 1))
+    if claims:
+        moves = posterior.draws(count, np.random.default_rng(0), efficient=False) - posterior.mean
+    # On pairs, doubt about the fitted prior keeps the tails heavy however many there are.
+    lighter = growth ** (0 if isinstance(run.evidence, Pairs) else 0.5)
+
+    def holds(future: int, ahead: int) -> bool:
+        share = left[future, ahead]
+        then = replace(
+            posterior,
+            mean=posterior.mean + math.sqrt(max(1 - share, 0)) * moves[future],
+            scale=posterior.scale * share,
+            dof=posterior.dof * lighter[ahead],
+            samples=None,
+        )
+        return rule._test(then, names, run.looks + ahead + 1) is not None
+
+    stops = [bisect_left(range(len(growth)), True, key=partial(holds, i)) for i in range(count)]
+    needs = np.append((growth - 1) * max(run.spent - run.upfront, 1), run.exact_at - run.spent)
+    return needs[stops]
 
 
-def variance_left(run: Run, growth: float, power: float) -> float:
-    """The share of today's variance that remains at `growth` times the evaluations."""
-    sources = run.posterior.sources
-    lasting = sources.get("data rows", 0.0) / (sum(sources.values()) or 1.0)
-    further = (growth - 1) * (run.spent - run.upfront)
-    to_exact = run.exact_at - run.spent if isinstance(run.evidence, Pairs) else math.inf
-    unseen = max(1 - further / max(to_exact, 1), 0)
-    return float(lasting + (1 - lasting) * unseen * growth ** (-2 * power))
+def _likeliest(needs: Floats) -> float:
+    """The number that is within a factor of 2 of the most needs."""
+    finite = needs[np.isfinite(needs)]
+    if 2 * len(finite) < len(needs):
+        return math.inf
+    logs = np.log2(np.maximum(finite, 1))
+    guesses = np.arange(logs.min(), logs.max() + 0.05, 0.05)
+    # Soft edges, since these few needs stand for all those near them.
+    hits = ndtr((1 - np.abs(guesses[:, None] - logs)) / 0.4).sum(axis=1)
+    return float(min(2 ** guesses[hits.argmax()], finite.max()))
