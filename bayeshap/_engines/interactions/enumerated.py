@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from bayeshap._algebra import centred, point_weights
-from bayeshap._engines.interactions.kernel import Kernel, size_curves
+from bayeshap._engines.interactions.kernel import Kernel, echoes, size_curves
 from bayeshap._engines.interactions.process import Part
 from bayeshap._engines.interactions.surrogate import Linked
-from bayeshap._types import Floats, Ints
+from bayeshap._types import Bools, Floats, Ints
 
 MOST_PLAYERS = 16
 
@@ -54,18 +54,22 @@ class Enumerated(Linked):
         return parts
 
 
+def _members(d: int) -> Bools:
+    return (np.arange(1 << (d - 1))[:, None] >> np.arange(d) & 1) > 0
+
+
 @lru_cache(maxsize=4)
 def _lattice(d: int) -> tuple[Ints, Floats]:
     """Each pair's size, and the (d, pairs) matrix from the odd part to the Shapley values."""
-    members = (np.arange(1 << (d - 1))[:, None] >> np.arange(d) & 1) > 0
+    members = _members(d)
     sizes = members.sum(axis=1)
     return sizes, np.ascontiguousarray(2 * centred(members).T * point_weights(d)[sizes])
 
 
-@lru_cache(maxsize=8)
-def _curves(d: int, odd: bool) -> Floats:
-    curves: Floats = size_curves(d, odd)[_lattice(d)[0]]
-    return curves
+@lru_cache(maxsize=4)
+def _by_size(d: int, odd: bool) -> tuple[Floats, Floats]:
+    """Each pair's curves in size, and its echoes."""
+    return size_curves(d, odd)[_lattice(d)[0]], echoes(2.0 * _members(d) - 1, odd)
 
 
 def _locate(signs: Floats) -> tuple[Ints, Floats]:
@@ -94,8 +98,11 @@ def _spectrum(kernel: Kernel) -> Floats:
 
 def _convolve(rows: Floats, kernel: Kernel, spectrum: Floats) -> Floats:
     """Each row times the covariance among all pairs, without its noise."""
-    curves = _curves(kernel.rates.shape[1], kernel.odd)
-    found = (kernel.curve * (rows @ curves)) @ curves.T
+    d = kernel.rates.shape[1]
+    (curves, parts), sd = _by_size(d, kernel.odd), kernel.echo_sd[_lattice(d)[0]]
+    found = ((rows * sd) @ parts) @ parts.T
+    found *= sd
+    found += (kernel.curve * (rows @ curves)) @ curves.T
     step = max(1, 32768 // rows.shape[1])  # rows that fit in the processor's cache
     for start in range(0, len(rows), step):
         found[start : start + step] += _walsh(_walsh(rows[start : start + step]) * spectrum)

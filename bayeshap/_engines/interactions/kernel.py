@@ -38,6 +38,21 @@ def size_curves(d: int, odd: bool) -> Floats:
 
 
 @lru_cache(maxsize=8)
+def _echo_shape(d: int, odd: bool) -> Floats:
+    """(d + 1,) by size, what gives centred signs a length near 1 and the part's parity."""
+    size = np.arange(d + 1)
+    shape: Floats = np.sqrt((d - 1) / np.maximum(size * (d - size), 1)) / 2
+    return shape if odd else shape * (2 * size / d - 1)
+
+
+def echoes(signs: Floats, odd: bool) -> Floats:
+    """(n, d) each player's part in the echo, where the noise has variance 1."""
+    shape = _echo_shape(signs.shape[1], odd)[sizes_of(signs), None]
+    parts: Floats = shape * (signs - signs.mean(axis=1, keepdims=True))
+    return parts
+
+
+@lru_cache(maxsize=8)
 def noise_shapes(d: int) -> Floats:
     """(d + 1, 3) the ways in which the log variance of the noise may depend on size."""
     size = np.arange(d + 1)
@@ -57,10 +72,12 @@ def parity_parts(overlap: Floats, most: float) -> tuple[Floats, Floats]:
 class Kernel:
     """The prior covariance of the odd part of a game, or of the even part.
 
-    It adds up four terms. In the first, each set of players has an independent effect whose
+    It adds up five terms. In the first, each set of players has an independent effect whose
     variance is the product of their tanh(rate), for each row of `rates`. Then come each player's
-    own effect (or a constant, in the even part), a curve in size, and noise. The noise is part of
-    the game: what a pair is seen to have of it counts towards the values.
+    own effect (or a constant, in the even part), a curve in size, an echo and noise. The noise is
+    part of the game: what a pair is seen to have of it counts towards the values. The echo is a
+    second effect of each player, which grows and fades with size as the noise does. Without it,
+    players who matter only in small coalitions pass for noise, which would average out.
     """
 
     odd: bool
@@ -68,12 +85,12 @@ class Kernel:
     heights: Floats  # (layers,)
     level: float
     curve: float
+    echo: float  # its variance over the noise's
     noise: Floats  # (d + 1,) by size
 
     def between(self, left: Floats, right: Floats) -> Floats:
         """The covariance between two sets of coalitions, without the noise."""
-        curves = size_curves(left.shape[1], self.odd)
-        ours, theirs = self.curve * curves[sizes_of(left)], curves[sizes_of(right)].T
+        ours, theirs = self._by_size(left), self._by_size(right).T
         gram = np.empty((len(left), len(right)))
         for rows in blocks(*gram.shape):
             np.add(self.stationary(left[rows], right), ours[rows] @ theirs, out=gram[rows])
@@ -81,11 +98,28 @@ class Kernel:
 
     def times(self, left: Floats, right: Floats, weights: Floats) -> Floats:
         """`between(left, right) @ weights`, in little memory."""
-        curves = size_curves(left.shape[1], self.odd)
-        found = (self.curve * curves @ (curves[sizes_of(right)].T @ weights))[sizes_of(left)]
+        sized = self._by_size(right).T @ weights
+        found = np.empty((len(left), weights.shape[1]))
         for rows in blocks(len(left), len(right)):
-            found[rows] += self.stationary(left[rows], right) @ weights
-        return np.asarray(found)
+            found[rows] = self.stationary(left[rows], right) @ weights
+        found += self._by_size(left) @ sized
+        return found
+
+    @property
+    def echo_sd(self) -> Floats:
+        """(d + 1,) by size."""
+        return np.sqrt(self.echo * self.noise)
+
+    @property
+    def _echo_value(self) -> float:
+        """The Shapley value of a unit of a player's echo. Every size counts alike in it."""
+        return 2 * float((self.echo_sd * _echo_shape(len(self.noise) - 1, odd=True))[1:-1].mean())
+
+    def _by_size(self, signs: Floats) -> Floats:
+        """The curve and the echo, as features whose products are their covariance."""
+        sizes = sizes_of(signs)
+        curves = self.curve**0.5 * size_curves(signs.shape[1], self.odd)[sizes]
+        return np.hstack([curves, self.echo_sd[sizes, None] * echoes(signs, self.odd)])
 
     def stationary(self, left: Floats, right: Floats) -> Floats:
         """The terms that depend only on which players two coalitions disagree about."""
@@ -112,7 +146,7 @@ class Kernel:
         two, and the product over players of (1 + tanh(rate) z t) is a polynomial in t.
         """
         d = signs.shape[1]
-        cross = 2 * self.level * signs
+        cross = 2 * self.level * signs + self._echo_value * self._by_size(signs)[:, -d:]
         for rates, height in zip(self.rates, self.heights, strict=True):
             nodes, weights, strength, factor = _diagonal(rates, height)
             along = nodes[:, None] * strength
@@ -127,6 +161,7 @@ class Kernel:
         """(d, d) prior covariance of the Shapley values, less their mean."""
         d = self.rates.shape[1]
         own = np.full(d, 4 * self.level + 2 * (self.noise @ point_weights(d)) / (d - 1))
+        own += self._echo_value**2
         covariance = np.zeros((d, d))
         for rates, height in zip(self.rates, self.heights, strict=True):
             nodes, weights, strength, factor = _diagonal(rates, height)

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from bayeshap._engines.interactions.kernel import (
     Kernel,
+    echoes,
     noise_shapes,
     parity_parts,
     size_curves,
@@ -36,9 +37,10 @@ _TERMS = [
     (0, 2, 1, -8, 8),
 ]
 _SHAPE = [(0, 0.7, 0.15, 0, 1.2)] * 2 + [(-2, 2, 1, -7, 1)] * 2  # the link
+_ECHO = [(0, 1.5, 1, -22, 6)] * 2  # log of its variance over the noise's, in each part
 _OWN = (0, 1.1, 0.6, -5, 5)  # how far a player's log rate strays from the guide, in each layer
 _TERMS_AT = {True: slice(3, 9), False: slice(9, 15)}  # of the odd part, and of the even
-_SHAPE_AT, _OWN_AT = slice(15, 19), slice(19, None)
+_SHAPE_AT, _ECHO_AT, _OWN_AT = slice(15, 19), {True: 19, False: 20}, slice(21, None)
 _KINSHIP = 0.3  # the share of the smooth layer's log rates that the rough layer inherits
 _MOST_RATE = 3.0
 _CONSTANT = 30.0  # the even part's level is a vague prior on a constant
@@ -46,7 +48,7 @@ _CONSTANT = 30.0  # the even part's level is a vague prior on a constant
 
 @lru_cache(maxsize=8)
 def _table(d: int) -> Floats:
-    return np.array(_LAYERS + _TERMS * 2 + _SHAPE + [_OWN] * (2 * d), dtype=float).T
+    return np.array(_LAYERS + _TERMS * 2 + _SHAPE + _ECHO + [_OWN] * (2 * d), dtype=float).T
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,11 @@ class Tuning:
         numbers[_SHAPE_AT][:2] = power
         return replace(self, numbers=numbers)
 
+    def without_echo(self) -> Self:
+        numbers = self.numbers.copy()
+        numbers[list(_ECHO_AT.values())] = _ECHO[0][3]
+        return replace(self, numbers=numbers)
+
     def guided(self, signs: Floats, values: Floats) -> Self:
         """With a new guide: players who do much alone tend to do much together."""
         inside, outside = Link.of(self.shape).forward(values) if self.linked else values
@@ -108,7 +115,8 @@ class Tuning:
         rough, level, curve = np.exp(terms[:3])
         level *= 1 / d if odd else _CONSTANT
         noise = np.exp(noise_shapes(d) @ terms[3:])
-        return Kernel(odd, self.rates, np.array([1, rough]), level, curve, noise)
+        echo = np.exp(self.numbers[_ECHO_AT[odd]])
+        return Kernel(odd, self.rates, np.array([1, rough]), level, curve, echo, noise)
 
 
 class Misfit:
@@ -127,6 +135,7 @@ class Misfit:
         self.overlap = signs @ signs.T
         curves = {odd: size_curves(d, odd)[sizes] for odd in self.parities}
         self.curves = {odd: each @ each.T for odd, each in curves.items()}
+        self.echoes = {odd: (each := echoes(signs, odd)) @ each.T for odd in self.parities}
 
     @cached_property
     def additive_link(self) -> Floats:
@@ -157,7 +166,11 @@ class Misfit:
         for odd in self.parities:
             kernel, side = tuning.kernel(odd), -1 if odd else 1
             noise = kernel.noise[self.sizes]
+            sd = kernel.echo_sd[self.sizes]
+            echo = self.echoes[odd] * sd
+            echo *= sd[:, None]
             gram = kernel.curve * self.curves[odd]
+            gram += echo
             gram += kernel.level * self.overlap if odd else kernel.level
             gram += layers[0][not odd]
             gram += kernel.heights[1] * layers[1][not odd]
@@ -167,7 +180,9 @@ class Misfit:
             terms = gradient[_TERMS_AT[odd]]
             terms[1] = kernel.level * (np.vdot(by_gram, self.overlap) if odd else by_gram.sum())
             terms[2] = kernel.curve * np.vdot(by_gram, self.curves[odd])
-            terms[3:] = (by_gram.diagonal() * noise) @ self.shapes
+            by_echo = np.vecdot(by_gram, echo)
+            gradient[_ECHO_AT[odd]] = by_echo.sum()
+            terms[3:] = (by_gram.diagonal() * noise + by_echo) @ self.shapes
             for layer, (height, parts) in enumerate(zip(kernel.heights, layers, strict=True)):
                 whole = np.vdot(by_gram, parts[not odd])
                 each = np.einsum("nj,nj->j", (by_gram * parts[odd]) @ signs, signs)

@@ -43,7 +43,7 @@ def before(signs: Floats, values: Floats) -> tuple[Reading, Floats]:
     pairs = [_log(odd**2 / (odd @ odd / n + _TINY), 4), np.abs(values).max(axis=0)]
     game = [_log(odd[0] ** 2 / linear, 6)]
     for is_odd, observed in ((True, odd - signs @ effects), (False, even)):
-        kernel = Kernel(is_odd, rates, np.array([1, 0.1]), 100.0, 0.03, np.full(d + 1, 0.01))
+        kernel = Kernel(is_odd, rates, np.array([1, 0.1]), 100.0, 0.03, 0.0, np.full(d + 1, 0.01))
         process = Process(kernel, signs, observed[:, None])
         variance = process.variance[0] * n / max(n - d if is_odd else n - 1, 1) + _TINY
         solved, inverse = process.solved[:, 0] / variance**0.5, process.whiten.T @ process.whiten
