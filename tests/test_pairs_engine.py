@@ -305,6 +305,22 @@ def test_a_sampled_sum_does_not_drown_a_game_decided_by_small_coalitions():
     assert default.std.max() < 0.3 * plain.std.max()
 
 
+def test_intervals_hold_where_each_further_player_adds_less():
+    """The logarithm of a sum of weights 1 to 4, solved by counting the coalitions of each sum."""
+    d, weights = 48, np.tile([1, 2, 3, 4], 12)
+    sums, exact = np.arange(weights.sum() + 1), []
+    for player in range(4):
+        counts = np.zeros((d, len(sums)))
+        counts[0, 0] = 1
+        for other in np.delete(weights, player):
+            counts[1:, other:] += counts[:-1, :-other].copy()
+        gains = counts @ (np.log1p(sums + weights[player]) - np.log1p(sums))
+        exact.append(np.mean(gains / counts.sum(axis=1)))
+    runs = [play(lambda s: np.log1p(s @ weights), d, 400, seed=seed)[1] for seed in range(10)]
+    covered = [judge(posterior, np.tile(exact, 12))[1] for posterior in runs]
+    assert np.mean(covered) > 0.81  # 95% less 2 standard errors: a run's values miss together
+
+
 @pytest.mark.parametrize("engine", [PLAIN, DEFAULT])
 def test_held_out_predictions_miss_by_about_their_sd(engine):
     observed, predicted, sd = held_out(*play(lambda s: -7 * network(10)(s), 10, 100, engine))

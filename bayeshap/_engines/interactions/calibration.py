@@ -55,17 +55,22 @@ def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, F
     return stretch @ own @ stretch.mT, np.tile(dof, (d, 1))
 
 
-def slant(coalitions: Bools, misses: Floats) -> Floats:
-    """(d, d) the variance that is added when one output's misses pull the values one way.
+def slant(coalitions: Bools, misses: Floats, mean: Floats) -> Floats:
+    """(d, d) the variance that is added when one output's misses pull its values one way.
 
     A link that is not quite the game's leaves such a bias, and more pairs do not average it out.
     The pairs were chosen for being hard to predict, so only a share of their pull counts.
     """
     influence, _, included = influence_of(coalitions)
     moves = influence * (misses * (1 - included))[:, None]
-    pull = moves.sum(axis=0)
-    beyond_chance = max(1 - 2 * (moves**2).sum() / (pull @ pull + _TINY), 0)
-    added: Floats = 0.3 * beyond_chance * np.outer(pull, pull)
+    pull, chance = moves.sum(axis=0), (moves**2).sum()
+    beyond_chance = max(1 - 2 * chance / (pull @ pull + _TINY), 0)
+    # The usual bias spreads or squeezes all the values together, and that alone is seen sooner.
+    # Each pair has had a part in the mean, which is taken off its pull.
+    along = pull @ mean - chance / 2
+    along *= max(1 - 4 * ((moves @ mean) ** 2).sum() / (along**2 + _TINY), 0)
+    spread = along * mean / (mean @ mean + _TINY)
+    added: Floats = 0.3 * beyond_chance * np.outer(pull, pull) + 0.5 * np.outer(spread, spread)
     return added
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeshap._engines.interactions.calibration import calibrated, slant
+from bayeshap._engines.interactions.calibration import calibrated
 from bayeshap._engines.interactions.link import Link
 from bayeshap._engines.interactions.process import Part, Process
 from bayeshap._engines.interactions.tuning import Tuning
@@ -122,11 +122,6 @@ class Linked(Smooth):
         """The game's odd part, given both linked parts, and its slopes in those two."""
         worth, slope = self.link.back(self.middle + np.stack([even + odd, even - odd]), self.blur)
         return (worth[0] - worth[1]) / 2, np.stack([slope[0] + slope[1], slope[0] - slope[1]]) / 2
-
-    @cached_property
-    def uncertainty(self) -> tuple[Floats, Floats]:
-        scale, dof = super().uncertainty
-        return scale + slant(self.signs[1:] > 0, self.held_out[0][1:, 0]), dof
 
     @cached_property
     def held_out(self) -> tuple[Floats, Floats]:
