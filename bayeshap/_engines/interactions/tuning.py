@@ -37,7 +37,7 @@ _TERMS = [
     (0, 2, 1, -8, 8),
 ]
 _SHAPE = [(0, 0.7, 0.15, 0, 1.2)] * 2 + [(-2, 2, 1, -7, 1)] * 2  # the link
-_ECHO = [(0, 1.5, 1, -22, 6)] * 2  # log of its variance over the noise's, in each part
+_ECHO = [(0, 2, 2, -22, 6)] * 2  # log of its variance over the noise's, in each part
 _OWN = (0, 1.1, 0.6, -5, 5)  # how far a player's log rate strays from the guide, in each layer
 _TERMS_AT = {True: slice(3, 9), False: slice(9, 15)}  # of the odd part, and of the even
 _SHAPE_AT, _ECHO_AT, _OWN_AT = slice(15, 19), {True: 19, False: 20}, slice(21, None)
