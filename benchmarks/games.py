@@ -50,7 +50,7 @@ class Game:
 def load(only: str | Iterable[str] = "", rows: int = 1) -> Iterator[Game]:
     """The games whose name holds `only` (or any of several texts), up to `rows` of each."""
     texts = [only] if isinstance(only, str) else list(only)
-    for family in (*REAL, *MADE_UP, *MISLEADING):
+    for family in (*REAL, *MADE_UP, *MISLEADING, *WIDE):
         if any(text in family.__name__ for text in texts):
             for index, (value, shapley) in zip(range(rows), family(), strict=False):
                 yield Game(family.__name__, index, value, shapley, family in REAL)
@@ -90,18 +90,31 @@ def products(slopes: np.ndarray, payoffs: np.ndarray) -> Solved:
     return _in_batches(lambda coalitions: np.exp(coalitions @ slopes.T) @ payoffs), shapley
 
 
-def vote(weights: Iterable[int], quota: int) -> Solved:
-    """A weighted vote, solved by counting the coalitions of each size and weight."""
+def of_sum(worth: Value, weights: Iterable[int]) -> Solved:
+    """A function of the members' summed weight, solved by counting coalitions by size and sum."""
     weights = np.array(list(weights))
-    d, shapley = len(weights), np.zeros(len(weights))
+    d, shapley, sums = len(weights), np.zeros(len(weights)), np.arange(weights.sum() + 1)
     for own in np.unique(weights):
-        counts = np.zeros((d, quota))
+        counts = np.zeros((d, len(sums)))
         counts[0, 0] = 1
         for other in np.delete(weights, np.argmax(weights == own)):
-            counts[1:, other:] += counts[:-1, : quota - other].copy()
-        swings = counts[:, quota - own :].sum(axis=1)
-        shapley[weights == own] = sum(swings[m] / (d * comb(d - 1, m)) for m in range(d))
-    return (lambda coalitions: (coalitions @ weights >= quota).astype(float)), shapley
+            counts[1:, other:] += counts[:-1, :-other].copy()
+        gains = counts @ (worth(sums + own) - worth(sums))
+        shapley[weights == own] = np.mean(gains / counts.sum(axis=1))
+    return (lambda coalitions: worth(coalitions @ weights)), shapley
+
+
+def vote(weights: Iterable[int], quota: int) -> Solved:
+    return of_sum(lambda total: (total >= quota).astype(float), weights)
+
+
+def maxima(offers: np.ndarray) -> Solved:
+    """The sum over rows of the members' best offer. Those who reach a step share it equally."""
+    shapley = np.zeros(offers.shape[1])
+    for row in offers:
+        order = np.argsort(row)
+        shapley[order] += np.cumsum(np.diff(row[order], prepend=0) / np.arange(len(row), 0, -1))
+    return _in_batches(lambda s: (s[:, None] * offers).max(axis=2).sum(axis=1)), shapley
 
 
 def _in_batches(value: Value) -> Value:
@@ -297,9 +310,7 @@ def shareholders_vote() -> Iterator[Solved]:
 
 def airport() -> Iterator[Solved]:
     costs = np.repeat(np.arange(1, 11), [2, 3, 1, 4, 2, 2, 3, 3, 2, 2])
-    needs = costs >= np.arange(1, 11)[:, None]
-    shapley = (needs / needs.sum(axis=1, keepdims=True)).sum(axis=0)
-    yield (lambda coalitions: (coalitions * costs).max(axis=1).astype(float)), shapley
+    yield maxima(costs[None])
 
 
 def sparse_rules() -> Iterator[Solved]:
@@ -339,6 +350,30 @@ def rare_jackpot() -> Iterator[Solved]:
         yield rules(np.vstack([np.eye(16), prize[seed % 2]]), np.append(rng.normal(0, 0.1, 16), 2))
 
 
+def _wide(worth: Value) -> Iterator[Solved]:
+    """Games of 60 players whose worth depends on the members' share of a total weight."""
+    for seed in range(100):
+        weights = np.ceil(np.random.default_rng(seed).lognormal(1, 0.8, 60)).astype(int)
+        yield of_sum(lambda total, weights=weights: worth(total / weights.sum()), weights)
+
+
+def wide_diminishing() -> Iterator[Solved]:
+    return _wide(lambda share: np.log1p(250 * share))
+
+
+def wide_bankruptcy() -> Iterator[Solved]:
+    return _wide(lambda share: np.maximum(share - 0.7, 0))
+
+
+def wide_threshold() -> Iterator[Solved]:
+    return _wide(lambda share: expit(60 * (share - 0.3)))
+
+
+def wide_facilities() -> Iterator[Solved]:
+    for seed in range(100):
+        yield maxima(np.random.default_rng(seed).random((8, 60)) ** 4)
+
+
 REAL = (
     diabetes_neighbours,
     wine_forest,
@@ -355,6 +390,7 @@ REAL = (
 )
 MADE_UP = (security_council, shareholders_vote, airport, sparse_rules, rare_unanimity, rare_jackpot)
 MISLEADING = (compound_growth, hard_labels)  # a sample suggests a simpler game than there is
+WIDE = (wide_diminishing, wide_bankruptcy, wide_threshold, wide_facilities)  # size matters most
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from games import MADE_UP, REAL, Game, load
+from games import MADE_UP, REAL, WIDE, Game, load
 
 import bayeshap as bs
 
@@ -77,7 +77,7 @@ def main() -> None:
     if options.quick:
         report("real", list(load(["diabetes", "wine"])), 8)
         return
-    for title, families in (("real", REAL), ("made up", MADE_UP)):
+    for title, families in (("real", REAL), ("made up", MADE_UP), ("wide", WIDE)):
         names = [family.__name__ for family in families if options.only in family.__name__]
         if games := list(load(names, options.rows)):
             for method in METHODS:  # so that no import is timed

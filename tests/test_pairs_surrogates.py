@@ -84,10 +84,10 @@ def test_a_sampled_sum_agrees_with_the_whole_one():
 
 def test_misses_that_pull_one_way_add_variance_and_others_do_not():
     signs = case(20, 1000)[0][1:]
-    noise = np.random.default_rng(0).standard_normal(1000)
-    mean = np.linspace(-10, 10, 20)
+    noise = np.random.default_rng(0).standard_normal((1000, 1))
+    mean = np.linspace(-10, 10, 20)[:, None]
     assert not slant(signs > 0, noise, mean).any()
-    added = slant(signs > 0, noise + signs[:, 0] - signs[:, 1], mean)
+    (added,) = slant(signs > 0, noise + signs[:, :1] - signs[:, 1:2], mean)
     assert added[0, 0] > 0.5 < -added[0, 1]  # 0.3 of a pull of 2, squared, less chance's share
     assert added.diagonal()[2:].max() < 0.1 * added[0, 0]
 

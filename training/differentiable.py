@@ -8,7 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayeshap._algebra import point_weights
-from bayeshap._engines.interactions.kernel import legendre, noise_shapes, size_curves, sizes_of
+from bayeshap._engines.interactions.kernel import (
+    echo_shape,
+    echoes,
+    legendre,
+    noise_shapes,
+    size_curves,
+    sizes_of,
+)
 from bayeshap._engines.meta import network, reading
 
 
@@ -20,6 +27,10 @@ class PriorCase(NamedTuple):
     curves: np.ndarray
     shapes: np.ndarray
     point_weights: np.ndarray
+    echoes: np.ndarray
+    # For each size from 0 to d - 1: the noise's shapes, and the echo's weight in the values.
+    all_shapes: np.ndarray
+    echo_weights: np.ndarray
     exact: np.ndarray  # less its mean over players
 
     @classmethod
@@ -29,7 +40,11 @@ class PriorCase(NamedTuple):
             each[sizes] for each in (size_curves(d, True), noise_shapes(d), point_weights(d))
         )
         odd = (values[0] - values[1]) / 2
-        return cls(*reading.before(signs, values), signs, odd, *by_size, exact - exact.mean())
+        weights = np.append(0, 2 * echo_shape(d, True)[1:-1] / (d - 1))
+        echo = echoes(signs, True), noise_shapes(d)[:-1], weights
+        return cls(
+            *reading.before(signs, values), signs, odd, *by_size, *echo, exact - exact.mean()
+        )
 
 
 class StretchCase(NamedTuple):
@@ -53,6 +68,9 @@ def posterior_mean(weights: network.Weights, case: PriorCase) -> tuple[jnp.ndarr
 
     gram = level / d * signs @ signs.T + curve * case.curves @ case.curves.T
     cross = (2 * level / d + noise * case.point_weights)[:, None] * signs
+    echo = jnp.sqrt(noise)[:, None] * case.echoes  # as large as the noise, as in `Tuning.first`
+    gram += echo @ echo.T
+    cross += echo * (case.echo_weights @ jnp.exp(case.all_shapes @ numbers[6:] / 2))
     nodes, masses = legendre(16)
     for rate, height in zip(rates / (1 + rates / 3), (1, rough), strict=True):
         near = jnp.exp((signs * rate) @ signs.T)
@@ -99,4 +117,5 @@ def padded(case: PriorCase | StretchCase, n: int, d: int) -> PriorCase | Stretch
     seen = network.Reading(*each(case.seen, [(d,), (n,), (), (n, d), (d,), (n,)]))
     if isinstance(case, StretchCase):
         return StretchCase(seen, *each(case[1:], [(d,)] * 3))
-    return PriorCase(seen, *each(case[1:], [(d,), (n, d), (n,), (n,), (n,), (n,), (d,)]))
+    shapes = [(d,), (n, d), (n,), (n,), (n,), (n,), (n, d), (d,), (d,), (d,)]
+    return PriorCase(seen, *each(case[1:], shapes))

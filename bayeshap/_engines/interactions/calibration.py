@@ -56,22 +56,31 @@ def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, F
 
 
 def slant(coalitions: Bools, misses: Floats, mean: Floats) -> Floats:
-    """(d, d) the variance that is added when one output's misses pull its values one way.
+    """(k, d, d) the variance that is added where the misses pull the values one way.
 
-    A link that is not quite the game's leaves such a bias, and more pairs do not average it out.
-    The pairs were chosen for being hard to predict, so only a share of their pull counts.
+    A prior or a link that is not quite the game's leaves such a bias, and more pairs do not
+    average it out. The pairs were chosen for being hard to predict, so only a share of their pull
+    counts.
     """
     influence, _, included = influence_of(coalitions)
-    moves = influence * (misses * (1 - included))[:, None]
-    pull, chance = moves.sum(axis=0), (moves**2).sum()
-    beyond_chance = max(1 - 2 * chance / (pull @ pull + _TINY), 0)
+    misses = misses * (1 - included)[:, None]
+    pull, chance = influence.T @ misses, np.vecdot(influence, influence) @ misses**2
     # The usual bias spreads or squeezes all the values together, and that alone is seen sooner.
-    # Each pair has had a part in the mean, which is taken off its pull.
-    along = pull @ mean - chance / 2
-    along *= max(1 - 4 * ((moves @ mean) ** 2).sum() / (along**2 + _TINY), 0)
-    spread = along * mean / (mean @ mean + _TINY)
-    added: Floats = 0.3 * beyond_chance * np.outer(pull, pull) + 0.5 * np.outer(spread, spread)
+    # Each pair has had a part in the mean, which may account for some of a pull along it.
+    along = (pull * mean).sum(axis=0)
+    along -= np.clip(along, 0, chance / 2)
+    along *= _beyond(along**2, 4 * ((influence @ mean * misses) ** 2).sum(axis=0))
+    spread = along * mean / ((mean**2).sum(axis=0) + _TINY)
+    pull *= np.sqrt(_beyond((pull**2).sum(axis=0), 2 * chance))
+    biases = np.stack([0.3**0.5 * pull.T, 0.5**0.5 * spread.T], axis=2)
+    added: Floats = biases @ biases.mT
     return added
+
+
+def _beyond(square: Floats, chance: Floats) -> Floats:
+    """The share of a square that is more than chance would give."""
+    share: Floats = np.maximum(square - chance, 0) / (square + _TINY)
+    return share
 
 
 def share_left(coalitions: Bools) -> float:

@@ -11,7 +11,7 @@ from bayeshap._algebra import centred, sample_weights
 from bayeshap._engines.interactions.calibration import share_left, slant, unsettled
 from bayeshap._engines.interactions.models import Memo, Model, capacity, choose, recall, remember
 from bayeshap._engines.interactions.outputs import GRID, Outputs
-from bayeshap._engines.interactions.surrogate import Linked, Smooth, Surrogate
+from bayeshap._engines.interactions.surrogate import Smooth, Surrogate
 from bayeshap._engines.regression import Noise, Regression, sandwich, satterthwaite
 from bayeshap._evidence import Pairs
 from bayeshap._posterior import Posterior
@@ -104,9 +104,9 @@ def _posterior(
     scale, dof = surrogate.uncertainty
     if isinstance(surrogate, Smooth):
         scale = scale + _unseen_jumps(outputs.signs[1:used] > 0, values)
-    if isinstance(surrogate, Linked):
-        misses = surrogate.held_out[0][1:, 0]
-        scale = scale + slant(outputs.signs[1:used] > 0, misses, mean[:, 0] - mean.mean())
+        if used > 2 * d:  # with fewer pairs, the regression that measures the pull is too loose
+            misses = surrogate.held_out[0][1:]
+            scale += slant(outputs.signs[1:used] > 0, misses, mean - mean.mean(axis=0))
     if used < n:
         mean, scale, dof = _corrected(mean, scale, dof, surrogate, outputs.signs, values, used)
     return mean - mean.mean(axis=0), scale + summing_error, dof

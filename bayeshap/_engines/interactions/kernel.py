@@ -38,7 +38,7 @@ def size_curves(d: int, odd: bool) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def _echo_shape(d: int, odd: bool) -> Floats:
+def echo_shape(d: int, odd: bool) -> Floats:
     """(d + 1,) by size, what gives centred signs a length near 1 and the part's parity."""
     size = np.arange(d + 1)
     shape: Floats = np.sqrt((d - 1) / np.maximum(size * (d - size), 1)) / 2
@@ -47,7 +47,7 @@ def _echo_shape(d: int, odd: bool) -> Floats:
 
 def echoes(signs: Floats, odd: bool) -> Floats:
     """(n, d) each player's part in the echo, where the noise has variance 1."""
-    shape = _echo_shape(signs.shape[1], odd)[sizes_of(signs), None]
+    shape = echo_shape(signs.shape[1], odd)[sizes_of(signs), None]
     parts: Floats = shape * (signs - signs.mean(axis=1, keepdims=True))
     return parts
 
@@ -113,7 +113,7 @@ class Kernel:
     @property
     def _echo_value(self) -> float:
         """The Shapley value of a unit of a player's echo. Every size counts alike in it."""
-        return 2 * float((self.echo_sd * _echo_shape(len(self.noise) - 1, odd=True))[1:-1].mean())
+        return 2 * float((self.echo_sd * echo_shape(len(self.noise) - 1, odd=True))[1:-1].mean())
 
     def _by_size(self, signs: Floats) -> Floats:
         """The curve and the echo, as features whose products are their covariance."""

@@ -22,6 +22,7 @@ from bayeshap._engines.interactions.link import Link, Stretcher
 from bayeshap._engines.interactions.process import cholesky
 from bayeshap._types import Floats
 
+# Saved files hold a tuning's numbers in this order, so a change of order needs a migration.
 # A row for each parameter: its prior mean and sd, its typical step, and its bounds.
 _LAYERS = [
     (0.4, 0.7, 0.3, -3, 3),  # log of the sum of the rates in the smooth layer
@@ -81,11 +82,6 @@ class Tuning:
         """With this power at both ends of the link. Zero is no link."""
         numbers = self.numbers.copy()
         numbers[_SHAPE_AT][:2] = power
-        return replace(self, numbers=numbers)
-
-    def without_echo(self) -> Self:
-        numbers = self.numbers.copy()
-        numbers[list(_ECHO_AT.values())] = _ECHO[0][3]
         return replace(self, numbers=numbers)
 
     def guided(self, signs: Floats, values: Floats) -> Self:

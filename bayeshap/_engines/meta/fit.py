@@ -51,7 +51,7 @@ def predicted_tuning(signs: Floats, values: Floats, weights: network.Weights) ->
         rows = ranked[np.linspace(0, n - 1, min(n, max(320, d + 160))).round().astype(int)]
         seen, guide = reading.before(signs[rows], output[:, rows])
         head, own = network.prior(weights, seen)
-        numbers = Tuning.first(d).without_echo().numbers  # the network was trained without one
+        numbers = Tuning.first(d).numbers
         numbers[: len(head)], numbers[-own.size :] = head, own.ravel()
         tunings.append(Tuning(numbers, guide).packed())
     # Rounded, since the choice of pairs would amplify the last digits.
