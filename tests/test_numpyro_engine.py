@@ -75,7 +75,7 @@ def test_draws_are_efficient_doubles_and_jax_is_left_alone():
 def test_outputs_of_any_unit_get_the_same_answer(options):
     units = np.array([1e-12, 1e12])
     result = bs.explain_game(lambda s: smooth(s)[:, None] * units, 12, budget=200)
-    result = result.refit(Engine(**options))
+    result = result.refit(Engine(**options, target_accept=0.95))  # as its warm-up is short
     values, std = result.values / units, result.std / units
     assert (np.abs(values[:, 0] - values[:, 1]) <= 2 * MEAN_ERROR * std[:, 0]).all()
     np.testing.assert_allclose(std[:, 0], std[:, 1], rtol=0.2)

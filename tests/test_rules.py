@@ -100,6 +100,17 @@ def test_the_forecast_is_near_the_real_need():
     assert not done.evaluations_to_go().any()
 
 
+@pytest.mark.parametrize("value", [network(20, 1), lambda s: s @ np.arange(1, 21) > 105])
+def test_a_stricter_rule_is_never_forecast_to_need_less(value):
+    result = bs.explain_game(value, 20, budget=200)
+    widths = [bs.Width(relative=share) for share in np.geomspace(0.1, 0.001, 12)]
+    signs = [bs.Sign(tolerance=tolerance) for tolerance in (0.05, 0.01, 0.003, 0.001, 0)]
+    for rules in widths, signs:
+        needs = [result.evaluations_to_go(rule) for rule in rules]
+        assert needs == sorted(needs)
+        assert 0 < needs[-1] <= 2**20 - result.n_evaluations
+
+
 @pytest.mark.parametrize(
     "make",
     [

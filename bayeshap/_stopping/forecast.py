@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from bayeshap._evidence import Pairs
 from bayeshap._state import Run
@@ -17,8 +17,7 @@ from bayeshap._stopping.future import rounds_ahead, variance_left
 from bayeshap._stopping.rule import Rule
 from bayeshap._types import Floats
 
-# The futures that are played out: for a rule on widths alone, and for one on the values too.
-FEW_FUTURES, MANY_FUTURES = 7, 31
+FUTURES = 15  # the same ones for every rule, so that a stricter rule never needs less
 
 
 def evaluations_to_go(run: Run, rule: Rule, names: Sequence[str]) -> float:
@@ -28,20 +27,18 @@ def evaluations_to_go(run: Run, rule: Rule, names: Sequence[str]) -> float:
         return 0
     if posterior.exact:  # any width that is left is that of having only these data rows
         return math.inf if posterior.scale.any() else 0
-    further = _likeliest(possible_needs(run, rule, names))
+    further = _typical(possible_needs(run, rule, names))
     return further if math.isinf(further) else math.ceil(further)
 
 
 def possible_needs(run: Run, rule: Rule, names: Sequence[str]) -> Floats:
     """The further evaluations in each of several futures, which are about equally likely."""
     posterior, growth = run.posterior, rounds_ahead(run, rule)
-    claims = any(leaf._makes_claims for leaf in rule._leaves())
-    count = MANY_FUTURES if claims else FEW_FUTURES
-    left = variance_left(run, growth, ndtri((np.arange(count)[:, None] + 0.5) / count))
+    left = variance_left(run, growth, ndtri((np.arange(FUTURES)[:, None] + 0.5) / FUTURES))
     # The need depends on gaps between values, of which the mean is a poor guess near a tie.
-    moves = np.zeros((count, 1, 1))
-    if claims:
-        moves = posterior.draws(count, np.random.default_rng(0), efficient=False) - posterior.mean
+    moves = np.zeros((FUTURES, 1, 1))
+    if any(leaf._makes_claims for leaf in rule._leaves()):
+        moves = posterior.draws(FUTURES, np.random.default_rng(0), efficient=False) - posterior.mean
     # On pairs, doubt about the fitted prior keeps the tails heavy however many there are.
     lighter = growth ** (0 if isinstance(run.evidence, Pairs) else 0.5)
 
@@ -56,18 +53,16 @@ def possible_needs(run: Run, rule: Rule, names: Sequence[str]) -> Floats:
         )
         return rule._test(then, names, run.looks + ahead + 1) is not None
 
-    stops = [bisect_left(range(len(growth)), True, key=partial(holds, i)) for i in range(count)]
+    stops = [bisect_left(range(len(growth)), True, key=partial(holds, i)) for i in range(FUTURES)]
     needs = np.append((growth - 1) * max(run.spent - run.upfront, 1), run.exact_at - run.spent)
     return needs[stops]
 
 
-def _likeliest(needs: Floats) -> float:
-    """The number that is within a factor of 2 of the most needs."""
-    finite = needs[np.isfinite(needs)]
-    if 2 * len(finite) < len(needs):
-        return math.inf
-    logs = np.log2(np.maximum(finite, 1))
-    guesses = np.arange(logs.min(), logs.max() + 0.05, 0.05)
-    # Soft edges, since these few needs stand for all those near them.
-    hits = ndtr((1 - np.abs(guesses[:, None] - logs)) / 0.4).sum(axis=1)
-    return float(min(2 ** guesses[hits.argmax()], finite.max()))
+def _typical(needs: Floats) -> float:
+    """The geometric mean of the middle half. No need can rise and lower it.
+
+    A few futures that are out of reach do not make it infinite.
+    """
+    needs = np.sort(np.clip(needs, 1, max(16 * np.median(needs), 1)))
+    middle = needs[len(needs) // 4 : -(len(needs) // 4)]
+    return float(min(np.exp(np.log(middle).mean()), middle[-1]))
