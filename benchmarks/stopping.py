@@ -98,7 +98,7 @@ def main() -> None:
     verdicts = defaultdict(list)
     for route, cases in routes.items():
         for number, (kind, run, exact, budget) in enumerate(cases):
-            seeds = 1 if options.quick else options.seeds * (1 + (route == "background"))
+            seeds = 1 if options.quick else options.seeds * (2 + (route == "coalition"))
             for seed in range(100 * number, 100 * number + seeds):
                 for name, rule in RULES.items():
                     result = run(until=rule, budget=budget, seed=seed)
