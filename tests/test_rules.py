@@ -100,6 +100,17 @@ def test_the_forecast_is_near_the_real_need():
     assert not done.evaluations_to_go().any()
 
 
+def test_the_forecast_knows_that_widths_fall_slowly_past_a_surrogates_capacity():
+    weights = np.random.default_rng(0).normal(size=(20, 3)) / 2
+
+    def value(s):
+        return np.tanh(s @ weights).prod(axis=1)
+
+    early, rule = bs.explain_game(value, 20, budget=5000), bs.Width(relative=0.05)
+    done = early.refine(value, until=rule, budget=10**6)
+    assert 0.5 < early.evaluations_to_go(rule) / (done.n_evaluations - early.n_evaluations) < 2
+
+
 @pytest.mark.parametrize("value", [network(20, 1), lambda s: s @ np.arange(1, 21) > 105])
 def test_a_stricter_rule_is_never_forecast_to_need_less(value):
     result = bs.explain_game(value, 20, budget=200)

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from bayeshap._engines.interactions.models import capacity
 from bayeshap._evidence import Chains, Pairs
 from bayeshap._samplers.pairs import tested_count
 from bayeshap._state import Run
@@ -47,9 +48,19 @@ def variance_left(run: Run, growth: Floats, luck: Floats | float = 0.0) -> Float
         seen = min(float(np.sum(posterior.memo.get("seen", 0.0))), 0.999)
     unseen = np.maximum(1 - seen * growth, 0) / (1 - seen)
     usual, spread = _decay(run)
-    falling = growth ** (-2 * usual * np.exp(spread * luck))
+    # Pairs past a surrogate's capacity teach it nothing. They only average out its error.
+    learning = np.minimum(growth, _room(run))
+    falling = learning ** (-2 * usual * np.exp(spread * luck)) * learning / growth
     left: Floats = lasting + (max(1 - lasting - finite, 0) + finite * unseen) * falling
     return left
+
+
+def _room(run: Run) -> float:
+    """How many times today's pairs the surrogate has room for, or 1 if it is full."""
+    evidence = run.evidence
+    if not isinstance(evidence, Pairs) or "tunings" not in run.posterior.memo:
+        return math.inf
+    return max(capacity(evidence.n_players) / len(evidence), 1)
 
 
 def _decay(run: Run) -> tuple[float, float]:
