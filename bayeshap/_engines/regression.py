@@ -34,9 +34,15 @@ class Noise:
 def influence_of(coalitions: Bools) -> tuple[Floats, Floats, Floats]:
     """(n, d) how the values move with each response, and the pairs' weights and inclusion."""
     weights, included = regression_weights(coalitions)
+    return weighted_influence(coalitions, weights), weights, included
+
+
+def weighted_influence(coalitions: Bools, weights: Floats) -> Floats:
+    """(n, d) how the values move with each response, in a regression with these weights."""
     design = centred(coalitions)
     weighted = design * weights[:, None]
-    return weighted @ np.linalg.inv(design.T @ weighted + 1 / design.shape[1]), weights, included
+    influence: Floats = weighted @ np.linalg.inv(design.T @ weighted + 1 / design.shape[1])
+    return influence
 
 
 def sandwich(influence: Floats, variances: Floats) -> Floats:

@@ -4,8 +4,8 @@ The surrogate's posterior takes its tuning as known and its residuals as normal.
 leaving out one pair at a time, show how far off that is: whether it predicts the pairs as well as
 it expects to, whether each value moves as little as it expects, and whether those moves dwarf the
 variance that it claims. The tuning has seen the pairs left out, so a fourth check asks how far the
-values moved in recent rounds. The powers below were fitted to exact values, and
-`benchmarks/sampling.py` measures the coverage that they give.
+values moved in recent rounds, and a fifth whether the misses all pull them one way. The powers
+below were fitted to exact values, and `benchmarks/sampling.py` measures their coverage.
 """
 
 from __future__ import annotations

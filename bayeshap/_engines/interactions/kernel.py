@@ -98,11 +98,9 @@ class Kernel:
 
     def times(self, left: Floats, right: Floats, weights: Floats) -> Floats:
         """`between(left, right) @ weights`, in little memory."""
-        sized = self._by_size(right).T @ weights
-        found = np.empty((len(left), weights.shape[1]))
+        found: Floats = self._by_size(left) @ (self._by_size(right).T @ weights)
         for rows in blocks(len(left), len(right)):
-            found[rows] = self.stationary(left[rows], right) @ weights
-        found += self._by_size(left) @ sized
+            found[rows] += self.stationary(left[rows], right) @ weights
         return found
 
     @property

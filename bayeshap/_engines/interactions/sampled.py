@@ -23,7 +23,7 @@ from bayeshap._engines.interactions.kernel import Kernel, size_curves, sizes_of
 from bayeshap._engines.interactions.process import Part
 from bayeshap._engines.interactions.surrogate import Linked
 from bayeshap._engines.interactions.vote import soft_vote
-from bayeshap._engines.regression import influence_of
+from bayeshap._engines.regression import influence_of, weighted_influence
 from bayeshap._engines.unseen import draw_evenly
 from bayeshap._types import Bools, Floats
 
@@ -92,9 +92,7 @@ def _summing(coalitions: Bools, seen: int) -> tuple[Floats, Floats]:
     d = coalitions.shape[1]
     weights, included = sample_weights(coalitions[seen:], coalitions[:seen])
     own = (kernel_mass(d) / pairs_of_size(d))[pair_sizes(coalitions[:seen]) - 1]
-    design = centred(coalitions)
-    weighted = design * np.append(own, weights)[:, None]
-    influence = weighted @ np.linalg.inv(design.T @ weighted + 1 / d)
+    influence = weighted_influence(coalitions, np.append(own, weights))
     return influence, influence * np.sqrt(np.append(np.zeros(seen), 1 - included))[:, None]
 
 
