@@ -75,7 +75,7 @@ def main() -> None:
     parser.add_argument("part", nargs="?", choices=parts, help="all of them by default")
     parser.add_argument("--quick", action="store_true", help="one row of one case")
     parser.add_argument("--only", default="", help="the cases whose name holds this")
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()
     sizes = ("cancer", 1, 1) if options.quick else (options.only, 6, options.seeds)
     for name in [options.part] if options.part else parts:

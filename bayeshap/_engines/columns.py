@@ -76,8 +76,8 @@ class Columns:
         if self.size * self.n_players > HELD_CELLS:
             plain = self.tidy(self.covariates.values(units))
             return plain, squash(plain)
-        plain = self._shared("plain", lambda: self.tidy(self.covariates.values(slice(None))))
-        soft = self._shared("squashed", lambda: squash(plain))
+        plain = self.shared("plain", lambda: self.tidy(self.covariates.values(slice(None))))
+        soft = self.shared("squashed", lambda: squash(plain))
         if isinstance(units, slice):
             return plain[units], soft[units]
         return plain.take(units, axis=0), soft.take(units, axis=0)
@@ -95,7 +95,7 @@ class Columns:
             found[1] = standardised(np.sqrt(found[1]))
             return found
 
-        return self._shared("lengths", measure)
+        return self.shared("lengths", measure)
 
     @property
     def knots(self) -> Floats:
@@ -110,7 +110,7 @@ class Columns:
             at = np.stack([(below < p).sum(axis=1) for p in np.linspace(0, 2, slots + 1)], axis=1)
             return np.take_along_axis(cells, np.minimum(at, cells.shape[1] - 1), axis=1)
 
-        return self._shared("knots", place)
+        return self.shared("knots", place)
 
     @property
     def axes(self) -> Floats:
@@ -123,7 +123,7 @@ class Columns:
             axes = np.linalg.eigh(cells.T @ cells)[1][:, -MOST_AXES:] / unit[:, None]
             return np.vstack([axes, centre @ axes])
 
-        return self._shared("axes", find)
+        return self.shared("axes", find)
 
     def along_axes(self, squashed: Floats) -> Floats:
         """(r, n) the coordinates of squashed values (n, d)."""
@@ -132,7 +132,7 @@ class Columns:
 
     @property
     def n_shapes(self) -> int:
-        missing = self._shared("missing", lambda: self.lengths[2].max(keepdims=True))
+        missing = self.shared("missing", lambda: self.lengths[2].max(keepdims=True))
         return len(self.knots[0]) + bool(missing[0])
 
     @property
@@ -172,7 +172,7 @@ class Columns:
                 total += terms @ np.ascontiguousarray(weights[part])
             return total
 
-        return self._shared(f"moments {_name(weights)}", average)
+        return self.shared(f"moments {_name(weights)}", average)
 
     def axis_moments(self, weights: Floats) -> Floats:
         """(d + 1, r) the weighted means of each squashed value, and of 1, times each axis."""
@@ -185,12 +185,12 @@ class Columns:
                 total += np.vstack([(along @ squashed).T, along.sum(axis=1)])
             return total
 
-        return self._shared(f"axis moments {_name(weights)}", average)
+        return self.shared(f"axis moments {_name(weights)}", average)
 
     def _sample(self) -> tuple[Floats, Floats]:
         return self.read(slice(None, None, -(-self.size // SAMPLE)))
 
-    def _shared(self, name: str, make: Callable[[], Floats]) -> Floats:
+    def shared(self, name: str, make: Callable[[], Floats]) -> Floats:
         cache = self.covariates.cache
         if name not in cache:
             cache[name] = make()

@@ -68,8 +68,9 @@ class ChainsRoute(Route[Chains]):
         elif allowance < self.chain_price:
             return None
         else:
-            count = self.count(evidence, posterior, allowance / self.usual_price)
-            units, ranks = self.draw(evidence, posterior, count, rng)
+            affordable = allowance / self.usual_price
+            count = self.count(evidence, posterior, affordable)
+            units, ranks = self.draw(evidence, posterior, count, rng, int(min(affordable, count)))
         walks = game.walks(units, ranks).within(allowance // game.price)
         # Where nearly all chains are free they are repeats of exact ones, and spend no budget.
         if 8 * walks.size < len(walks) and len(evidence) > 64 * game.n_units:
@@ -88,10 +89,15 @@ class ChainsRoute(Route[Chains]):
         return int(1.15 * affordable) + 8 if last else count
 
     def draw(
-        self, evidence: Chains, posterior: Posterior | None, count: int, rng: np.random.Generator
+        self,
+        evidence: Chains,
+        posterior: Posterior | None,
+        count: int,
+        rng: np.random.Generator,
+        sure: int | None = None,
     ) -> tuple[Ints, Ints]:
         active = self.settings.sampler == "active"
-        return propose_chains(evidence, self.game.population, posterior, count, rng, active)
+        return propose_chains(evidence, self.game.population, posterior, count, rng, active, sure)
 
     def fit(self, evidence: Chains, previous: Posterior | None, seed: int) -> Posterior:
         if self.one_pass is not None:

@@ -16,6 +16,9 @@ from bayeshap._engines.strata import (
 from bayeshap._evidence import Chains
 from bayeshap._population import Population
 from bayeshap._posterior import Posterior
+from bayeshap._samplers.balanced import balanced
+from bayeshap._samplers.likeness import Likeness, likeness_of
+from bayeshap._samplers.orders import contrasted, neighbours, uniform_ranks
 from bayeshap._types import Floats, Ints
 
 MOST_CELLS = 2**23  # chains times players in one round
@@ -24,6 +27,8 @@ GUESS = np.array([0.7, 1, 1.4, 1, 1.4, 2, 4, 4, 4, 4])
 # Drawing a unit twice shows the variance within units. That matters once this share of a stratum
 # is seen; from then on every so manyth unit is drawn twice, up to so many in all.
 TWINS_FROM, TWINS_EVERY, MOST_TWINS = 0.15, 10, 48
+STRATIFIED_FROM = 24  # a first round of so many chains fills the strata without an even start
+POOL = 32  # candidates for each unit of a balanced sample
 
 
 def least_chains(population: Population) -> int:
@@ -55,22 +60,35 @@ def propose_chains(
     count: int,
     rng: np.random.Generator,
     active: bool,
+    sure: int | None = None,
 ) -> tuple[Ints, Ints]:
     """The units (count,) and ranks (count, d) of the next chains. Any prefix is a valid design.
 
     Units are drawn by weight without replacement, then round again. Active sampling does that
-    within strata, and gives each chain to the stratum where it cuts the variance most.
+    within strata, and gives each chain to the stratum where it cuts the variance most. Among the
+    first `sure` chains, which the budget is not expected to cut off, it also balances the units
+    and gives like units unlike orders.
     """
-    even = min(max(EVEN_CHAINS - len(evidence), 0), count) if active else count
-    units: Ints = np.empty(0, np.intp)
+    done, units = len(evidence), evidence.units
+    sure = count if sure is None else min(sure, count)
+    likeness = likeness_of(population) if active else None
+    even = min(max(EVEN_CHAINS - done, 0), count) if active else count
+    if active and sure >= STRATIFIED_FROM:
+        even = 0
     if even:
         labels = np.zeros(even, np.uint8)
-        units = _draw(population, one_stratum(population), labels, evidence.units, rng, False)
+        units = _more(units, population, one_stratum(population), labels, rng, False, likeness)
     if even < count:
-        strata, before = strata_of(population), np.concatenate([evidence.units, units])
-        chosen = _allocate(strata, before, _variances(strata, posterior), count - even)
-        units = np.concatenate([units, _draw(population, strata, chosen, before, rng, True)])
-    return units, _ranks(count, evidence.n_players, rng)
+        strata = strata_of(population)
+        chosen = _allocate(strata, units, _variances(strata, posterior), count - even)
+        head, tail = np.split(chosen, [max(sure - even, 0)])
+        units = _more(units, population, strata, head, rng, True, likeness)
+        units = _more(units, population, strata, tail, rng, True, None)
+    units, ranks = units[done:].astype(np.intp), uniform_ranks(count, evidence.n_players, rng)
+    if likeness is not None:
+        first, second = neighbours(units[:sure], strata_of(population), likeness)
+        ranks[second] = contrasted(ranks[first], rng)
+    return units, ranks
 
 
 def _variances(strata: Strata, posterior: Posterior | None) -> Floats:
@@ -133,38 +151,53 @@ def _twins(size: int, mass: float, seen: int) -> range:
     return range(max(start - seen, (start - seen) % TWINS_EVERY), stop - seen, TWINS_EVERY)
 
 
-def _draw(
+def _more(
+    before: Ints,
     population: Population,
     strata: Strata,
     labels: Ints,
-    before: Ints,
     rng: np.random.Generator,
     twins: bool,
+    likeness: Likeness | None,
 ) -> Ints:
-    """A unit from each of those strata, given the units of the chains `before`."""
-    drawn, parts = np.bincount(before, minlength=len(population)), []
-    progress = zip(*(part.tolist() for part in _progress(strata, before, drawn)), strict=True)
-    for members, mass, count, (done, seen) in zip(
-        strata.members, strata.masses, np.bincount(labels).tolist(), progress, strict=False
-    ):
-        if not count:
-            continue
-        if population.weights is None:
-            # Enough candidates to hold `count` unseen ones, the least drawn first, then again.
-            chosen = members[rng.choice(len(members), min(count + done, len(members)), False)]
-            chosen = chosen[drawn[chosen].argsort(kind="stable")]
-            chosen = chosen.take(np.arange(count) % len(chosen))
+    """The units of the chains `before`, and one more from each of those strata."""
+    if not len(labels):
+        return before
+    drawn, counts = np.bincount(before, minlength=len(population)), np.bincount(labels)
+    done, seen = _progress(strata, before, drawn)
+    queues, repeats, ties = [], [], []
+    for label in np.flatnonzero(counts).tolist():
+        members, count = strata.members[label], int(counts[label])
+        times = np.ones(count, np.intp)
+        if twins:
+            places = _twins(len(members), strata.masses[label], seen[label])
+            times[places.start : max(places.stop, 0) : places.step] = 2
+        times = times[: np.searchsorted(times.cumsum(), count) + 1]
+        times[-1] -= times.sum() - count
+        if population.weights is not None:
+            weights = population.weights[members]
+            queue = members[_by_weight(drawn[members], weights, len(times), rng)]
         else:
-            chosen = members[_by_weight(drawn[members], population.weights[members], count, rng)]
-        places = _twins(len(members), mass, seen)
-        if twins and places and places[0] < count:
-            times = np.ones(count, np.intp)
-            times[places.start : places.stop : places.step] = 2
-            chosen = chosen.repeat(times)[:count]
-        parts.append(chosen)
+            # Enough candidates to hold that many unseen ones, the least drawn first, then again.
+            size = min(count * (1 if likeness is None else POOL) + done[label], len(members))
+            candidates = members[rng.choice(len(members), size, False)]
+            candidates = candidates[drawn[candidates].argsort(kind="stable")]
+            queue = candidates.take(np.arange(len(times)) % size)
+            # The last of them were picked by chance from among those drawn as often.
+            turns, last = drawn[candidates], (len(times) - 1) % size
+            start, stop = np.searchsorted(turns, [turns[last], turns[last] + 1])
+            if last + 1 < stop:
+                ties.append((candidates[start:stop], queue[start - last - 1 :]))
+        queues.append(queue)
+        repeats.append(times)
+    if likeness is not None and ties:
+        better = balanced(likeness, [pool for pool, _ in ties], [len(at) for _, at in ties], rng)
+        for (_, at), picks in zip(ties, better, strict=True):
+            at[:] = picks
     units = np.empty(len(labels), np.intp)
-    units[np.argsort(labels, kind="stable")] = np.concatenate(parts)
-    return units
+    by_stratum = np.concatenate(queues).repeat(np.concatenate(repeats))
+    units[np.argsort(labels, kind="stable")] = by_stratum
+    return np.concatenate([before, units])
 
 
 def _by_weight(drawn: Ints, weights: Floats, count: int, rng: np.random.Generator) -> Ints:
@@ -180,16 +213,3 @@ def _by_weight(drawn: Ints, weights: Floats, count: int, rng: np.random.Generato
     due = (start + rng.random(len(units)) * (k + 1 - start)) / weights[units]
     first = np.argpartition(due, count - 1)[:count]
     return units[first[np.argsort(due[first])]]
-
-
-def _ranks(count: int, d: int, rng: np.random.Generator) -> Ints:
-    """Uniform permutations. Sorting random keys that end in the index is quicker than shuffling."""
-    kind = np.dtype(np.uint32 if d <= 256 else np.uint64)
-    low = (1 << (d - 1).bit_length()) - 1
-    words = rng.bit_generator.random_raw(-(-count * d * kind.itemsize // 8))
-    keys = words.view(kind)[: count * d].reshape(count, d)
-    keys |= low
-    keys -= np.arange(low, low - d, -1).astype(kind)
-    keys.sort(axis=1)
-    ranks: Ints = keys.astype(np.min_scalar_type(max(d, low))) & low
-    return ranks

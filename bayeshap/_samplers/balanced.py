@@ -1,0 +1,65 @@
+"""Samples that resemble their pools more than chance would, yet give all units the same chance."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeshap._samplers.likeness import Likeness
+from bayeshap._types import Bools, Floats, Ints
+
+MOST_HALVINGS = 3
+MOST_CANDIDATES = 2**13  # in a round. Past that there are fewer halvings, to bound the time.
+
+
+def balanced(
+    likeness: Likeness, pools: list[Ints], counts: list[int], rng: np.random.Generator
+) -> list[Ints]:
+    """So many units from each pool, in a random order. A pool's own order breaks ties.
+
+    Candidates are evenly spaced along a curve through the pool. Then one of each two neighbours
+    is dropped, again and again, so that the traits of those kept match those of the candidates.
+    """
+    sizes, wanted = np.array([len(pool) for pool in pools]), np.array(counts)
+    units, homes = np.concatenate(pools), np.repeat(np.arange(len(pools)), sizes)
+    scores = likeness.scores(units)
+    along = np.lexsort((likeness.places(scores).astype(np.uint16), homes.astype(np.uint8)))
+
+    # To take most of a pool is to choose the few that are left out.
+    inverse = 2 * wanted > sizes
+    few = np.where(inverse, sizes - wanted, wanted)
+    room = np.minimum(sizes // np.maximum(few, 1), max(MOST_CANDIDATES // max(few.sum(), 1), 1))
+    halvings = np.minimum(np.log2(room).astype(np.intp), MOST_HALVINGS)
+    spaced = [
+        start + (rng.integers(size) + size * np.arange(count)) // max(count, 1)
+        for start, size, count in zip(sizes.cumsum() - sizes, sizes, few << halvings, strict=True)
+    ]
+    kept = along[np.concatenate(spaced)]
+    traits = likeness.traits(scores[:, kept])
+    traits *= (np.where(inverse, -sizes, sizes) / wanted)[homes[kept], None]
+    for level in range(halvings.max(), 0, -1):
+        (halved,) = np.nonzero(halvings[homes[kept]] >= level)
+        first, second = halved[::2], halved[1::2]
+        stays = np.ones(len(kept), bool)
+        stays[np.where(_cancelling(traits[first] - traits[second], rng), first, second)] = False
+        kept, traits = kept[stays], traits[stays]
+
+    chosen = inverse[homes]
+    chosen[kept] ^= True
+    return [rng.permutation(part) for part in np.split(units[chosen], wanted.cumsum()[:-1])]
+
+
+def _cancelling(vectors: Floats, rng: np.random.Generator) -> Bools:
+    """(n,) which vectors to negate for a short sum. Each is negated with a chance of one half.
+
+    They are added two by two, with the sign that makes each sum the shorter, up a binary tree.
+    """
+    n = len(vectors)
+    sums = np.zeros((1 << (n - 1).bit_length(), vectors.shape[1]))
+    sums[:n] = vectors
+    negated = np.full(len(sums), rng.random() < 0.5)
+    while len(sums) > 1:
+        left, right = sums[::2], sums[1::2]
+        agree = np.vecdot(left, right) > 1e-9
+        negated.reshape(len(agree), 2, -1)[:, 1] ^= agree[:, None]
+        sums = left + right * (1.0 - 2 * agree)[:, None]
+    return negated[:n]
