@@ -27,7 +27,7 @@ GUESS = np.array([0.7, 1, 1.4, 1, 1.4, 2, 4, 4, 4, 4])
 # Drawing a unit twice shows the variance within units. That matters once this share of a stratum
 # is seen; from then on every so manyth unit is drawn twice, up to so many in all.
 TWINS_FROM, TWINS_EVERY, MOST_TWINS = 0.15, 10, 48
-STRATIFIED_FROM = 24  # a first round of so many chains fills the strata without an even start
+STRATIFIED_FROM = 24  # so many balanced chains fill the strata, and need no even start
 POOL = 32  # candidates for each unit of a balanced sample
 
 
@@ -73,7 +73,7 @@ def propose_chains(
     sure = count if sure is None else min(sure, count)
     likeness = likeness_of(population) if active else None
     even = min(max(EVEN_CHAINS - done, 0), count) if active else count
-    if active and sure >= STRATIFIED_FROM:
+    if likeness is not None and sure >= STRATIFIED_FROM:
         even = 0
     if even:
         labels = np.zeros(even, np.uint8)

@@ -40,7 +40,7 @@ def possible_needs(run: Run, rule: Rule, names: Sequence[str]) -> Floats:
     if any(leaf._makes_claims for leaf in rule._leaves()):
         moves = posterior.draws(FUTURES, np.random.default_rng(0), efficient=False) - posterior.mean
     # On pairs, doubt about the fitted prior keeps the tails heavy however many there are.
-    lighter = growth ** (0 if isinstance(run.evidence, Pairs) else 0.5)
+    lighter = np.ones_like(growth) if isinstance(run.evidence, Pairs) else growth
 
     def holds(future: int, ahead: int) -> bool:
         share = left[future, ahead]

@@ -73,6 +73,6 @@ def _decay(run: Run) -> tuple[float, float]:
     if not isinstance(evidence, Pairs) or "tunings" not in memo:
         return 0.56, 0.12
     if not memo["tuned_at"].any():  # a vote, which may be solved outright
-        return 1.8, 0.55
+        return 2.6, 0.4
     distinct = len(np.unique([evidence.inside[:, 0], evidence.outside[:, 0]]))
     return 0.85 if 2 * distinct < len(evidence) else 1.1, 0.25
