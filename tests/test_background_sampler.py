@@ -119,3 +119,17 @@ def test_intervals_hold_where_only_one_place_in_the_order_counts(threshold):
         claimed += (((high - low) / 3.92) ** 2).sum()
     assert hits >= least_hits(12 * runs, 0.95)
     assert made / claimed < stats.chi2.ppf(0.999, 11 * runs) / (11 * runs)
+
+
+def test_a_run_that_dear_chains_may_cut_short_starts_evenly():
+    rng, runs = np.random.default_rng(0), 150
+    background = rng.normal(size=(400, 30)) * (rng.random((400, 1)) < 0.28)
+    background[:, :2] = rng.normal(size=(400, 2))
+    row, budget = np.zeros(30), 401 + 8 * 58
+    dear = []
+    for seed in range(runs):
+        result = bs.explain(lambda x: (x**2).sum(axis=1), row, background, budget=budget, seed=seed)
+        first = result._record.runs[0].evidence.units[:8]
+        dear.append((background[first, 2] != 0).sum())
+    low, high = stats.binom.interval(0.999, 8 * runs, (background[:, 2] != 0).mean())
+    assert low <= sum(dear) <= high

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeshap._engines.strata import differing
+from bayeshap._engines.strata import EVEN_CHAINS, differing
 from bayeshap._evidence import Chains
 from bayeshap._posterior import Posterior
 from bayeshap._query import Step
@@ -70,7 +70,10 @@ class ChainsRoute(Route[Chains]):
         else:
             affordable = allowance / self.usual_price
             count = self.count(evidence, posterior, affordable)
-            units, ranks = self.draw(evidence, posterior, count, rng, int(min(affordable, count)))
+            # A run that dear chains could end within its even start must not skip that start.
+            fewest = allowance // self.chain_price
+            sure = min(affordable if fewest > EVEN_CHAINS else fewest, count)
+            units, ranks = self.draw(evidence, posterior, count, rng, int(sure))
         walks = game.walks(units, ranks).within(allowance // game.price)
         # Where nearly all chains are free they are repeats of exact ones, and spend no budget.
         if 8 * walks.size < len(walks) and len(evidence) > 64 * game.n_units:

@@ -60,6 +60,7 @@ class Likeness:
 
 @once
 def likeness_of(population: Population) -> Likeness | None:
+    """A player's importance is the size of its slopes in a ridge regression of the totals."""
     if population.covariates is None:
         return None
     columns = Columns(population.covariates, len(population))
@@ -74,7 +75,8 @@ def likeness_of(population: Population) -> Likeness | None:
         cells = (columns.read(part)[1] - centre) / unit
         terms = np.vstack([cells.T, standardised(cells.T**2)])
         left, sizes, right = np.linalg.svd(terms, full_matrices=False)
-        return left * (sizes / (sizes**2 + 0.1 * len(cells))) @ right
+        solver: Floats = left * (sizes / (sizes**2 + 0.1 * len(cells))) @ right
+        return solver
 
     centre, unit = columns.shared("likeness moments", moments)
     slopes = np.hypot(*(columns.shared("likeness ridge", ridge) @ totals[part]).reshape(2, d))
