@@ -133,3 +133,15 @@ def test_a_run_that_dear_chains_may_cut_short_starts_evenly():
         dear.append((background[first, 2] != 0).sum())
     low, high = stats.binom.interval(0.999, 8 * runs, (background[:, 2] != 0).mean())
     assert low <= sum(dear) <= high
+
+
+@pytest.mark.parametrize(("size", "count"), [(64, 32), (64, 8), (200, 100)])
+def test_balance_adds_little_variance_to_what_is_not_balanced(size, count):
+    """Whatever the table, not just on average: few possible samples might all err alike."""
+    likeness, rng, runs = likeness_of(population(size)[1]), np.random.default_rng(0), 600
+    picks = [balanced(likeness, [np.arange(size)], [count], rng)[0] for _ in range(runs)]
+    assert len(np.unique(np.sort(picks), axis=0)) == runs
+    others = rng.normal(size=(size, 200))
+    made = ((others[picks].mean(axis=1) - others.mean(axis=0)) ** 2).sum(axis=0)
+    by_chance = others.var(axis=0, ddof=1) * (1 / count - 1 / size)
+    assert (made / by_chance).max() < 1.2 * stats.chi2.ppf(1 - 0.001 / 200, runs)

@@ -9,6 +9,10 @@ from bayeshap._types import Bools, Floats, Ints
 
 MOST_HALVINGS = 3
 MOST_CANDIDATES = 2**13  # in a round. Past that there are fewer halvings, to bound the time.
+# The best-balanced samples are few, and all of them may err in something that is not balanced.
+# So chance blurs who is whose neighbour, and decides wherever the balance has little to gain.
+JITTER = 0.5  # of the scores, in standard deviations either way
+INDIFFERENCE = 0.2  # a cosine
 
 
 def balanced(
@@ -22,7 +26,8 @@ def balanced(
     sizes, wanted = np.array([len(pool) for pool in pools]), np.array(counts)
     units, homes = np.concatenate(pools), np.repeat(np.arange(len(pools)), sizes)
     scores = likeness.scores(units)
-    along = np.lexsort((likeness.places(scores).astype(np.uint16), homes.astype(np.uint8)))
+    places = likeness.places(scores + rng.uniform(-JITTER, JITTER, scores.shape))
+    along = np.lexsort((places.astype(np.uint16), homes.astype(np.uint8)))
 
     # To take most of a pool is to choose the few that are left out.
     inverse = 2 * wanted > sizes
@@ -35,6 +40,7 @@ def balanced(
     ]
     kept = along[np.concatenate(spaced)]
     traits = likeness.traits(scores[:, kept])
+    # What each adds to the estimate of the pools' total: a unit that is left out takes away.
     traits *= (np.where(inverse, -sizes, sizes) / wanted)[homes[kept], None]
     for level in range(halvings.max(), 0, -1):
         (halved,) = np.nonzero(halvings[homes[kept]] >= level)
@@ -51,15 +57,18 @@ def balanced(
 def _cancelling(vectors: Floats, rng: np.random.Generator) -> Bools:
     """(n,) which vectors to negate for a short sum. Each is negated with a chance of one half.
 
-    They are added two by two, with the sign that makes each sum the shorter, up a binary tree.
+    They are added two by two up a random binary tree, mostly with the sign that gives less.
     """
     n = len(vectors)
     sums = np.zeros((1 << (n - 1).bit_length(), vectors.shape[1]))
-    sums[:n] = vectors
+    leaves = rng.permutation(n)
+    sums[leaves] = vectors
     negated = np.full(len(sums), rng.random() < 0.5)
     while len(sums) > 1:
         left, right = sums[::2], sums[1::2]
-        agree = np.vecdot(left, right) > 1e-9
+        lengths = np.sqrt(np.vecdot(sums, sums)) + 1e-6
+        cosines = np.vecdot(left, right) / (lengths[::2] * lengths[1::2])
+        agree = cosines > rng.uniform(-INDIFFERENCE, INDIFFERENCE, len(cosines))
         negated.reshape(len(agree), 2, -1)[:, 1] ^= agree[:, None]
         sums = left + right * (1.0 - 2 * agree)[:, None]
-    return negated[:n]
+    return negated[leaves]

@@ -28,6 +28,7 @@ GUESS = np.array([0.7, 1, 1.4, 1, 1.4, 2, 4, 4, 4, 4])
 # is seen; from then on every so manyth unit is drawn twice, up to so many in all.
 TWINS_FROM, TWINS_EVERY, MOST_TWINS = 0.15, 10, 48
 STRATIFIED_FROM = 24  # so many balanced chains fill the strata, and need no even start
+FEWEST_TO_BALANCE = 64  # candidates: among fewer, the balanced samples are too much alike
 POOL = 32  # candidates for each unit of a balanced sample
 
 
@@ -186,11 +187,11 @@ def _more(
             # The last of them were picked by chance from among those drawn as often.
             turns, last = drawn[candidates], (len(times) - 1) % size
             start, stop = np.searchsorted(turns, [turns[last], turns[last] + 1])
-            if last + 1 < stop:
-                ties.append((candidates[start:stop], queue[start - last - 1 :]))
+            if last + 1 < stop:  # so a balanced pick may overwrite that end of the queue
+                ties.append((candidates[start:stop], queue[len(queue) - (last + 1 - start) :]))
         queues.append(queue)
         repeats.append(times)
-    if likeness is not None and ties:
+    if likeness is not None and sum(len(pool) for pool, _ in ties) >= FEWEST_TO_BALANCE:
         better = balanced(likeness, [pool for pool, _ in ties], [len(at) for _, at in ties], rng)
         for (_, at), picks in zip(ties, better, strict=True):
             at[:] = picks
