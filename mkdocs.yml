@@ -28,7 +28,7 @@ nav:
   - Reference:
       - API: api.md
       - The method: method.md
-      - The background route: background.md
+      - The permutation estimator: background.md
       - Benchmarks: benchmarks.md
       - File format: file-format.md
       - Architecture: architecture.md

@@ -1,17 +1,17 @@
 """Shapley values that say how sure they are."""
 
 from bayeshap import fairness
-from bayeshap._amortized.fastshap import FastSHAP
 from bayeshap._api.calibration import check_calibration
+from bayeshap._api.fastshap.explainer import FastSHAP
 from bayeshap._api.game import explain_game
+from bayeshap._api.gradients import jax_gradient
 from bayeshap._api.image import explain_image
 from bayeshap._api.load import load
 from bayeshap._api.local import explain
 from bayeshap._api.loss import explain_global, explain_loss
 from bayeshap._api.text import explain_text
-from bayeshap._engines.conjugate import Conjugate
-from bayeshap._engines.nuts import NumPyro
-from bayeshap._gradients import jax_gradient
+from bayeshap._estimators.conjugate import Conjugate
+from bayeshap._estimators.nuts.engine import NumPyro
 from bayeshap._result.explanation import Explanation
 from bayeshap._stopping.sign import Sign
 from bayeshap._stopping.topk import TopK

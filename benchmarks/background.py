@@ -1,4 +1,4 @@
-"""The background route against exact values: error, coverage and active sampling.
+"""The permutation estimator against exact values: error, coverage and active sampling.
 
 python benchmarks/background.py [budgets | rules] [--quick]
 """

@@ -1,4 +1,4 @@
-"""The library's own time and memory on the coalition route, and its error, as games grow.
+"""The library's own time and memory on the coalition estimator, and its error, as games grow.
 
     python benchmarks/engine_cost.py [--quick]
 

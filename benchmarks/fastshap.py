@@ -54,7 +54,7 @@ def measure(case: tables.Case, n_rows: int, budget: int | None, hidden: tuple[in
             flush=True,
         )
 
-    # About as accurate as the network: 32 chains a row.
+    # About as accurate as the network: 32 permutations a row.
     small = len(background) + 64 * background.shape[1]
     rival("explain", lambda: bs.explain(case.predict, rows, background, budget=small).values)
     if find_spec("shap") and budget is None:

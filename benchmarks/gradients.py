@@ -1,4 +1,4 @@
-"""What gradients gain on the background route, and what a wrong gradient costs.
+"""What gradients gain on the permutation estimator, and what a wrong gradient costs.
 
 python benchmarks/gradients.py [--quick]
 """

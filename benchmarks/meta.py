@@ -36,7 +36,7 @@ def run(game: Game, budget: int, method: str, seed: int) -> list[float]:
         in_game += time.process_time() - began
         return found
 
-    ablated = patch("bayeshap._engines.meta.network.shipped", lambda: CONSTANTS)
+    ablated = patch("bayeshap._estimators.meta.network.shipped", lambda: CONSTANTS)
     with ablated if method == "constant" else nullcontext():
         method, start = method.replace("constant", "meta"), time.process_time()
         result = bs.explain_game(value, game.n_players, budget=budget, method=method, seed=seed)

@@ -98,7 +98,7 @@ def compare(title: str, runs: Runs, names: list[str]) -> None:
 
 def seconds() -> None:
     case = next(tables.load("cancer"))
-    background = case.background[:1]  # the coalition route
+    background = case.background[:1]  # the coalition estimator
     print("\nCPU seconds at 30 features and 960 evaluations")
 
     def timed(title, work):

@@ -17,7 +17,7 @@ import numpy as np
 from games import REAL, Game, load
 
 import bayeshap as bs
-from bayeshap._samplers.pairs import propose_pairs
+from bayeshap._estimators.coalitions.sampler import propose_pairs
 
 METHODS = ("active", "random", "focused", "plain")
 
@@ -29,7 +29,7 @@ def run(game: Game, budget: int, method: str) -> list[float]:
     def propose(evidence, posterior, count, rng, _):  # "focused" is not a public option
         return propose_pairs(evidence, posterior, count, rng, sampler)
 
-    with patch("bayeshap._routes.pairs.propose_pairs", propose):
+    with patch("bayeshap._estimators.coalitions.estimator.propose_pairs", propose):
         engine = bs.Conjugate(interactions=method != "plain")
         result = bs.explain_game(
             game.value, game.n_players, budget=budget, engine=engine, seed=game.index

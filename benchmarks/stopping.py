@@ -91,22 +91,22 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "The budget ran out")
-    routes = {
+    estimators = {
         "coalition": game_cases("rare_jackpot" if options.quick else ""),
         "background": table_cases("cancer" if options.quick else ""),
     }
     verdicts = defaultdict(list)
-    for route, cases in routes.items():
+    for estimator, cases in estimators.items():
         for number, (kind, run, exact, budget) in enumerate(cases):
-            seeds = 1 if options.quick else options.seeds * (2 + (route == "coalition"))
+            seeds = 1 if options.quick else options.seeds * (2 + (estimator == "coalition"))
             for seed in range(100 * number, 100 * number + seeds):
                 for name, rule in RULES.items():
                     result = run(until=rule, budget=budget, seed=seed)
                     given = result.stop_reason in ("met", "tied")
                     wrong = given and is_wrong(rule, result.values, exact, result.stop_reason)
-                    verdicts[route, name.partition("(")[0], kind].append((given, wrong))
+                    verdicts[estimator, name.partition("(")[0], kind].append((given, wrong))
 
-    print("| route | rule | cases | runs | verdicts | wrong |\n|---|---|---|--:|--:|--:|")
+    print("| estimator | rule | cases | runs | verdicts | wrong |\n|---|---|---|--:|--:|--:|")
     for key, rows in sorted(verdicts.items()):
         given, wrong = np.sum(rows, axis=0)
         print(f"| {' | '.join(key)} | {len(rows)} | {given} | {wrong} |")

@@ -1,4 +1,4 @@
-"""One small call for each entry point and route. Saved fixtures rely on these very models."""
+"""One small call for each entry point and estimator. Saved fixtures rely on these very models."""
 
 from dataclasses import dataclass, field
 

@@ -1,20 +1,20 @@
-"""The chains' engine and sampler, on populations whose units' values are known."""
+"""The permutations' engine and sampler, on populations whose units' values are known."""
 
 import numpy as np
 import pytest
 from truth import least_hits
 
-from bayeshap._engines.background import fit_chains, fit_mean, held_out
-from bayeshap._engines.columns import Columns
-from bayeshap._engines.second_level import Regression
-from bayeshap._engines.strata import Seen
-from bayeshap._evidence import Chains
-from bayeshap._population import Covariates, Population
-from bayeshap._samplers.chains import next_count, propose_chains
+from bayeshap._core.evidence import Permutations
+from bayeshap._core.population import Covariates, Population
+from bayeshap._estimators.permutations.columns import Columns
+from bayeshap._estimators.permutations.fit import fit_mean, fit_permutations, held_out
+from bayeshap._estimators.permutations.regression import Regression
+from bayeshap._estimators.permutations.sampler import next_count, propose_permutations
+from bayeshap._estimators.permutations.strata import Seen
 
 
 class World:
-    """Units whose chains give their values plus noise that adds to zero over the players."""
+    """Units whose permutations give their values plus noise that adds to zero over the players."""
 
     def __init__(self, size=400, d=5, noise=0.3, weighted=False, covariates=True, noisy=False):
         rng = np.random.default_rng(size + d)
@@ -36,15 +36,15 @@ class World:
         totals = self.values.sum(axis=1, keepdims=True) * outputs
         known = (self.covariates, self.row) if self.known else ()
         population = Population(totals, self.weights, *known, noisy=self.noisy)
-        evidence, posterior = Chains.none(d, len(outputs)), None
+        evidence, posterior = Permutations.none(d, len(outputs)), None
         while len(evidence) < n:
             count = min(next_count(evidence, population, False), n - len(evidence))
-            units, ranks = propose_chains(evidence, population, posterior, count, rng, active)
+            units, ranks = propose_permutations(evidence, population, posterior, count, rng, active)
             noise = self.noise * rng.normal(size=(count, d))
             noise -= noise.mean(axis=1, keepdims=True) * (not self.noisy)
             found = (self.values[units] + noise)[..., None] * outputs
             evidence = evidence.extended(units, ranks, found)
-            posterior = (fit or (lambda e, p: fit_chains(e, p, None)))(evidence, population)
+            posterior = (fit or (lambda e, p: fit_permutations(e, p, None)))(evidence, population)
         return evidence, population, posterior
 
 
@@ -90,7 +90,7 @@ def test_the_total_is_exact_unless_the_game_is_noisy():
     assert noisy.scale.sum() == pytest.approx(5 * 0.3**2 / 1000, rel=0.2)
 
 
-def test_the_variance_between_units_ends_once_all_are_seen():
+def test_the_variance_between_rows_ends_once_all_are_seen():
     assert World(noise=0.02).run(150)[2].sources["background rows"] > 0
     posterior = World(size=50).run(200)[2]
     assert posterior.sources["background rows"] == 0 < posterior.sources["coalitions"]
@@ -120,8 +120,8 @@ def test_the_regressors_means_are_those_of_the_population():
 
 def test_a_table_too_long_to_hold_gives_the_same_answer(monkeypatch):
     held = World().run(100)[2]
-    monkeypatch.setattr("bayeshap._engines.columns.HELD_CELLS", 0)
-    monkeypatch.setattr("bayeshap._engines.columns.CHUNK_CELLS", 200)
+    monkeypatch.setattr("bayeshap._estimators.permutations.columns.HELD_CELLS", 0)
+    monkeypatch.setattr("bayeshap._estimators.permutations.columns.CHUNK_CELLS", 200)
     world = World()
     np.testing.assert_allclose(world.run(100)[2].mean, held.mean, rtol=1e-8)
     assert "plain" not in Columns(world.covariates, 400).covariates.cache
@@ -132,7 +132,7 @@ def test_a_table_too_long_to_hold_gives_the_same_answer(monkeypatch):
 def test_the_outputs_unit_changes_nothing(factor, weighted):
     evidence, _, posterior = World(weighted=weighted).run(600)
     scaled_evidence, _, scaled = World(weighted=weighted).run(600, outputs=(factor,))
-    np.testing.assert_array_equal(scaled_evidence.units, evidence.units)
+    np.testing.assert_array_equal(scaled_evidence.rows, evidence.rows)
     np.testing.assert_allclose(scaled.mean / factor, posterior.mean, rtol=1e-9)
     np.testing.assert_allclose(scaled.spread / factor, posterior.spread, rtol=1e-9)
 
@@ -144,7 +144,7 @@ def test_outputs_are_fitted_apart():
     assert posterior.trusted
 
 
-def test_trust_needs_enough_chains_that_are_not_zero():
+def test_trust_needs_enough_permutations_that_are_not_zero():
     world = World(noise=0)
     assert not world.run(12)[2].trusted
     assert world.run(40)[2].trusted
@@ -159,9 +159,9 @@ def test_trust_needs_enough_chains_that_are_not_zero():
 
 def test_known_noise_and_a_prior_on_it():
     evidence, population, free = World(size=1, covariates=False).run(40)
-    known = fit_chains(evidence, population, None, noise=2.0)
+    known = fit_permutations(evidence, population, None, noise=2.0)
     np.testing.assert_allclose(known.scale[0], 4 / 40 * (np.eye(5) - 1 / 5))
-    prior = fit_chains(evidence, population, None, n0=40, s0=2.0)
+    prior = fit_permutations(evidence, population, None, n0=40, s0=2.0)
     np.testing.assert_allclose(prior.scale, (known.scale + free.scale) / 2)
     np.testing.assert_allclose(prior.dof, free.dof + 40)
 
@@ -176,14 +176,14 @@ def test_held_out_errors_have_their_stated_size(size):
 
 
 def test_random_sampling_goes_round_without_replacement():
-    units = World(size=100).run(250, active=False)[0].units
+    units = World(size=100).run(250, active=False)[0].rows
     assert len(set(units[:100])) == len(set(units[100:200])) == 100
     assert len(set(units[200:])) == 50
 
 
 def test_weighted_sampling_follows_the_weights():
     world = World(size=30, weighted=True)
-    counts = np.bincount(world.run(3000, active=False)[0].units, minlength=30)
+    counts = np.bincount(world.run(3000, active=False)[0].rows, minlength=30)
     assert abs(counts - 3000 * world.weights).max() < 3
 
 
@@ -191,12 +191,12 @@ def test_active_sampling_favours_hard_units():
     world = World(size=2000, noise=0)
     hard = np.argsort(-abs(world.values.sum(axis=1)))[:100]
     world.values[hard] *= np.random.default_rng(0).uniform(2, 20, (100, 5))
-    assert np.isin(world.run(400)[0].units, hard).sum() > 3 * 400 * 0.05
+    assert np.isin(world.run(400)[0].rows, hard).sum() > 3 * 400 * 0.05
 
 
 @pytest.mark.parametrize("d", [1, 3, 256, 300])
 def test_orders_are_uniform_permutations(d):
     rng, population = np.random.default_rng(0), Population(np.zeros((1, 1)))
-    ranks = propose_chains(Chains.none(d, 1), population, None, 601, rng, True)[1]
+    ranks = propose_permutations(Permutations.none(d, 1), population, None, 601, rng, True)[1]
     assert (np.sort(ranks, axis=1) == np.arange(d)).all()
     assert abs(ranks.mean(axis=0) - (d - 1) / 2).max() <= 4.5 * d / np.sqrt(12 * 601)

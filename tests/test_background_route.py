@@ -12,8 +12,8 @@ RNG = np.random.default_rng(0)
 BACKGROUND, ROW = RNG.normal(size=(SIZE, D)), RNG.normal(size=D)
 
 
-def run(model, chains, seed=0, row=ROW, background=BACKGROUND, **options):
-    budget = len(background) + 1 + chains * (2 * D - 2)
+def run(model, permutations, seed=0, row=ROW, background=BACKGROUND, **options):
+    budget = len(background) + 1 + permutations * (2 * D - 2)
     return bs.explain(model, row[None], background, budget=budget, seed=seed, **options)
 
 
@@ -23,9 +23,9 @@ def covered(result, exact):
     return (low[0] - slack <= exact) & (exact <= high[0] + slack)
 
 
-def assert_calibrated(model, chains, runs=30, row=ROW, background=BACKGROUND):
+def assert_calibrated(model, permutations, runs=30, row=ROW, background=BACKGROUND):
     exact = table_shapley(model, row, background)
-    results = [run(model, chains, seed, row, background) for seed in range(runs)]
+    results = [run(model, permutations, seed, row, background) for seed in range(runs)]
     hits = np.array([covered(result, exact) for result in results])
     assert hits.sum() >= least_hits(hits.size, 0.94)
     assert hits.sum(axis=0).min() >= least_hits(runs, 0.9)
@@ -33,8 +33,8 @@ def assert_calibrated(model, chains, runs=30, row=ROW, background=BACKGROUND):
 
 
 @pytest.mark.parametrize("chains", [8, 100])
-def test_coverage_on_a_network(chains):
-    assert_calibrated(network(D, 0), chains)
+def test_coverage_on_a_network(permutations):
+    assert_calibrated(network(D, 0), permutations)
 
 
 def test_coverage_with_heavy_tails_and_missing_cells():
@@ -124,7 +124,7 @@ def test_coverage_after_stopping(rule):
 
 
 def test_a_background_of_near_copies_ends():
-    """Nearly every chain is free, so the budget alone would never stop the run."""
+    """Nearly every permutation is free, so the budget alone would never stop the run."""
     row = np.ones(40)
     background = np.tile(row, (200, 1))
     background[np.arange(200), np.arange(200) % 40] = 0

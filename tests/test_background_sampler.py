@@ -1,4 +1,4 @@
-"""Active sampling of chains: balance and contrast cut the error, and favour no unit or order."""
+"""Active sampling of permutations: balance and contrast cut the error, and favour no row."""
 
 import itertools
 import math
@@ -9,13 +9,13 @@ from scipy import stats
 from truth import least_hits
 
 import bayeshap as bs
-from bayeshap._engines.strata import strata_of
-from bayeshap._evidence import Chains
-from bayeshap._population import Covariates, Population
-from bayeshap._samplers.balanced import balanced
-from bayeshap._samplers.chains import propose_chains
-from bayeshap._samplers.likeness import likeness_of
-from bayeshap._samplers.orders import contrasted, neighbours, uniform_ranks
+from bayeshap._core.evidence import Permutations
+from bayeshap._core.population import Covariates, Population
+from bayeshap._estimators.permutations.balanced import balanced
+from bayeshap._estimators.permutations.orders import contrasted, neighbours, uniform_ranks
+from bayeshap._estimators.permutations.sampler import propose_permutations
+from bayeshap._estimators.permutations.similarity import likeness_of
+from bayeshap._estimators.permutations.strata import strata_of
 
 SLOPES = np.array([0.2, -3, 0, 1.5, 0])
 
@@ -63,14 +63,14 @@ def test_a_round_draws_each_unit_of_a_stratum_with_the_same_chance():
     people, rng, runs = population(300)[1], np.random.default_rng(0), 500
     taken = np.zeros(300)
     for _ in range(runs):  # the budget cuts the round short of what was thought sure
-        units = propose_chains(Chains.none(5, 1), people, None, 60, rng, True, 45)[0]
+        units = propose_permutations(Permutations.none(5, 1), people, None, 60, rng, True, 45)[0]
         taken[np.unique(units[:35])] += 1
     for members in filter(len, strata_of(people).members):
         low, high = stats.binom.interval(1 - 0.001 / 300, runs, taken[members].mean() / runs)
         assert low <= taken[members].min() <= taken[members].max() <= high
 
 
-def test_only_first_chains_of_one_stratum_are_paired():
+def test_only_first_permutations_of_one_stratum_are_paired():
     people, units = population(300)[1], np.random.default_rng(0).integers(300, size=200)
     strata = strata_of(people)
     first, second = neighbours(units, strata, likeness_of(people))
@@ -95,7 +95,7 @@ def test_contrasted_orders_are_uniform(d):
 def test_contrasted_orders_cancel_the_error_of_a_smooth_game(d):
     rng, n = np.random.default_rng(0), 4000
     ranks = uniform_ranks(n, d, rng)
-    # In a game that is cubic in a coalition's size, a chain's error is a parabola in the rank.
+    # In a game that is cubic in a coalition's size, the error is a parabola in the rank.
     one, other = ((r[:, 0] - (d - 1) / 2) ** 2 for r in (ranks, contrasted(ranks, rng)))
     assert np.corrcoef(one, other)[0, 1] < -0.5
 
@@ -121,7 +121,7 @@ def test_intervals_hold_where_only_one_place_in_the_order_counts(threshold):
     assert made / claimed < stats.chi2.ppf(0.999, 11 * runs) / (11 * runs)
 
 
-def test_a_run_that_dear_chains_may_cut_short_starts_evenly():
+def test_a_run_that_dear_permutations_may_cut_short_starts_evenly():
     rng, runs = np.random.default_rng(0), 150
     background = rng.normal(size=(400, 30)) * (rng.random((400, 1)) < 0.28)
     background[:, :2] = rng.normal(size=(400, 2))
@@ -129,7 +129,7 @@ def test_a_run_that_dear_chains_may_cut_short_starts_evenly():
     dear = []
     for seed in range(runs):
         result = bs.explain(lambda x: (x**2).sum(axis=1), row, background, budget=budget, seed=seed)
-        first = result._record.runs[0].evidence.units[:8]
+        first = result._record.runs[0].evidence.rows[:8]
         dear.append((background[first, 2] != 0).sum())
     low, high = stats.binom.interval(0.999, 8 * runs, (background[:, 2] != 0).mean())
     assert low <= sum(dear) <= high

@@ -4,7 +4,7 @@ from scipy.stats import norm
 from truth import Counted, least_hits, network, shapley, table_shapley
 
 import bayeshap as bs
-from bayeshap._routes import exact
+from bayeshap._estimators.enumeration import estimator as exact
 
 UNBIASED = [
     pytest.param({"method": method, "antithetic": antithetic}, id=f"{method}-{antithetic}")

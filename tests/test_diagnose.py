@@ -5,7 +5,7 @@ import pytest
 from plot_cases import altered, game, play, sampled, table, unfinished
 
 import bayeshap as bs
-from bayeshap._export import diagnosis
+from bayeshap._result import diagnosis
 
 
 def said(found):

@@ -8,7 +8,7 @@ from plot_cases import NAMES, altered, game, play, sampled, table, unfinished
 from scipy.stats import norm
 
 import bayeshap as bs
-from bayeshap._export.held_out import held_out
+from bayeshap._run.held_out import held_out
 
 matplotlib.use("Agg")
 

@@ -10,7 +10,7 @@ import pytest
 from scipy.special import expit, stdtrit
 
 import bayeshap as bs
-from bayeshap._amortized.conformal import Errors
+from bayeshap._api.fastshap.conformal import Errors
 
 pytest.importorskip("optax")
 
@@ -136,7 +136,7 @@ def test_loading_refuses_another_model_and_other_files(fast, tmp_path, monkeypat
     fast.save(path)
     with pytest.raises(ValueError, match="not the model"):
         bs.FastSHAP.load(path, lambda x: model(x) + 1)
-    monkeypatch.setattr("bayeshap._amortized.saving.VERSION", 0)
+    monkeypatch.setattr("bayeshap._api.fastshap.saving.VERSION", 0)
     with pytest.raises(ValueError, match="newer"):
         bs.FastSHAP.load(path, model)
     path.write_bytes(path.read_bytes()[:-100])

@@ -9,7 +9,7 @@ import pytest
 from truth import least_hits, table_shapley
 
 import bayeshap as bs
-from bayeshap._engines.surrogate import VALUE_WEIGHT, Examples, Network, derivative
+from bayeshap._estimators.gradients.network import VALUE_WEIGHT, Examples, Network, derivative
 
 D, RNG = 7, np.random.default_rng(0)
 BACKGROUND, ROW = RNG.normal(size=(600, D)), RNG.normal(size=(1, D))

@@ -13,57 +13,61 @@ import bayeshap as bs
 D = 9
 MODEL = network(D, 1)
 DATA = np.random.default_rng(1).normal(size=(300, D))
-ROUTES = {
+ESTIMATORS = {
     "game": lambda f, **options: bs.explain_game(f, D, **options),
     "baseline": lambda f, **options: bs.explain(f, DATA[0], DATA[1], **options)[0],
     "background": lambda f, **options: bs.explain(f, DATA[0], DATA[1:], **options)[0],
 }
 BUDGETS = {"game": 101, "baseline": 101, "background": 3001}
-every_route = pytest.mark.parametrize("route", ROUTES)
+every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS)
 
 
-@every_route
-def test_the_budget_is_spent_in_bounded_batches_and_never_exceeded(route):
-    model, budget = Counted(MODEL), BUDGETS[route]
-    result = ROUTES[route](model, budget=budget, batch_size=37)
+@every_estimator
+def test_the_budget_is_spent_in_bounded_batches_and_never_exceeded(estimator):
+    model, budget = Counted(MODEL), BUDGETS[estimator]
+    result = ESTIMATORS[estimator](model, budget=budget, batch_size=37)
     assert result.stop_reason == "budget"
     assert budget - 2 * D < sum(model.sizes) == result.n_evaluations <= budget
     assert max(model.sizes) <= 37
-    whole = ROUTES[route](MODEL, budget=budget)
+    whole = ESTIMATORS[estimator](MODEL, budget=budget)
     np.testing.assert_allclose(result.values, whole.values, atol=1e-9)
 
 
-@every_route
-def test_a_small_budget_is_refused_at_once_with_the_least_that_works(route):
+@every_estimator
+def test_a_small_budget_is_refused_at_once_with_the_least_that_works(estimator):
     model = Counted(MODEL)
     with pytest.raises(ValueError, match="too small") as refusal:
-        ROUTES[route](model, budget=3)
+        ESTIMATORS[estimator](model, budget=3)
     least = int(re.search(r"works is budget=(\d+)", str(refusal.value))[1])
     with pytest.raises(ValueError, match="too small"):
-        ROUTES[route](model, budget=least - 1)
+        ESTIMATORS[estimator](model, budget=least - 1)
     assert not model.sizes
-    assert np.isfinite(ROUTES[route](model, budget=least).interval()).all()
+    assert np.isfinite(ESTIMATORS[estimator](model, budget=least).interval()).all()
 
 
-@every_route
-def test_the_seed_decides_the_answer(route):
-    first, again, other = (ROUTES[route](MODEL, budget=BUDGETS[route], seed=s) for s in (5, 5, 6))
+@every_estimator
+def test_the_seed_decides_the_answer(estimator):
+    first, again, other = (
+        ESTIMATORS[estimator](MODEL, budget=BUDGETS[estimator], seed=s) for s in (5, 5, 6)
+    )
     np.testing.assert_array_equal(first.draws(5), again.draws(5))
     assert not np.array_equal(first.values, other.values)
 
 
-@every_route
-def test_a_constant_model_stops_early_with_zeros(route):
-    result = ROUTES[route](lambda x: np.full(len(x), 0.1))
+@every_estimator
+def test_a_constant_model_stops_early_with_zeros(estimator):
+    result = ESTIMATORS[estimator](lambda x: np.full(len(x), 0.1))
     assert result.stop_reason in ("met", "exact")
     assert result.n_evaluations < 3000
     assert not np.any(result.interval())
 
 
-@every_route
-def test_a_rule_cut_short_warns_once_with_a_forecast(route):
+@every_estimator
+def test_a_rule_cut_short_warns_once_with_a_forecast(estimator):
     with pytest.warns(UserWarning, match=r"About [\d,]+ more evaluations") as caught:
-        result = ROUTES[route](MODEL, budget=BUDGETS[route], until=bs.Width(relative=1e-4))
+        result = ESTIMATORS[estimator](
+            MODEL, budget=BUDGETS[estimator], until=bs.Width(relative=1e-4)
+        )
     assert [warning.filename for warning in caught] == [__file__]
     assert result.stop_reason == "budget"
     assert "rule not met" in str(result)
@@ -94,15 +98,19 @@ def test_many_outputs_share_their_evaluations():
     assert (abs(result.values[1] - exact) <= 5 * result.std[1]).all()
 
 
-@pytest.mark.parametrize("route", ["game", "background"])
-def test_intervals_hold_the_exact_value_as_often_as_they_claim(route):
+@pytest.mark.parametrize("estimator", ["game", "background"])
+def test_intervals_hold_the_exact_value_as_often_as_they_claim(estimator):
     """One value from each of 90 runs, so that the trials are independent."""
     hits = {0.95: 0, 0.5: 0}
     for game in range(10):
         model = network(D, 100 + game)
-        exact = shapley(model, D) if route == "game" else table_shapley(model, DATA[0], DATA[1:])
+        exact = (
+            shapley(model, D) if estimator == "game" else table_shapley(model, DATA[0], DATA[1:])
+        )
         for j in range(D):
-            result = ROUTES[route](model, budget=BUDGETS[route] * 0.7 // 1, seed=D * game + j)
+            result = ESTIMATORS[estimator](
+                model, budget=BUDGETS[estimator] * 0.7 // 1, seed=D * game + j
+            )
             for level in hits:
                 low, high = result.interval(level)
                 hits[level] += low[j] <= exact[j] <= high[j]

@@ -11,12 +11,12 @@ import pytest
 from truth import Counted, least_hits, network, shapley, table_shapley
 
 import bayeshap as bs
-from bayeshap._engines.interactions.outputs import Outputs
-from bayeshap._engines.interactions.surrogate import Direct
-from bayeshap._engines.meta.fit import fit_meta, predicted_tuning
-from bayeshap._engines.meta.network import shipped
-from bayeshap._engines.unseen import draw_evenly
-from bayeshap._evidence import Pairs
+from bayeshap._core.evidence import Pairs
+from bayeshap._estimators.coalitions.outputs import Outputs
+from bayeshap._estimators.coalitions.surrogate import Direct
+from bayeshap._estimators.coalitions.unseen import draw_evenly
+from bayeshap._estimators.meta.fit import fit_meta, predicted_tuning
+from bayeshap._estimators.meta.network import shipped
 
 TRAINING = Path(__file__).parent.parent / "training"
 
@@ -127,7 +127,7 @@ def test_intervals_cover_and_the_network_earns_its_place(monkeypatch):
     assert np.median(half / misses) < 6  # 2.9 for normal errors of known size
     assert error < 0.75 * measure("kernel")[0]
     constants = dict(np.load(TRAINING / "constants.npz"))
-    monkeypatch.setattr("bayeshap._engines.meta.network.shipped", lambda: constants)
+    monkeypatch.setattr("bayeshap._estimators.meta.network.shipped", lambda: constants)
     assert error < measure("meta")[0]
 
 
@@ -184,7 +184,7 @@ def test_it_runs_without_jax_or_an_optimiser():
         "assert result.std.all()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
-    assert len((files("bayeshap._engines.meta") / "weights.npz").read_bytes()) < 2_000_000
+    assert len((files("bayeshap._estimators.meta") / "weights.npz").read_bytes()) < 2_000_000
 
 
 def test_the_numpy_pass_equals_the_training_one(monkeypatch):

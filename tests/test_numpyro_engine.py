@@ -12,8 +12,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayeshap as bs
-from bayeshap._engines import nuts
-from bayeshap._posterior import Posterior
+from bayeshap._core.posterior import Posterior
+from bayeshap._estimators.nuts import engine as nuts
 
 jax = pytest.importorskip("jax")
 numpyro = pytest.importorskip("numpyro")
@@ -139,7 +139,7 @@ def test_the_users_prior_agrees_with_the_normal_update():
 
 
 @pytest.mark.parametrize("likelihood", ["normal", "student_t"])
-def test_background_route_with_a_null_player_under_a_rule(likelihood):
+def test_background_estimator_with_a_null_player_under_a_rule(likelihood):
     background = np.random.default_rng(0).normal(size=(400, 8))
     background[:, 2] = 1
     row = np.append([3, -1, 1], np.ones(5))
@@ -150,7 +150,7 @@ def test_background_route_with_a_null_player_under_a_rule(likelihood):
     rule = bs.Width(relative=0.3) & bs.TopK(1)
     result = bs.explain(model, row, background, until=rule, engine=Engine(likelihood=likelihood))
     run = result._record.runs[0]
-    assert (run.route, run.reason) == ("chains", "met")
+    assert (run.estimator, run.reason) == ("chains", "met")
     assert (run.posterior.samples[:, :, 2] == 0).all()
     np.testing.assert_allclose(run.fit.samples.sum(axis=2), (run.prediction - run.base)[0])
     low, high = result.interval(0.999)
@@ -184,7 +184,7 @@ def test_a_game_without_residuals(options, slopes):
 
 
 def test_one_program_serves_other_rows_and_more_evidence():
-    from bayeshap._engines.nuts_model import _compiled
+    from bayeshap._estimators.nuts.model import _compiled
 
     for d, budget in ((9, 60), (11, 300)):
         result = bs.explain_game(lambda s: np.sin(s.sum(axis=1) + s[:, 0]), d, budget=budget)

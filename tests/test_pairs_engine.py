@@ -1,4 +1,4 @@
-"""The conjugate engine and its samplers on the coalition route, against exact values."""
+"""The conjugate engine and its samplers on the coalition estimator, against exact values."""
 
 import json
 from dataclasses import asdict
@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from bayeshap._algebra import pair_sizes, regression_weights
-from bayeshap._engines.conjugate import Conjugate, held_out
-from bayeshap._engines.interactions import fit, models
-from bayeshap._evidence import Pairs
-from bayeshap._samplers import pairs
-from bayeshap._samplers.pairs import least_pairs, next_count, propose_pairs
+from bayeshap._core.algebra import pair_sizes, regression_weights
+from bayeshap._core.evidence import Pairs
+from bayeshap._estimators.coalitions import fit, models
+from bayeshap._estimators.coalitions import sampler as pairs
+from bayeshap._estimators.coalitions.sampler import least_pairs, next_count, propose_pairs
+from bayeshap._estimators.conjugate import Conjugate, held_out
 
 PLAIN = Conjugate(interactions=False)
 DEFAULT = Conjugate()

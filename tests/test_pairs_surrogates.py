@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from scipy.special import erf, expit
 
-from bayeshap._engines.interactions.calibration import slant
-from bayeshap._engines.interactions.enumerated import Enumerated
-from bayeshap._engines.interactions.link import Link
-from bayeshap._engines.interactions.sampled import Sampled
-from bayeshap._engines.interactions.tuning import Misfit, Tuning
-from bayeshap._engines.interactions.vote import soft_vote
-from bayeshap._engines.unseen import draw_evenly
+from bayeshap._estimators.coalitions.calibration import slant
+from bayeshap._estimators.coalitions.enumerated import Enumerated
+from bayeshap._estimators.coalitions.link import Link
+from bayeshap._estimators.coalitions.sampled import Sampled
+from bayeshap._estimators.coalitions.tuning import Misfit, Tuning
+from bayeshap._estimators.coalitions.unseen import draw_evenly
+from bayeshap._estimators.coalitions.vote import soft_vote
 
 
 def all_pairs(d):

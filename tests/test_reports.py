@@ -7,8 +7,8 @@ from scipy.stats import t
 from truth import least_hits, network
 
 import bayeshap as bs
-from bayeshap._posterior import Posterior
-from bayeshap._reports.statistics import importance
+from bayeshap._core.posterior import Posterior
+from bayeshap._stopping.statistics import importance
 
 DATA = np.random.default_rng(0).normal(size=(200, 7))
 MODEL = network(7, 0)

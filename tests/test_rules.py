@@ -6,7 +6,7 @@ from scipy.stats import norm
 from truth import least_hits, network, shapley, table_shapley
 
 import bayeshap as bs
-from bayeshap._posterior import MOST_DOF, Posterior
+from bayeshap._core.posterior import MOST_DOF, Posterior
 
 
 def verdict(rule, mean, std, look=0, dof=MOST_DOF):

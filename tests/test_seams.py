@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import bayeshap as bs
-from bayeshap._export.mixing import Mixing
-from bayeshap._posterior import Posterior
+from bayeshap._core.posterior import Posterior
+from bayeshap._estimators.nuts.mixing import Mixing
 
 DATA = np.random.default_rng(0).normal(size=(40, 7))
 

@@ -22,13 +22,13 @@ import pytest
 from run_cases import CASES, FRAME, LABELS, TRAIN, Counted, absolute, assert_same, game, score
 
 import bayeshap as bs
-from bayeshap import _shelf
-from bayeshap._engines.base import Engine
+from bayeshap._core import spill
+from bayeshap._estimators.base import Estimator
+from bayeshap._estimators.engine import Engine
 from bayeshap._games.base import Problem
 from bayeshap._games.removal import Removal
-from bayeshap._routes.base import Route
+from bayeshap._io import codec, tags, write
 from bayeshap._stopping.rule import Rule
-from bayeshap._storage import codec, tags, write
 
 FIXTURES = Path(__file__).parent / "fixtures"
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -210,7 +210,7 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):
     assert os.name == "nt" or path.stat().st_mode & 0o777 == 0o600
 
 
-def test_evidence_on_the_shelf_serves_as_well_as_in_memory(path, monkeypatch):
+def test_evidence_on_the_spill_serves_as_well_as_in_memory(path, monkeypatch):
     def everything():
         result = bs.explain(score, TRAIN[:5], TRAIN, budget=300)
         plain = result.refit(bs.Conjugate(interactions=False))
@@ -218,11 +218,11 @@ def test_evidence_on_the_shelf_serves_as_well_as_in_memory(path, monkeypatch):
         return [result, plain, *(one.refine(score, budget=500) for one in (result[2:], *copies))]
 
     expected = everything()
-    monkeypatch.setattr(_shelf, "IN_MEMORY", 1)
+    monkeypatch.setattr(spill, "IN_MEMORY", 1)
     monkeypatch.setattr(write, "PART_RUNS", 2)
     monkeypatch.setattr(codec, "OWN_POOL", 500)
     for result, other in zip(everything(), expected, strict=True):
-        assert isinstance(vars(result._record.runs[-1])["evidence"], _shelf.Shelved)
+        assert isinstance(vars(result._record.runs[-1])["evidence"], spill.Spilled)
         assert_same(result, other)
 
 
@@ -246,11 +246,11 @@ def descendants(kind):
 def test_every_class_that_a_result_can_hold_has_a_tag():
     for module in pkgutil.walk_packages(bs.__path__, "bayeshap."):
         source = Path(module.module_finder.find_spec(module.name).origin).read_text()
-        if re.search(r"^class \w+\(.*(Problem|Removal|Rule|Engine|Route)", source, re.M):
+        if re.search(r"^class \w+\(.*(Problem|Removal|Rule|Engine|Estimator)", source, re.M):
             import_module(module.name)
     kinds = [kind for root in (Problem, Removal, Rule, Engine) for kind in descendants(root)]
-    for route in descendants(Route):
-        kinds += [typing.get_type_hints(route.start)["return"]]
+    for estimator in descendants(Estimator):
+        kinds += [typing.get_type_hints(estimator.start)["return"]]
     for kind in kinds:  # grows with the records that those hold
         if is_dataclass(kind):
             names = re.findall(r"\w+", " ".join(str(field.type) for field in fields(kind)))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from bayeshap._algebra import point_weights
-from bayeshap._engines.interactions.kernel import (
+from bayeshap._core.algebra import point_weights
+from bayeshap._estimators.coalitions.kernel import (
     echo_shape,
     echoes,
     legendre,
@@ -16,7 +16,7 @@ from bayeshap._engines.interactions.kernel import (
     size_curves,
     sizes_of,
 )
-from bayeshap._engines.meta import network, reading
+from bayeshap._estimators.meta import network, reading
 
 
 class PriorCase(NamedTuple):

@@ -22,14 +22,14 @@ import synthetic
 from differentiable import PriorCase, StretchCase, padded, prior_loss, stretch_loss
 from scipy.special import stdtrit
 
-from bayeshap._engines.interactions.models import recall
-from bayeshap._engines.interactions.outputs import Outputs
-from bayeshap._engines.meta import network, reading
-from bayeshap._engines.meta.fit import Stretched, fit_meta, predicted_tuning
-from bayeshap._engines.unseen import draw_evenly
-from bayeshap._evidence import Pairs
-from bayeshap._posterior import Posterior
-from bayeshap._samplers.pairs import least_pairs, next_count, propose_pairs
+from bayeshap._core.evidence import Pairs
+from bayeshap._core.posterior import Posterior
+from bayeshap._estimators.coalitions.models import recall
+from bayeshap._estimators.coalitions.outputs import Outputs
+from bayeshap._estimators.coalitions.sampler import least_pairs, next_count, propose_pairs
+from bayeshap._estimators.coalitions.unseen import draw_evenly
+from bayeshap._estimators.meta import network, reading
+from bayeshap._estimators.meta.fit import Stretched, fit_meta, predicted_tuning
 
 HERE = Path(__file__).parent
 SHAPES = {
@@ -88,7 +88,7 @@ def extended(evidence: Pairs, game: synthetic.Game, new: np.ndarray) -> Pairs:
 def rounds(
     game: synthetic.Game, n: int, weights: Weights, sampler: str, rng: np.random.Generator
 ) -> Iterator[tuple[Pairs, Posterior]]:
-    """Each round of a run, as the coalition route would make it."""
+    """Each round of a run, as the coalition estimator would make it."""
     evidence, posterior = opened(game), None
     while (left := n - len(evidence)) > 0:
         count = next_count(evidence, testing=False)
@@ -163,7 +163,7 @@ def trained(
     for key in free.keys() & {f"{name}.own", f"{name}.numbers"}:
         free[key][-1] = True
     pace = optax.warmup_cosine_decay_schedule(0, 0.05 if constant else 0.005, steps // 20, steps)
-    optimiser = optax.chain(
+    optimiser = optax.permutation(
         optax.zero_nans(),
         optax.clip_by_global_norm(1),
         optax.adamw(pace, weight_decay=0 if constant else 0.1),
@@ -231,7 +231,7 @@ def main() -> None:
     cases = list(prior_cases(some(3000), start, rng(1)))
     log(f"{len(cases)} cases for the prior")
     for constant, steps, games, path in (
-        (False, 2400, 500, HERE.parent / "bayeshap/_engines/meta/weights.npz"),
+        (False, 2400, 500, HERE.parent / "bayeshap/_estimators/meta/weights.npz"),
         (True, 400, 60, HERE / "constants.npz"),
     ):
         weights = trained(start, "prior", cases, some(steps), rng(2), constant)

@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._checks import whole
-from bayeshap._engines.base import Engine
+from bayeshap._core.checks import whole
+from bayeshap._core.run import Run
+from bayeshap._estimators.base import exact_cost
+from bayeshap._estimators.choose import allowance
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Game, Problem
 from bayeshap._games.local import table_problem
-from bayeshap._model import Model, Outputs
+from bayeshap._models.model import Model, Outputs
 from bayeshap._result.calibration import Calibration
-from bayeshap._routes.base import exact_cost
-from bayeshap._routes.choose import allowance
 from bayeshap._run.driver import solve
 from bayeshap._run.plan import check_plan
 from bayeshap._run.progress import DELAY, wants_bar
-from bayeshap._settings import Execution, Settings
-from bayeshap._state import Run
 from bayeshap._stopping.rule import Rule
 
 FEWEST_FEATURES = 4  # with fewer, the least run is all but exact
@@ -144,8 +144,8 @@ def _require_finished(runs: Sequence[Run]) -> None:
 
 
 def _sizes(problem: Problem) -> tuple[int, list[Game]]:
-    """The opening's cost for each row, and the games on placeholder answers."""
-    own_query, shared_query = problem.opening()
+    """The initial cost for each row, and the games on placeholder answers."""
+    own_query, shared_query = problem.initial_queries()
     own = np.full((own_query.size // len(problem), 1), 0.5)
     shared = np.full((shared_query.size, 1), 0.5)
     return len(own) + len(shared), [
@@ -154,7 +154,7 @@ def _sizes(problem: Problem) -> tuple[int, list[Game]]:
 
 
 def _require_affordable(games: Sequence[Game], upfront: int, exact_budget: int) -> None:
-    d, units = max(game.n_players for game in games), games[0].n_units
+    d, background_rows = max(game.n_players for game in games), games[0].n_rows
     if d < FEWEST_FEATURES:
         raise ValueError(
             f"Only {d} features vary, and with so few every run is exact or nearly so. "
@@ -163,12 +163,16 @@ def _require_affordable(games: Sequence[Game], upfront: int, exact_budget: int) 
     cost = sum(upfront + exact_cost(game) for game in games)
     if cost <= exact_budget:
         return
-    count = f"{cost:,.0f}" if cost < 1e15 else f"about 2^{d + math.log2(len(games) * units):.0f}"
-    most = int(math.log2(exact_budget / (len(games) * units)))
+    count = (
+        f"{cost:,.0f}"
+        if cost < 1e15
+        else f"about 2^{d + math.log2(len(games) * background_rows):.0f}"
+    )
+    most = int(math.log2(exact_budget / (len(games) * background_rows)))
     grouping = f"Leave at most {most} features by groups= or fixed=, or pass"
     raise ValueError(
         f"The exact values need {count} evaluations ({d} features, {len(games):,} rows and "
-        f"{units:,} background rows), more than exact_budget={exact_budget:,}. "
+        f"{background_rows:,} background rows), more than exact_budget={exact_budget:,}. "
         f"{grouping if most >= FEWEST_FEATURES else 'Pass'} fewer rows or background rows, or "
         f"raise exact_budget."
     )

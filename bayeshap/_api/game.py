@@ -6,15 +6,15 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from bayeshap._checks import require_few_players, whole
-from bayeshap._engines.base import Engine
+from bayeshap._core.checks import require_few_players, whole
+from bayeshap._core.types import Bools
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.plain import PlainProblem
-from bayeshap._model import Model, Outputs
+from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation
 from bayeshap._run.driver import solve
-from bayeshap._settings import Execution, Settings
 from bayeshap._stopping.rule import Rule
-from bayeshap._types import Bools
 
 
 def explain_game(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
+from bayeshap._io.read import read
 from bayeshap._result.explanation import Explanation
-from bayeshap._storage.read import read
 
 
 def load(path: str | os.PathLike[str]) -> Explanation:

@@ -6,12 +6,12 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from bayeshap._engines.base import Engine
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import table_problem
-from bayeshap._model import Model, Outputs
+from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation
 from bayeshap._run.driver import solve
-from bayeshap._settings import Execution, Settings
 from bayeshap._stopping.rule import Rule
 
 

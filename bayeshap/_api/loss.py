@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bayeshap._checks import one_of, warn
-from bayeshap._engines.base import Engine
+from bayeshap._core.checks import one_of, warn
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import table_problem
 from bayeshap._games.loss import GlobalProblem, LossProblem
 from bayeshap._games.losses import read_loss
-from bayeshap._model import Model, Outputs
+from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation
 from bayeshap._run.driver import solve
-from bayeshap._settings import Execution, Settings
 from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rule import Rule
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from bayeshap._settings import Settings
+from bayeshap._estimators.settings import Settings
 
 USUAL, EACH_PLAYER = 2048, 16
 

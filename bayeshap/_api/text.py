@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from bayeshap._api.slow import for_slow_model
-from bayeshap._checks import require_few_players
-from bayeshap._engines.base import Engine
+from bayeshap._core.checks import require_few_players
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.text import text_problem
-from bayeshap._model import Model, Outputs
+from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation
 from bayeshap._run.driver import solve
-from bayeshap._settings import Execution, Settings
 from bayeshap._stopping.rule import Rule
 
 

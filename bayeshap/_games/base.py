@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayeshap._games.walks import Walks
-from bayeshap._model import Outputs
-from bayeshap._population import Population
-from bayeshap._query import Query, Step
-from bayeshap._types import Bools, Floats, Ints
+from bayeshap._core.population import Population
+from bayeshap._core.query import Query, Step
+from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._games.prefixes import Prefixes
+from bayeshap._models.model import Outputs
 
 GROUPS = 4  # a block of background rows is made of this many independent samples
 
@@ -22,20 +22,20 @@ Cells = Callable[[int, int], tuple[Ints, Bools]]
 
 
 class Game(ABC):
-    """The weighted mean of one or more games, called units, on the same players.
+    """The weighted mean of one or more games, called rows, on the same players.
 
-    A table's units are its background rows. A plain game has one unit.
+    A table's rows are its background rows. A plain game has one unit.
     """
 
     players: Ints  # the features that may matter; coalitions have a column for each of these
-    empty: Floats  # (units, k) each unit's value of no player
-    full: Floats  # (units or 1, k) each unit's value of all players
-    weights: Floats | None = None  # (units,) adding to 1; None for equal weights
+    empty: Floats  # (rows, k) each unit's value of no player
+    full: Floats  # (rows or 1, k) each unit's value of all players
+    weights: Floats | None = None  # (rows,) adding to 1; None for equal weights
     price: int = 1  # model inputs for one coalition of one unit
     key: int = 0  # from the explained row's content; it keys the randomness
     noisy: bool = False  # asking twice may give two answers
     has_gradient: bool = False
-    # Whether the units are a sample of data rows, and the target is their population's mean.
+    # Whether the rows are a sample of data rows, and the target is their population's mean.
     generalises: bool = False
     cautions: tuple[str, ...] = ()  # what the answers so far give reason to warn of
     possible_cautions: tuple[str, ...] = ()
@@ -49,7 +49,7 @@ class Game(ABC):
         return len(self.players)
 
     @property
-    def n_units(self) -> int:
+    def n_rows(self) -> int:
         return len(self.empty)
 
     @cached_property
@@ -63,29 +63,29 @@ class Game(ABC):
 
     def ask_mean(self, coalitions: Bools) -> Step[Floats]:
         """(m, k) the mean game's value of each coalition."""
-        units = self.n_units
+        rows = self.n_rows
 
         def cells(start: int, stop: int) -> tuple[Ints, Bools]:
-            which, unit = np.divmod(np.arange(start, stop), units)
+            which, unit = np.divmod(np.arange(start, stop), rows)
             return unit, coalitions.take(which, axis=0)
 
-        shape = (len(coalitions), units, self.empty.shape[1])
-        step = self.ask(len(coalitions) * units, cells)
+        shape = (len(coalitions), rows, self.empty.shape[1])
+        step = self.ask(len(coalitions) * rows, cells)
         return step.then(lambda values: self._mean(values.reshape(shape)))
 
-    def walks(self, units: Ints, ranks: Ints) -> Walks:
+    def prefixes(self, rows: Ints, ranks: Ints) -> Prefixes:
         """The coalitions along each order and its reverse, without those that change nothing."""
         differs = self.population.differs
-        return Walks.along(units, ranks, None if differs is None else differs(units), self.noisy)
+        return Prefixes.along(rows, ranks, None if differs is None else differs(rows), self.noisy)
 
-    def ask_walks(self, walks: Walks) -> Step[Floats]:
-        """(n, d, k) each chain's estimate of its unit's Shapley values."""
-        totals = self.population.totals[walks.units]
-        step = self.ask(walks.size, walks.cells)
-        return step.then(lambda values: walks.contributions(values, totals))
+    def ask_prefixes(self, prefixes: Prefixes) -> Step[Floats]:
+        """(n, d, k) each permutation's estimate of its unit's Shapley values."""
+        totals = self.population.totals[prefixes.rows]
+        step = self.ask(prefixes.size, prefixes.cells)
+        return step.then(lambda values: prefixes.contributions(values, totals))
 
     def _mean(self, values: Floats) -> Floats:
-        """Over the axis of units, the last but one. Equal values give that very value."""
+        """Over the axis of rows, the last but one. Equal values give that very value."""
         first = values[..., 0, :]
         if values.shape[-2] == 1:
             return first
@@ -98,8 +98,8 @@ class NestedGame(Game):
     """A game whose value is a nonlinear function of a mean over `price` background rows."""
 
     @abstractmethod
-    def on_blocks(self, units: Ints, size: int, rng: np.random.Generator) -> Game:
-        """A game with one unit for each of `units`, which has its own `size` background rows.
+    def on_blocks(self, rows: Ints, size: int, rng: np.random.Generator) -> Game:
+        """A game with one unit for each of `rows`, which has its own `size` background rows.
 
         Its first output estimates this game's value, and its second that estimate's bias.
         """
@@ -118,7 +118,7 @@ class Problem(ABC):
     def feature_names(self) -> tuple[str, ...]: ...
 
     @abstractmethod
-    def opening(self) -> tuple[Query, Query]:
+    def initial_queries(self) -> tuple[Query, Query]:
         """What is asked before any round: each game's own inputs in turn, and shared ones.
 
         The games have equally many of their own, and each is charged for the shared ones too.
@@ -126,7 +126,7 @@ class Problem(ABC):
 
     @abstractmethod
     def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
-        """Game `index`, given the opening's answers.
+        """Game `index`, given the initial evaluations.
 
         It is first built on answers that are all NaN, to check the budget before any model call.
         So building it must be cheap, and its sizes must not depend on the answers.

@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bayeshap._core.population import Covariates, Population
+from bayeshap._core.query import Query, Step, answer_to
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.base import Cells, Game
 from bayeshap._games.local import DerivedProblem
-from bayeshap._games.walks import Walks
-from bayeshap._population import Covariates, Population
-from bayeshap._query import Query, Step, answer_to
-from bayeshap._types import Bools, Floats, Ints
+from bayeshap._games.prefixes import Prefixes
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class GapProblem(DerivedProblem):
     )
     ends: ClassVar[str] = "The gap: {} with no features, {} with all."
 
-    def opening(self) -> tuple[Query, Query]:
+    def initial_queries(self) -> tuple[Query, Query]:
         """The rows alone: the background's predictions cancel."""
 
         def cells(start: int, stop: int) -> tuple[Ints, Ints, Bools]:
@@ -49,7 +49,7 @@ class GapProblem(DerivedProblem):
 class GapGame(Game):
     """A unit is a pair of rows, one of each group, which face the same background row.
 
-    That row is drawn anew for each chain, so the game is noisy, and never enumerated. But it
+    That row is drawn anew for each permutation, so the game is noisy, and never enumerated. But it
     cancels at the two ends, so each unit's total is known.
     """
 
@@ -83,13 +83,13 @@ class GapGame(Game):
         scaled: Floats = apart / np.where(unit > 0, unit, 1)
         return scaled
 
-    def walks(self, units: Ints, ranks: Ints) -> Walks:
-        return Walks.along(units, ranks, None, with_ends=False)
+    def prefixes(self, units: Ints, ranks: Ints) -> Prefixes:
+        return Prefixes.along(units, ranks, None, with_ends=False)
 
-    def ask_walks(self, walks: Walks) -> Step[Floats]:
-        partners = np.repeat(self._partners(walks.units, walks.places), walks.costs)
-        step = self._against(partners, walks.cells)
-        return step.then(lambda values: walks.contributions(values, self.full[walks.units]))
+    def ask_prefixes(self, prefixes: Prefixes) -> Step[Floats]:
+        partners = np.repeat(self._partners(prefixes.rows, prefixes.places), prefixes.costs)
+        step = self._against(partners, prefixes.cells)
+        return step.then(lambda values: prefixes.contributions(values, self.full[prefixes.rows]))
 
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
         return self._against(self._partners(*cells(0, size)), cells)

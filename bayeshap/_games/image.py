@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._checks import one_of, require_few_players, whole
+from bayeshap._core.checks import one_of, require_few_players, whole
+from bayeshap._core.types import Bools, Ints
 from bayeshap._games.plain import PlainProblem
-from bayeshap._types import Bools, Ints
 
 GRID = 6  # the default, on each side
 

@@ -9,16 +9,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayeshap._checks import require_few_players
+from bayeshap._core.checks import require_few_players
+from bayeshap._core.population import Population
+from bayeshap._core.query import Query, Step, UserFunction, answer_to
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.base import Cells, Game, Problem
 from bayeshap._games.removal import Removal, read_removal
-from bayeshap._population import Population
-from bayeshap._query import Query, Step, UserFunction, answer_to
 from bayeshap._tables.base import Table
 from bayeshap._tables.covariates import Encoding
 from bayeshap._tables.players import Players
 from bayeshap._tables.read import read_table
-from bayeshap._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -72,15 +72,17 @@ class TableProblem(Problem):
         """`cells(start, stop)` gives the rows, the background rows and the coalitions."""
 
         def part(start: int, stop: int) -> Any:
-            rows, units, coalitions = cells(start, stop)
-            return self.removal.part(self.table, rows, units, self.players.columns(coalitions))
+            rows, background_rows, coalitions = cells(start, stop)
+            return self.removal.part(
+                self.table, rows, background_rows, self.players.columns(coalitions)
+            )
 
         return Query(size, self.removal.parts(part, size), self.assemble)
 
-    def opening(self) -> tuple[Query, Query]:
+    def initial_queries(self) -> tuple[Query, Query]:
         """Each row, and the background. With fixed columns, each row has its own background."""
-        d, units = len(self.players.names), self.table.n_background
-        each = 1 + units * self.players.has_fixed
+        d, background_rows = len(self.players.names), self.table.n_background
+        each = 1 + background_rows * self.players.has_fixed
 
         def own(start: int, stop: int) -> tuple[Ints, Ints, Bools]:
             rows, place = np.divmod(np.arange(start, stop), each)
@@ -89,7 +91,7 @@ class TableProblem(Problem):
         def shared(start: int, stop: int) -> tuple[int, Ints, Bools]:
             return 0, np.arange(start, stop), np.zeros((stop - start, d), bool)
 
-        n_shared = 0 if self.players.has_fixed else units
+        n_shared = 0 if self.players.has_fixed else background_rows
         return self.query(len(self) * each, own), self.query(n_shared, shared)
 
     def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
@@ -115,8 +117,8 @@ class DerivedProblem(Problem):
     def batch_size(self) -> int:
         return self.predictions.batch_size
 
-    def opening(self) -> tuple[Query, Query]:
-        return self.predictions.opening()
+    def initial_queries(self) -> tuple[Query, Query]:
+        return self.predictions.initial_queries()
 
 
 class LocalGame(Game):
@@ -141,18 +143,18 @@ class LocalGame(Game):
         totals = self.full - self.empty
         return Population(totals, self.weights, covariates, row, differs, self._random_ends)
 
-    def _differs(self, units: Ints | slice) -> Bools:
-        differs = self.problem.players.any(self.problem.table.differs(self.row, units))
+    def _differs(self, background_rows: Ints | slice) -> Bools:
+        differs = self.problem.players.any(self.problem.table.differs(self.row, background_rows))
         return differs if self._all_play else differs[:, self.players]
 
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
         def with_row(start: int, stop: int) -> tuple[int, Ints, Bools]:
-            units, coalitions = cells(start, stop)
+            background_rows, coalitions = cells(start, stop)
             if not self._all_play:
-                wide = np.zeros((len(units), len(self.problem.players.names)), bool)
+                wide = np.zeros((len(background_rows), len(self.problem.players.names)), bool)
                 wide[:, self.players] = coalitions
                 coalitions = wide
-            return self.row, units, coalitions
+            return self.row, background_rows, coalitions
 
         return answer_to(self.problem.query(size, with_row))
 

@@ -10,12 +10,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from bayeshap._core.query import Step, answer_to
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.base import GROUPS, Cells, Game, NestedGame
 from bayeshap._games.local import DerivedProblem, TableProblem
 from bayeshap._games.losses import LOG_CAUTION, Loss
-from bayeshap._model import Outputs
-from bayeshap._query import Step, answer_to
-from bayeshap._types import Bools, Floats, Ints
+from bayeshap._models.model import Outputs
 
 # The loss of a mean of g groups is off by a / g + b / g^2 + ... From the mean losses of all 4,
 # of any 3 and of any 2 groups, the jackknife removes a, and a second difference measures b.
@@ -100,15 +100,15 @@ class LossGame(NestedGame):
         self.problem, self.loss, self.rows, self.noisy = problem, loss, rows, noisy
         self.players = np.arange(len(problem.feature_names))
         self.price = problem.table.n_background
-        opening = own.reshape(len(rows), -1, own.shape[1])
+        initial = own.reshape(len(rows), -1, own.shape[1])
         # (rows or 1, background rows, outputs): with fixed columns each row has its own.
-        self.background = opening[:, 1:] if problem.players.has_fixed else shared[None]
+        self.background = initial[:, 1:] if problem.players.has_fixed else shared[None]
         mean = np.average(self.background, axis=1, weights=problem.weights)
         if np.isnan(own).all():  # placeholders, which the user's loss is never shown
             self.full = self.empty = np.zeros((len(rows), 1))
         else:
-            self.full = self.value(opening[:, 0], rows)
-            self.empty = self.value(np.broadcast_to(mean, opening[:, 0].shape), rows)
+            self.full = self.value(initial[:, 0], rows)
+            self.empty = self.value(np.broadcast_to(mean, initial[:, 0].shape), rows)
 
     def value(self, predictions: Floats, rows: Ints) -> Floats:
         """(m, 1) minus the loss of each prediction (m, outputs), for the label of its row."""

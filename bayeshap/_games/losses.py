@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from bayeshap._checks import listing
-from bayeshap._model import Model
-from bayeshap._query import UserFunction
-from bayeshap._types import Floats, Ints
+from bayeshap._core.checks import listing
+from bayeshap._core.query import UserFunction
+from bayeshap._core.types import Floats, Ints
+from bayeshap._models.model import Model
 
 LOG_CLIP = 1e-12
 LOG_CAUTION = (

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from bayeshap._core.query import Query, Step, answer_to
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.base import Cells, Game, Problem
-from bayeshap._query import Query, Step, answer_to
-from bayeshap._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class PlainProblem(Problem):
     def assemble(self, parts: Sequence[Bools]) -> Any:
         return self.inputs(np.concatenate(parts))
 
-    def opening(self) -> tuple[Query, Query]:
+    def initial_queries(self) -> tuple[Query, Query]:
         everyone = np.ones((1, len(self.names)), bool)
         return (
             Query(1, lambda start, stop: everyone, self.assemble),

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._tables.base import Table
-from bayeshap._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class Removal:
     # A sentence on the assumption that the values rest on, for the result's summary.
     caveat: ClassVar[str] = ""
 
-    def part(self, table: Table, rows: int | Ints, units: Ints, keep: Bools) -> Any:
+    def part(self, table: Table, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
         """Inputs that take the `keep` cells (m, columns) from `rows`, and remove the others."""
-        return table.mix(rows, units, keep)
+        return table.mix(rows, background_rows, keep)
 
     def parts(self, make: Callable[[int, int], Any], size: int) -> Callable[[int, int], Any]:
         """A query's `part`, given `make(start, stop)`, which calls `self.part` on those cells."""

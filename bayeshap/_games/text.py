@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeshap._core.types import Bools, Ints
 from bayeshap._games.plain import PlainProblem
-from bayeshap._types import Bools, Ints
 
 # Matched against one `_kind` for each character: a word or number, an ideograph, a flag, an emoji.
 _WORD = re.compile(r"[ad](?:[admz]|'(?=[ad])|(?<=d)\.(?=d))*|im*|ff|sm*(?:zsm*)*")

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View
-from bayeshap._reports.statistics import errors_are_independent, importance
+from bayeshap._stopping.statistics import errors_are_independent, importance
 
 
 def bar(view: View, *, ax: Axes | None = None, max_features: int | None = 15) -> Axes:

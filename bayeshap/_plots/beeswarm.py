@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayeshap._core.types import Floats
 from bayeshap._plots import canvas, words
 from bayeshap._plots.cells import Column
 from bayeshap._plots.view import View
-from bayeshap._types import Floats
 
 
 def beeswarm(view: View, *, ax: Axes | None = None, max_features: int | None = 15) -> Axes:

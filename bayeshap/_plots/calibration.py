@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
+from bayeshap._core.types import Floats
 from bayeshap._plots import canvas
 from bayeshap._plots.view import Estimates
-from bayeshap._types import Floats
 
 
 def calibration(levels: Floats, real: Estimates, notes: Sequence[str], ax: Axes | None) -> Axes:

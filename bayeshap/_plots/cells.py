@@ -13,9 +13,9 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.dates import date2num
 
+from bayeshap._core.types import Bools, Floats
 from bayeshap._plots import words
-from bayeshap._reports.notes import is_missing
-from bayeshap._types import Bools, Floats
+from bayeshap._run.notes import is_missing
 
 
 @dataclass(frozen=True)

@@ -15,15 +15,15 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
 from scipy.special import stdtrit
 
+from bayeshap._core.run import Round, Run
+from bayeshap._core.types import Ints
 from bayeshap._plots import canvas, words
 from bayeshap._plots.arviz import collection
 from bayeshap._plots.view import Estimates, View
-from bayeshap._state import Round, Run
 from bayeshap._stopping.forecast import evaluations_to_go
 from bayeshap._stopping.future import variance_left
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
-from bayeshap._types import Ints
 
 MOST_ROUNDS = 6  # in the forest
 USUAL = Width(relative=0.05)

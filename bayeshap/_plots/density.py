@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import stdtrit
 
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.types import Floats
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import View
-from bayeshap._posterior import Posterior
-from bayeshap._types import Floats
 
 HEIGHT = 0.8  # of every peak, in lines
 

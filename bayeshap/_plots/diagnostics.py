@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtr
 
-from bayeshap._export.held_out import held_out, why_no_check
-from bayeshap._export.mixing import LEAST_ESS, Mixing
+from bayeshap._core.types import Floats
+from bayeshap._estimators.nuts.mixing import LEAST_ESS, Mixing
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import View
-from bayeshap._types import Floats
+from bayeshap._run.held_out import held_out, why_no_check
 
 ESS_STYLES = {
     "ess_bulk": {"color": canvas.NEGATIVE, "size": 12, "label": "bulk"},

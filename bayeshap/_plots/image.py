@@ -8,10 +8,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.image import ImageProblem
 from bayeshap._plots import canvas, shading
 from bayeshap._plots.view import View
-from bayeshap._types import Bools, Floats, Ints
 
 OPACITY = 0.65  # of the values over the picture
 

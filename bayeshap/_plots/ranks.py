@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayeshap._checks import one_of
+from bayeshap._core.checks import one_of
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import View
-from bayeshap._reports.statistics import rank_probabilities
+from bayeshap._stopping.statistics import rank_probabilities
 from bayeshap._stopping.topk import TopK
 
 ORDERS = {"magnitude": "largest in size", "positive": "most positive", "negative": "most negative"}

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from bayeshap._checks import position
+from bayeshap._core.checks import position
+from bayeshap._core.types import Floats
 from bayeshap._plots import canvas, words
 from bayeshap._plots.cells import Column
 from bayeshap._plots.view import View
-from bayeshap._types import Floats
 
 
 def scatter(

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import stdtrit
 
-from bayeshap._checks import position, probability, whole
-from bayeshap._posterior import Posterior
-from bayeshap._record import Record
-from bayeshap._state import Run
-from bayeshap._types import Bools, Floats, Ints
+from bayeshap._core.checks import position, probability, whole
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.run import Run
+from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._run.record import Record
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from bayeshap._core.types import Ints
 from bayeshap._plots.view import Estimates, View
-from bayeshap._reports.notes import is_missing
-from bayeshap._types import Ints
+from bayeshap._run.notes import is_missing
 
 MINUS = "\N{MINUS SIGN}"
 

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._checks import probability, whole
-from bayeshap._posterior import Posterior
-from bayeshap._record import Record
-from bayeshap._types import Floats
+from bayeshap._core.checks import probability, whole
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.types import Floats
+from bayeshap._run.record import Record
 
 
 class Arrays:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from bayeshap._state import Run
-from bayeshap._types import Floats
+from bayeshap._core.run import Run
+from bayeshap._core.types import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from bayeshap._checks import one_of, whole
-from bayeshap._export.diagnosis import Diagnosis, diagnose
-from bayeshap._export.shap import feature_table, shap_type
+from bayeshap._core.checks import one_of, whole
 from bayeshap._result.arrays import Arrays
+from bayeshap._result.diagnosis import Diagnosis, diagnose
 from bayeshap._result.plotting import Plots
+from bayeshap._result.to_shap import feature_table, shap_type
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -67,7 +67,7 @@ class Exports(Arrays):
         >>> dict(result.to_arviz().posterior.sizes)
         {'chain': 4, 'draw': 1000, 'feature': 12}
         """
-        from bayeshap._export.arviz import to_arviz
+        from bayeshap._result.to_arviz import to_arviz
 
         one_of("predictive", predictive, (True, False))
         return to_arviz(

@@ -8,14 +8,14 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Self
 
-from bayeshap._engines.base import Engine
-from bayeshap._nested import field_values
-from bayeshap._record import Record
+from bayeshap._core.nested import field_values
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.settings import Execution
 from bayeshap._result.arrays import Arrays
 from bayeshap._run.driver import refit
 from bayeshap._run.handed_back import require_same_background, with_functions
+from bayeshap._run.record import Record
 from bayeshap._run.refine import refine
-from bayeshap._settings import Execution
 from bayeshap._stopping.rule import Rule
 
 
@@ -148,7 +148,7 @@ class Lifecycle(Arrays):
         ...     bs.load(f"{folder}/square.bayeshap").values
         array([2., 2.])
         """
-        from bayeshap._storage.write import write
+        from bayeshap._io.write import write
 
         write(path, self._record, one_row=not self._has_rows)
 

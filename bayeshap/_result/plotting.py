@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 from bayeshap._plots.view import View
-from bayeshap._record import Record
+from bayeshap._run.record import Record
 from bayeshap._stopping.rule import Rule
 
 if TYPE_CHECKING:

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._checks import whole
-from bayeshap._reports import notes, statistics
+from bayeshap._core.checks import whole
+from bayeshap._core.types import Floats, Ints
 from bayeshap._result.arrays import Arrays
+from bayeshap._run import notes
+from bayeshap._stopping import statistics
 from bayeshap._stopping.forecast import evaluations_to_go
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.topk import TopK, require_top, scores
-from bayeshap._types import Floats, Ints
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -160,7 +161,7 @@ class Reports(Arrays):
         >>> result.importance()["importance"].to_dict()
         {'x1': 3.0, 'x0': 2.0}
         """
-        from bayeshap._reports.report import report
+        from bayeshap._result.table import report
 
         found = self._importance(level)
         columns = {n: a[None] for n, a in zip(("importance", "lower", "upper"), found, strict=True)}
@@ -310,7 +311,7 @@ class Reports(Arrays):
         return pd.DataFrame({n: a[row, feature, output] for n, a in columns.items()}, index)
 
     def _report(self, frame: pd.DataFrame, heading: str) -> pd.DataFrame:
-        from bayeshap._reports.report import report
+        from bayeshap._result.table import report
 
         lines = [notes.ending(self._record), notes.coverage(self._record)]
         if len(self._record.runs) == 1 and not self._has_outputs:

@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from bayeshap._checks import warn
-from bayeshap._record import Record
-from bayeshap._state import Run
+from bayeshap._core.checks import warn
+from bayeshap._core.run import Run
+from bayeshap._run.record import Record
 from bayeshap._stopping.forecast import evaluations_to_go
 
 MOST_FORECASTS = 16  # each takes many tests of the rule

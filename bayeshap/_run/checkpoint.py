@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
+from bayeshap._core.run import Run
+from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Problem
-from bayeshap._model import Outputs
-from bayeshap._record import Record
+from bayeshap._models.model import Outputs
 from bayeshap._run.digest import digest
 from bayeshap._run.evaluate import Asker, Sheet
+from bayeshap._run.fingerprint import Question, about_sheet, contradiction
 from bayeshap._run.journal import Journal
 from bayeshap._run.loop import Task
+from bayeshap._run.record import Record
 from bayeshap._run.threads import one_thread
-from bayeshap._run.witness import Question, about_sheet, contradiction
-from bayeshap._settings import Settings
-from bayeshap._state import Run
 
 
 def open_journal(
@@ -31,16 +31,16 @@ def open_journal(
     return journal
 
 
-def check_opening(asker: Asker, sheets: Sequence[Sheet], noisy: bool) -> None:
+def check_initial(asker: Asker, sheets: Sequence[Sheet], noisy: bool) -> None:
     questions = [about_sheet(sheet, noisy)[-1] for sheet in sheets if sheet.done]
     _require_same_model(asker, questions)
 
 
 def check_rounds(asker: Asker, record: Record) -> None:
-    """Two models may agree on the opening, so some answers of a round are tried too."""
+    """Two models may agree on the initial evaluations, so some answers of a round are tried too."""
     assert asker.journal is not None
-    opening = digest(record.shared, [run.opening for run in record.runs])
-    asker.journal.bind("model", [opening], "another model")
+    initial = digest(record.shared, [run.initial for run in record.runs])
+    asker.journal.bind("model", [initial], "another model")
     places = asker.journal.places()
     for index, run in enumerate(record.runs):
         if run.reason == "interrupted" and (index, len(run.history)) in places:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._nested import field_values, is_record
-from bayeshap._query import UserFunction
+from bayeshap._core.nested import field_values, is_record
+from bayeshap._core.query import UserFunction
 from bayeshap._tables.base import Table
 from bayeshap._tables.plain import to_plain
 

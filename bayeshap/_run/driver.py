@@ -9,22 +9,22 @@ from importlib import import_module
 
 import numpy as np
 
-from bayeshap._checks import warn
+from bayeshap._core.checks import warn
+from bayeshap._core.run import Reason
+from bayeshap._core.spill import Spill
+from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
-from bayeshap._model import CLIP_CAUTION, Model
-from bayeshap._record import Record
+from bayeshap._models.model import CLIP_CAUTION, Model
 from bayeshap._run.cautions import give_warnings
-from bayeshap._run.checkpoint import check_opening, check_rounds, open_journal
+from bayeshap._run.checkpoint import check_initial, check_rounds, open_journal
 from bayeshap._run.evaluate import Asker
-from bayeshap._run.journal import OPENING
+from bayeshap._run.journal import INITIAL
 from bayeshap._run.loop import Task, loop
 from bayeshap._run.plan import check_execution, check_plan
 from bayeshap._run.progress import Bar, wants_bar
+from bayeshap._run.record import Record
 from bayeshap._run.threads import one_thread
 from bayeshap._run.workers import Group, count_workers, share_out
-from bayeshap._settings import Execution, Settings
-from bayeshap._shelf import Shelf
-from bayeshap._state import Reason
 
 PARTIAL_NOTE = (
     "bayeshap kept the work done so far as this exception's `partial_result` (at a prompt: "
@@ -36,21 +36,21 @@ def solve(problem: Problem, model: Model, settings: Settings, execution: Executi
     check_execution(execution)
     check_plan(problem, settings)
     asker = _asker(problem, model, [settings], execution)
-    queries = problem.opening()
+    queries = problem.initial_queries()
     with _bar(execution, sum(query.size for query in queries)) as bar:
         asker = replace(asker, tick=bar.tick if bar else None)
-        own, shared = sheets = asker.sheets(queries, OPENING)
+        own, shared = sheets = asker.sheets(queries, INITIAL)
         if asker.journal:
-            check_opening(asker, sheets, settings.noisy)
+            check_initial(asker, sheets, settings.noisy)
         # Asked apart, the shared inputs get the same answers whichever rows are explained.
         if shared.query.size > 1:
             asker.fill([shared])
         asker.fill(sheets)
         runs = []
-        for index, opening in enumerate(np.split(own.values, len(problem))):
-            game = problem.game(index, opening, shared.values, settings.noisy)
+        for index, initial in enumerate(np.split(own.values, len(problem))):
+            game = problem.game(index, initial, shared.values, settings.noisy)
             task = Task(game, settings, problem.feature_names)
-            runs.append(task.begin(opening, len(opening) + len(shared.values)))
+            runs.append(task.begin(initial, len(initial) + len(shared.values)))
         record = Record(problem, settings, model.outputs, shared.values, tuple(runs))
         record = _drive(record, asker, execution, bar)
     return _concluded(record, asker)
@@ -67,7 +67,7 @@ def advance(record: Record, model: Model, execution: Execution) -> Record:
 
 def refit(record: Record, settings: Settings) -> Record:
     """The same evidence, fitted by the engine of `settings`."""
-    record, runs, shelf = record.under(settings), [], Shelf()
+    record, runs, spill = record.under(settings), [], Spill()
     if all(run.evidence is None for run in record.runs):
         raise ValueError("This result holds no evaluations to fit. Use refine(model).")
     for index, run in enumerate(record.runs):
@@ -76,7 +76,7 @@ def refit(record: Record, settings: Settings) -> Record:
             with one_thread:
                 new = task.fitted(run.but(history=run.history[:-1]), evidence, run.spent)
                 unmet: Reason = "interrupted" if run.reason == "interrupted" else "budget"
-                run = new.but(reason=task.verdict(new) or unmet).shelved(shelf)
+                run = new.but(reason=task.verdict(new) or unmet).spilled(spill)
         runs.append(run)
     record = replace(record, runs=tuple(runs))
     give_warnings(record)
@@ -92,8 +92,8 @@ def _asker(
 
 
 @contextmanager
-def _bar(execution: Execution, opening: int) -> Iterator[Bar | None]:
-    bar = Bar(bool(execution.progress), opening) if wants_bar(execution.progress) else None
+def _bar(execution: Execution, initial: int) -> Iterator[Bar | None]:
+    bar = Bar(bool(execution.progress), initial) if wants_bar(execution.progress) else None
     try:
         yield bar
     finally:
@@ -104,14 +104,14 @@ def _bar(execution: Execution, opening: int) -> Iterator[Bar | None]:
 def _drive(record: Record, asker: Asker, execution: Execution, bar: Bar | None) -> Record:
     if asker.journal:
         check_rounds(asker, record)
-    runs, shelf, groups = list(record.runs), Shelf(), _groups(record)
+    runs, spill, groups = list(record.runs), Spill(), _groups(record)
     workers = count_workers(execution.n_jobs) if len(groups) > 1 else 1
     if bar:
         bar.begin(runs)
 
     def take(group: Group) -> None:
         for index, run in group.items():
-            runs[index] = run.shelved(shelf)
+            runs[index] = run.spilled(spill)
             if bar and workers > 1:
                 bar.report(None, index, run)
 

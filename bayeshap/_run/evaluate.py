@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._model import Model
-from bayeshap._query import Query
+from bayeshap._core.query import Query
+from bayeshap._core.run import Receipt
+from bayeshap._core.types import Floats
+from bayeshap._models.model import Model
 from bayeshap._run.digest import digest
 from bayeshap._run.journal import Journal, Place
-from bayeshap._state import Receipt
-from bayeshap._types import Floats
 
 
 class Sheet:

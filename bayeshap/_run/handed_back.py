@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._nested import find, rebuilt
-from bayeshap._query import UserFunction
-from bayeshap._record import Record
+from bayeshap._core.nested import find, rebuilt
+from bayeshap._core.query import UserFunction
+from bayeshap._run.record import Record
 from bayeshap._tables.base import Table, same_background
 
 

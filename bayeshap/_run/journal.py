@@ -14,10 +14,10 @@ from typing import NoReturn
 
 import numpy as np
 
-from bayeshap._state import Receipt
+from bayeshap._core.run import Receipt
 
 Place = tuple[int, int]  # a game and one of its rounds
-OPENING: Place = (-1, 0)
+INITIAL: Place = (-1, 0)
 
 APPLICATION = int.from_bytes(b"bshp")
 VERSION = 1

@@ -11,17 +11,22 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayeshap._core.query import Step
+from bayeshap._core.run import Fingerprint, Reason, Round, Run
+from bayeshap._core.types import Floats
+from bayeshap._estimators.base import Estimator, exact_cost
+from bayeshap._estimators.choose import (
+    allowance,
+    choose_estimator,
+    estimator_named,
+    should_enumerate,
+)
+from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game
-from bayeshap._query import Step
-from bayeshap._record import Record
-from bayeshap._routes.base import Route, exact_cost
-from bayeshap._routes.choose import allowance, choose_route, route_named, should_enumerate
 from bayeshap._run.evaluate import Asker, Sheet
+from bayeshap._run.fingerprint import watching
+from bayeshap._run.record import Record
 from bayeshap._run.threads import one_thread
-from bayeshap._run.witness import watching
-from bayeshap._settings import Settings
-from bayeshap._state import Reason, Round, Run, Witnesses
-from bayeshap._types import Floats
 
 MOST_AT_ONCE = 2**20  # evaluations: further runs wait, as the answers of a round are all held
 
@@ -33,11 +38,11 @@ class Task:
     game: Game
     settings: Settings
     names: tuple[str, ...]
-    _routes: dict[str, Route[Any]] = field(default_factory=dict, repr=False)
+    _estimators: dict[str, Estimator[Any]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, record: Record, index: int, run: Run) -> Self:
-        game = record.problem.game(index, run.opening, record.shared, record.settings.noisy)
+        game = record.problem.game(index, run.initial, record.shared, record.settings.noisy)
         return cls(game, record.settings, record.problem.feature_names)
 
     @cached_property
@@ -48,23 +53,25 @@ class Task:
             return None
         return Task(self.game, replace(self.settings, engine=engine), self.names)
 
-    def route(self, name: str) -> Route[Any]:
-        if name not in self._routes:
-            self._routes[name] = route_named(name, self.game, self.settings, len(self.names))
-        return self._routes[name]
+    def estimator(self, name: str) -> Estimator[Any]:
+        if name not in self._estimators:
+            self._estimators[name] = estimator_named(
+                name, self.game, self.settings, len(self.names)
+            )
+        return self._estimators[name]
 
-    def begin(self, opening: Floats, upfront: int) -> Run:
+    def begin(self, initial: Floats, upfront: int) -> Run:
         left = allowance(self.game, self.settings, upfront, upfront)
-        name = choose_route(self.game, self.settings, left)
+        name = choose_estimator(self.game, self.settings, left)
         base, prediction = self.game.ends
         return Run(
-            opening=opening,
+            initial=initial,
             base=base,
             prediction=prediction,
             n_features=len(self.names),
             players=self.game.players,
             key=self.game.key,
-            route=name,
+            estimator=name,
             upfront=upfront,
             spent=upfront,
             exact_at=np.inf,
@@ -89,22 +96,24 @@ class Task:
         """The next round, which ends in the next state. None when the budget is spent."""
         game, left = self.game, self.left(run)
         rng = np.random.default_rng([self.settings.seed, game.key, len(run.history)])
-        route, evidence = self.route(run.route), run.evidence
-        seen: list[Witnesses] = []
-        wanted = run.witnesses is None and game.price == 1 and not game.noisy
+        estimator, evidence = self.estimator(run.estimator), run.evidence
+        seen: list[Fingerprint] = []
+        wanted = run.fingerprint is None and game.price == 1 and not game.noisy
         with watching(game, seen) if wanted else nullcontext():
-            step = route.propose(
-                route.start() if evidence is None else evidence, run.fit, left, rng
+            step = estimator.propose(
+                estimator.start() if evidence is None else evidence, run.fit, left, rng
             )
         if step is None:
             return None
         used, cost = run.spent - run.upfront, step.cost
-        if not route.whole and should_enumerate(game, self.settings, used, left, cost):
-            return self.propose(run.but(route="exact", evidence=None, fit=None))
+        if not estimator.whole and should_enumerate(game, self.settings, used, left, cost):
+            return self.propose(run.but(estimator="exact", evidence=None, fit=None))
 
         def finish(found: Any) -> Run:
-            witnesses = seen[0] if seen else run.witnesses
-            paid = run.but(witnesses=witnesses, pending=(), checks=run.checks + run.owed, owed=0)
+            fingerprint = seen[0] if seen else run.fingerprint
+            paid = run.but(
+                fingerprint=fingerprint, pending=(), checks=run.checks + run.owed, owed=0
+            )
             spent = run.spent + run.owed + cost
             if (draft := self.draft) is not None:
                 new = draft.fitted(paid, found, spent)
@@ -115,12 +124,12 @@ class Task:
         return step.then(finish)
 
     def fitted(self, run: Run, evidence: Any, spent: int) -> Run:
-        route = self.route(run.route)
+        estimator = self.estimator(run.estimator)
         entropy = np.random.SeedSequence([self.settings.seed, self.game.key, len(run.history), 1])
-        fit = route.fit(evidence, run.fit, int(entropy.generate_state(1)[0]))
+        fit = estimator.fit(evidence, run.fit, int(entropy.generate_state(1)[0]))
         whole = fit.embedded(run.players, run.n_features)
         summary = Round(spent, whole.mean, whole.spread, whole.dof, whole.trusted)
-        to_exact = route.to_exact(evidence)
+        to_exact = estimator.to_exact(evidence)
         if self.game.generalises:  # no number of evaluations takes all the width away
             to_exact = np.inf
         elif self.settings.method == "bayes":  # which may drop its sample, and enumerate

@@ -8,10 +8,10 @@ from numbers import Integral
 
 import numpy as np
 
+from bayeshap._estimators.choose import MOST_EXACT
+from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
-from bayeshap._routes.choose import MOST_EXACT
 from bayeshap._run.loop import Task
-from bayeshap._settings import Execution, Settings
 
 BEYOND_REACH = 10**12  # evaluations, whatever the budget: days of work with a free model
 
@@ -33,13 +33,13 @@ def check_plan(problem: Problem, settings: Settings) -> None:
     if settings.until is not None:
         settings.until._check(names)
     settings.chosen_engine._for_players(np.arange(len(names)), len(names))
-    own_query, shared_query = problem.opening()
+    own_query, shared_query = problem.initial_queries()
     own = np.full((own_query.size // len(problem), 1), np.nan)
     shared = np.full((shared_query.size, 1), np.nan)
     upfront = len(own) + len(shared)
     games = (problem.game(index, own, shared, settings.noisy) for index in range(len(problem)))
     task = Task(max(games, key=lambda game: game.n_players), settings, names)
-    least = upfront + task.route(task.begin(own, upfront).route).least
+    least = upfront + task.estimator(task.begin(own, upfront).estimator).least
     most = min(settings.budget or MOST_EXACT, BEYOND_REACH)
     if settings.method == "exact" and least > most:
         count = f"{least:,}" if least < 10**24 else f"about 10^{math.log10(least):.0f}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from contextlib import suppress
 
-from bayeshap._query import by_value, from_value
+from bayeshap._core.query import by_value, from_value
 
 
 def pack_error(error: BaseException) -> bytes:

@@ -8,8 +8,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from bayeshap._core.run import Run
 from bayeshap._run.loop import Task
-from bayeshap._state import Run
 from bayeshap._stopping.forecast import evaluations_to_go
 
 DELAY = 2.0  # seconds before a bar that nobody asked for appears
@@ -24,11 +24,11 @@ def wants_bar(progress: bool | None) -> bool:
 
 
 class Bar:
-    def __init__(self, asked_for: bool, opening: int) -> None:
+    def __init__(self, asked_for: bool, initial: int) -> None:
         from tqdm import tqdm
 
         self._bar: Any = tqdm(
-            total=opening,
+            total=initial,
             desc="bayeshap",
             unit=" evaluations",
             unit_scale=True,
@@ -45,7 +45,7 @@ class Bar:
         self._first = [run.spent for run in runs]
         self._last = list(self._first)
         self._rows = sum(run.reason == "interrupted" for run in runs)
-        self._opening = self._bar.n
+        self._initial = self._bar.n
         self._paid = self._finished = self._paid_by_finished = 0
         self._each = 0.0  # the forecast of one run's evaluations
 
@@ -66,11 +66,11 @@ class Bar:
         if self._finished < self._rows / 8:  # the first to finish are the easy ones
             each = max(each, self._each)
         ahead = round(each * (self._rows - self._finished))
-        self._bar.total = self._opening + self._paid_by_finished + ahead
+        self._bar.total = self._initial + self._paid_by_finished + ahead
         if self._rows > 1:
             self._bar.set_postfix_str(f"{self._finished}/{self._rows} rows", refresh=False)
         # Answers from a checkpoint or from a worker were never ticked off.
-        self.tick(max(self._opening + self._paid - self._bar.n, 0))
+        self.tick(max(self._initial + self._paid - self._bar.n, 0))
 
     def _forecast(self, task: Task, run: Run, first: int) -> None:
         started, rule = time.monotonic(), task.settings.rule
@@ -78,7 +78,7 @@ class Bar:
         if rule is not None and run.fit is not None:
             to_go = min(to_go, evaluations_to_go(run, rule, task.names))
         elif task.settings.method == "exact":
-            to_go = task.route(run.route).least
+            to_go = task.estimator(run.estimator).least
         elif rule is not None:
             return
         if math.isfinite(to_go):

@@ -7,22 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._model import Model
-from bayeshap._record import Record
-from bayeshap._routes.base import exact_cost
-from bayeshap._routes.choose import allowance
+from bayeshap._core.run import Run
+from bayeshap._core.types import Floats
+from bayeshap._estimators.base import exact_cost
+from bayeshap._estimators.choose import allowance
+from bayeshap._estimators.settings import Execution, Settings
+from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.checkpoint import about_next_round
 from bayeshap._run.driver import advance
 from bayeshap._run.evaluate import Asker
+from bayeshap._run.fingerprint import (
+    Question,
+    about_fingerprint,
+    about_input,
+    contradiction,
+    noise_bound,
+)
 from bayeshap._run.loop import Task
 from bayeshap._run.plan import check_execution, check_plan
+from bayeshap._run.record import Record
 from bayeshap._run.threads import one_thread
-from bayeshap._run.witness import Question, about_input, about_witnesses, contradiction, noise_bound
-from bayeshap._settings import Execution, Settings
-from bayeshap._state import Run
 from bayeshap._stopping.rule import Rule
-from bayeshap._types import Floats
 from bayeshap._version import __version__
 
 CHECKS = 4  # inputs asked again, at most
@@ -57,7 +63,7 @@ def refine(
 
 
 def _is_amortized(run: Run) -> bool:
-    return run.route == "amortized"
+    return run.estimator == "amortized"
 
 
 def _settings(record: Record, budget: int | None, until: Rule | None) -> Settings:
@@ -95,8 +101,8 @@ def _reopened(record: Record, settings: Settings, renew: bool) -> Record:
         if run.reason != "exact":
             task = Task.of(record, index, run)
             if run.fit is None or _is_amortized(run):
-                upfront = len(run.opening) + len(record.shared)
-                run = task.begin(run.opening, upfront).but(pending=run.pending)
+                upfront = len(run.initial) + len(record.shared)
+                run = task.begin(run.initial, upfront).but(pending=run.pending)
             run = run.but(reason="interrupted", owed=_charge(task, run), renewed=run.spent * renew)
         runs.append(run)
     return replace(record, runs=tuple(runs))
@@ -108,22 +114,22 @@ def _charge(task: Task, run: Run) -> int:
     Checks never stand between a budget and a first or an exact answer. For the exact one,
     those of earlier calls are given back too, so the charge may be negative.
     """
-    charge, budget = CHECKS if run.witnesses is not None else CHECKS // 2, task.settings.budget
+    charge, budget = CHECKS if run.fingerprint is not None else CHECKS // 2, task.settings.budget
     if budget is None:
         return charge
     exact_at = min(run.exact_at, run.spent + exact_cost(task.game))
     if exact_at - run.checks <= budget:
         return min(charge, int(budget - exact_at))
     if run.fit is None:
-        return min(charge, budget - run.spent - task.route(run.route).least)
+        return min(charge, budget - run.spent - task.estimator(run.estimator).least)
     return charge
 
 
 def _require_same_model(record: Record, index: int, task: Task, asker: Asker) -> None:
     run = record.runs[index]
-    questions = _about_opening(record, index, task)
-    if run.witnesses is not None:
-        questions.append(about_witnesses(task.game, run.witnesses))
+    questions = _about_initial(record, index, task)
+    if run.fingerprint is not None:
+        questions.append(about_fingerprint(task.game, run.fingerprint))
     elif run.pending:
         questions += about_next_round(asker, task, index, run)
     why = contradiction(asker.model, questions, asker.batch_size)
@@ -135,14 +141,14 @@ def _require_same_model(record: Record, index: int, task: Task, asker: Asker) ->
         )
 
 
-def _about_opening(record: Record, index: int, task: Task) -> list[Question]:
+def _about_initial(record: Record, index: int, task: Task) -> list[Question]:
     """The game's own first input, and the other input whose answer is least like that one's."""
     run = record.runs[index]
-    own, shared = record.problem.opening()
-    known = np.concatenate([run.opening, record.shared])
+    own, shared = record.problem.initial_queries()
+    known = np.concatenate([run.initial, record.shared])
     noise = _noise(run, task, known) if record.settings.noisy else 0.0
     other = 1 + int(np.abs(known[1:] - known[0]).sum(axis=1).argmax()) if len(known) > 1 else 0
-    each = len(run.opening)
+    each = len(run.initial)
     return [
         about_input(own, index * each + at, known[at], noise)
         if at < each
@@ -153,8 +159,8 @@ def _about_opening(record: Record, index: int, task: Task) -> list[Question]:
 
 def _noise(run: Run, task: Task, known: Floats) -> float:
     """A generous bound on the difference between two answers to one input."""
-    if run.fit is None or not np.array_equal(task.game.full, run.opening[:1]):
+    if run.fit is None or not np.array_equal(task.game.full, run.initial[:1]):
         return noise_bound(known)
     # Each 2 d evaluations add about one answer's variance to every value.
-    chains = (run.spent - run.upfront) / (2 * len(run.players) * task.game.price)
-    return float(8 * np.sqrt(chains * (run.fit.std**2).sum(axis=0).max()))
+    permutations = (run.spent - run.upfront) / (2 * len(run.players) * task.game.price)
+    return float(8 * np.sqrt(permutations * (run.fit.std**2).sum(axis=0).max()))

@@ -16,13 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._nested import find
-from bayeshap._query import UserFunction, by_value, from_value
-from bayeshap._record import Record
+from bayeshap._core.nested import find
+from bayeshap._core.query import UserFunction, by_value, from_value
+from bayeshap._core.run import Run
 from bayeshap._run.evaluate import Asker
 from bayeshap._run.loop import loop
 from bayeshap._run.portable import pack_error, unpack_error
-from bayeshap._state import Run
+from bayeshap._run.record import Record
 
 MOST_DEATHS = 3  # in a row, with no group finished in between
 Group = dict[int, Run]

@@ -13,8 +13,8 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtr
 
-from bayeshap._posterior import MOST_DOF, Posterior
-from bayeshap._types import Floats, Ints
+from bayeshap._core.posterior import MOST_DOF, Posterior
+from bayeshap._core.types import Floats, Ints
 
 Term = tuple[float | Floats, int | Ints]  # a coefficient, and the feature that it multiplies
 ROUNDING = 1e-10  # of the largest value: a smaller difference is no difference

@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from bayeshap._evidence import Pairs
-from bayeshap._state import Run
+from bayeshap._core.evidence import Pairs
+from bayeshap._core.run import Run
+from bayeshap._core.types import Floats
 from bayeshap._stopping.future import rounds_ahead, variance_left
 from bayeshap._stopping.rule import Rule
-from bayeshap._types import Floats
 
 FUTURES = 15  # the same ones for every rule, so that a stricter rule never needs less
 

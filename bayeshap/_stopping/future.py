@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from bayeshap._engines.interactions.models import capacity
-from bayeshap._evidence import Chains, Pairs
-from bayeshap._samplers.pairs import tested_count
-from bayeshap._state import Run
+from bayeshap._core.evidence import Pairs, Permutations
+from bayeshap._core.run import Run
+from bayeshap._core.types import Floats
+from bayeshap._estimators.coalitions.models import capacity
+from bayeshap._estimators.coalitions.sampler import tested_count
 from bayeshap._stopping.rule import Rule
-from bayeshap._types import Floats
 
 FURTHEST = 2.0**24  # times the evaluations so far: a rule that needs more is out of reach
 
@@ -22,11 +22,11 @@ def rounds_ahead(run: Run, rule: Rule) -> Floats:
     end = min(1 + (run.exact_at - run.spent) / used, FURTHEST)
     if isinstance(evidence, Pairs):
         counts = [max(len(evidence), 1)]
-        # The route takes all the pairs left once they are a round and a half.
+        # The estimator takes all the pairs left once they are a round and a half.
         while counts[-1] + 1.5 * tested_count(counts[-1]) < end * counts[0]:
             counts.append(counts[-1] + tested_count(counts[-1]))
         return np.array([count / counts[0] for count in counts[1:]])
-    aims = isinstance(evidence, Chains) and rule._shortfall(run.posterior) is not None
+    aims = isinstance(evidence, Permutations) and rule._shortfall(run.posterior) is not None
     step = 1.25 if aims else 1.5
     return step ** np.arange(1.0, math.ceil(math.log(max(end, 1), step)))
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from bayeshap._engines.data_rows import reducible_share
-from bayeshap._posterior import Posterior
+from bayeshap._core.posterior import Posterior
+from bayeshap._estimators.permutations.data_rows import reducible_share
 from bayeshap._stopping.rule import Rule, Verdict
 
 

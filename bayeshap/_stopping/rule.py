@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal
 
-from bayeshap._posterior import Posterior
+from bayeshap._core.posterior import Posterior
 
 Verdict = Literal["met", "tied"] | None
 

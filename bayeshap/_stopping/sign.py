@@ -8,11 +8,11 @@ from numbers import Integral
 
 import numpy as np
 
-from bayeshap._checks import position, probability
-from bayeshap._posterior import Posterior
+from bayeshap._core.checks import position, probability
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.types import Ints
 from bayeshap._stopping.claims import Claims, checked_tolerance
 from bayeshap._stopping.rule import Rule, Verdict
-from bayeshap._types import Ints
 
 
 @dataclass(frozen=True, repr=False)

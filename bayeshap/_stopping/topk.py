@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeshap._checks import one_of, probability, whole
-from bayeshap._posterior import Posterior
+from bayeshap._core.checks import one_of, probability, whole
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.types import Floats, Ints
 from bayeshap._stopping.claims import Claims, Term, checked_tolerance
 from bayeshap._stopping.rule import Rule, Verdict
-from bayeshap._types import Floats, Ints
 
 ORDERS = ("magnitude", "positive", "negative")
 

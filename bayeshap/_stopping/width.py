@@ -10,10 +10,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayeshap._checks import probability
-from bayeshap._posterior import Posterior
+from bayeshap._core.checks import probability
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.types import Floats
 from bayeshap._stopping.rule import Rule, Verdict
-from bayeshap._types import Floats
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayeshap._types import Bools, Floats, Ints
+from bayeshap._core.types import Bools, Floats, Ints
 
 
 class Table(ABC):
@@ -50,20 +50,20 @@ class Table(ABC):
         """A row as Python values."""
 
     @abstractmethod
-    def differs(self, row: int, units: Ints | slice) -> Bools:
-        """(units, columns) where those background rows differ from the row. NaN equals NaN."""
+    def differs(self, row: int, background_rows: Ints | slice) -> Bools:
+        """(m, columns) where those background rows differ from the row. NaN equals NaN."""
 
     @abstractmethod
     def varies(self, row: int) -> Bools:
         """(columns,) where any background row differs from the row. Quick for a long table."""
 
     @abstractmethod
-    def mix(self, rows: int | Ints, units: Ints, keep: Bools) -> Any:
-        """A part of a batch: the `keep` cells (m, columns) from `rows`, the rest from `units`."""
+    def mix(self, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
+        """A part of a batch: `keep` cells (m, columns) from `rows`, others from the background."""
 
     @abstractmethod
-    def gather(self, rows: int | Ints, units: Ints, keep: Bools) -> Any:
-        """As `mix`, but each cell has a background row of its own: `units` is (m, columns)."""
+    def gather(self, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
+        """As `mix`, but each cell has a background row of its own: those are (m, columns)."""
 
     @abstractmethod
     def assemble(self, parts: Sequence[Any]) -> Any:
@@ -75,8 +75,8 @@ class Table(ABC):
         """(columns,) a column's number of levels in the background, or 0 where it is numeric."""
 
     @abstractmethod
-    def numbers(self, units: Ints | slice) -> Floats:
-        """(units, columns) a new array of background cells: numbers or NaN, or level codes.
+    def numbers(self, background_rows: Ints | slice) -> Floats:
+        """(m, columns) a new array of background cells: numbers or NaN, or level codes.
 
         Codes count from 0 in order of frequency, and do not depend on the rows to explain.
         """

@@ -14,11 +14,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._tables.dense import MatrixTable, batch_rows, joined, pick
 from bayeshap._tables.given import Given
 from bayeshap._tables.library import Field, Library, first_places, library
 from bayeshap._tables.names import places, require_same_width
-from bayeshap._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -144,8 +144,8 @@ class CodedTable(MatrixTable):
         levels[list(self._lookups)] = [lookup.levels for lookup in self._lookups.values()]
         return levels
 
-    def numbers(self, units: Ints | slice) -> Floats:
-        return self._as_numbers(pick(self.background, units))
+    def numbers(self, background_rows: Ints | slice) -> Floats:
+        return self._as_numbers(pick(self.background, background_rows))
 
     def row_numbers(self, rows: Ints | slice) -> Floats:
         return self._as_numbers(self.rows[rows])

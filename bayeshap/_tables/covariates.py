@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from bayeshap._population import Covariates
+from bayeshap._core.population import Covariates
+from bayeshap._core.types import Floats, Ints
 from bayeshap._tables.base import Table
 from bayeshap._tables.players import Players
-from bayeshap._types import Floats, Ints
 
 MOST_CELLS = 2**21  # held at once
 FEW_PATTERNS = 16
@@ -58,14 +58,14 @@ class Encoding:
         some = Covariates(lambda u: self._values(u)[:, players], self._levels[players], {})
         return some, own[players]
 
-    def _values(self, units: Ints | slice) -> Floats:
+    def _values(self, background_rows: Ints | slice) -> Floats:
         if self._whole is not None:
-            return self._whole[units]
-        if isinstance(units, slice):
-            units = np.arange(*units.indices(self._table.n_background))
-        if len(units) <= self._step:
-            return self._scaled(self._table.numbers(units))
-        parts = np.split(units, range(self._step, len(units), self._step))
+            return self._whole[background_rows]
+        if isinstance(background_rows, slice):
+            background_rows = np.arange(*background_rows.indices(self._table.n_background))
+        if len(background_rows) <= self._step:
+            return self._scaled(self._table.numbers(background_rows))
+        parts = np.split(background_rows, range(self._step, len(background_rows), self._step))
         return np.concatenate([self._values(part) for part in parts])
 
     def _raw(self, cells: Floats) -> Floats:

@@ -11,12 +11,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._tables.base import Table
 from bayeshap._tables.blend import blend, differ
 from bayeshap._tables.given import Given
 from bayeshap._tables.names import require_same_width
 from bayeshap._tables.numeric import common_dtype, float_dtype
-from bayeshap._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class MatrixTable(Table):
     def take(self, rows: Ints) -> Self:
         return replace(self, rows=self.rows[rows])
 
-    def differs(self, row: int, units: Ints | slice) -> Bools:
-        return differ(pick(self.background, units), self.rows[row])
+    def differs(self, row: int, background_rows: Ints | slice) -> Bools:
+        return differ(pick(self.background, background_rows), self.rows[row])
 
     @cached_property
     def _uneven(self) -> Bools:
@@ -55,11 +55,13 @@ class MatrixTable(Table):
     def varies(self, row: int) -> Bools:
         return self._uneven | differ(self.background[0], self.rows[row])
 
-    def mix(self, rows: int | Ints, units: Ints, keep: Bools) -> NDArray[Any]:
-        return blend(self.rows, rows, self.background, units, keep)
+    def mix(self, rows: int | Ints, background_rows: Ints, keep: Bools) -> NDArray[Any]:
+        return blend(self.rows, rows, self.background, background_rows, keep)
 
-    def gather(self, rows: int | Ints, units: Ints, keep: Bools) -> NDArray[Any]:
-        return np.where(keep, self.rows[rows], self.background[units, np.arange(keep.shape[1])])
+    def gather(self, rows: int | Ints, background_rows: Ints, keep: Bools) -> NDArray[Any]:
+        return np.where(
+            keep, self.rows[rows], self.background[background_rows, np.arange(keep.shape[1])]
+        )
 
     def rows_are_background(self) -> bool:
         return self.n_rows == self.n_background and not differ(self.rows, self.background).any()
@@ -108,8 +110,10 @@ class DenseTable(MatrixTable):
     def levels(self) -> Ints:
         return np.zeros(len(self.columns), int)
 
-    def numbers(self, units: Ints | slice) -> Floats:
-        return pick(self.background, units).astype(float, copy=isinstance(units, slice))
+    def numbers(self, background_rows: Ints | slice) -> Floats:
+        return pick(self.background, background_rows).astype(
+            float, copy=isinstance(background_rows, slice)
+        )
 
     def row_numbers(self, rows: Ints | slice) -> Floats:
         return self.rows[rows].astype(float)

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeshap._core.types import Floats, Ints
 from bayeshap._tables.given import Given
-from bayeshap._types import Floats, Ints
 
 EDITABLE = (list, dict, set, np.ndarray)
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
-from bayeshap._checks import listing
+from bayeshap._core.checks import listing
 
 
 def require_distinct(owner: str, labels: Sequence[Any]) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeshap._core.types import Floats, Ints
 from bayeshap._tables.given import Given
 from bayeshap._tables.library import Field, Library, factorize, mismatch, object_scale, time_scale
-from bayeshap._types import Floats, Ints
 
 
 class NumpyLibrary(Library):

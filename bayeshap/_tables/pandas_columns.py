@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayeshap._checks import listing, warn
+from bayeshap._core.checks import listing, warn
+from bayeshap._core.types import Floats, Ints
 from bayeshap._tables.given import Given
 from bayeshap._tables.library import (
     Field,
@@ -24,7 +25,6 @@ from bayeshap._tables.library import (
     time_scale,
 )
 from bayeshap._tables.numeric import NUMERIC, common_dtype, fits, float_dtype
-from bayeshap._types import Floats, Ints
 
 try:
     from pandas.api.internals import create_dataframe_from_blocks

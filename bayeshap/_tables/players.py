@@ -11,8 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayeshap._checks import listing, position
-from bayeshap._types import Bools, Ints
+from bayeshap._core.checks import listing, position
+from bayeshap._core.types import Bools, Ints
 
 FIXED = -1
 

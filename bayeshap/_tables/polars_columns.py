@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from bayeshap._core.types import Floats, Ints
 from bayeshap._tables.given import Given
 from bayeshap._tables.library import Field, Library, factorize, first_places, mismatch
 from bayeshap._tables.numeric import common_dtype, fits
-from bayeshap._types import Floats, Ints
 
 NUMPY: dict[Any, str] = {
     pl.Boolean: "bool",

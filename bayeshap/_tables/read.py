@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from bayeshap._core.types import Floats
 from bayeshap._tables.base import Table
 from bayeshap._tables.coded import CodedTable, require_same_library
 from bayeshap._tables.dense import DenseTable
 from bayeshap._tables.given import Given
 from bayeshap._tables.names import column_names, places, require_same_width, trained_order
 from bayeshap._tables.weights import read_weights
-from bayeshap._types import Floats
 
 
 def read_table(

@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._tables.base import Table
 from bayeshap._tables.blend import differ
 from bayeshap._tables.dense import batch_rows
 from bayeshap._tables.given import Given
 from bayeshap._tables.names import require_same_width
 from bayeshap._tables.numeric import common_dtype, float_dtype
-from bayeshap._types import Bools, Floats, Ints
 
 Entries = tuple[NDArray[Any], Ints, Ints]  # values, their rows and their columns
 FORMATS = ("csr", "csc", "coo", "lil", "dok", "bsr", "dia")
@@ -81,9 +81,9 @@ class SparseTable(Table):
     def cells(self, row: int) -> list[Any]:
         return list(self._row(row)[0].tolist())
 
-    def differs(self, row: int, units: Ints | slice) -> Bools:
+    def differs(self, row: int, background_rows: Ints | slice) -> Bools:
         cells, stored = self._row(row)
-        chosen = self.background[units]
+        chosen = self.background[background_rows]
         values, at, columns = _entries(chosen)
         differs = np.repeat(stored[None], chosen.shape[0], axis=0)
         differs[at, columns] = ~stored[columns] | differ(values, cells[columns])
@@ -102,12 +102,12 @@ class SparseTable(Table):
         varies: Bools = self._uneven | self.differs(row, slice(1))[0]
         return varies
 
-    def mix(self, rows: int | Ints, units: Ints, keep: Bools) -> Any:
-        return self._with_own(_entries(self.background[units]), rows, keep)
+    def mix(self, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
+        return self._with_own(_entries(self.background[background_rows]), rows, keep)
 
-    def gather(self, rows: int | Ints, units: Ints, keep: Bools) -> Any:
+    def gather(self, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
         at, columns = np.nonzero(~keep)
-        wanted = units[at, columns].astype(np.int64) * len(self.columns) + columns
+        wanted = background_rows[at, columns].astype(np.int64) * len(self.columns) + columns
         found = np.searchsorted(self._keys[:-1], wanted)
         hit = self._keys[found] == wanted
         return self._with_own((self.background.data[found[hit]], at[hit], columns[hit]), rows, keep)
@@ -137,8 +137,8 @@ class SparseTable(Table):
     def levels(self) -> Ints:
         return np.zeros(len(self.columns), int)
 
-    def numbers(self, units: Ints | slice) -> Floats:
-        return np.asarray(self.background[units].toarray(), float)
+    def numbers(self, background_rows: Ints | slice) -> Floats:
+        return np.asarray(self.background[background_rows].toarray(), float)
 
     def row_numbers(self, rows: Ints | slice) -> Floats:
         return np.asarray(self.rows[rows].toarray(), float)

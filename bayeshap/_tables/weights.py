@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from bayeshap._core.types import Floats
 from bayeshap._tables.given import Given
-from bayeshap._types import Floats
 
 
 def read_weights(weights: Any, background: Given) -> Floats:

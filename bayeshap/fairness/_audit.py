@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._checks import probability
+from bayeshap._core.checks import probability
+from bayeshap._estimators.permutations.estimator import PermutationEstimator
+from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.gap import GapProblem
 from bayeshap._games.local import table_problem
-from bayeshap._model import Model, Outputs
+from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation
-from bayeshap._routes.chains import ChainsRoute
 from bayeshap._run.driver import solve
 from bayeshap._run.evaluate import evaluate
-from bayeshap._settings import Execution, Settings
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
 from bayeshap.fairness import _people, _use
@@ -156,4 +156,4 @@ def _least(problem: GapProblem, settings: Settings) -> int:
     """The fewest evaluations that give the gap a posterior."""
     rows = len(problem.predictions)
     game = problem.game(0, np.zeros((rows, 1)), np.zeros((0, 1)), False)
-    return rows + ChainsRoute(game, settings, game.n_players).least
+    return rows + PermutationEstimator(game, settings, game.n_players).least

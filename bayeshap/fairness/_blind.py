@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeshap._model import Model
-from bayeshap._query import Query
+from bayeshap._core.query import Query
+from bayeshap._core.types import Floats, Ints
+from bayeshap._models.model import Model
 from bayeshap._run.evaluate import evaluate
 from bayeshap._tables.base import Table
-from bayeshap._types import Floats, Ints
 from bayeshap.fairness._correction import Correction
 
 MOST_VALUES = 32  # of the sensitive column; each costs a model call for each row

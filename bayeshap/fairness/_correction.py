@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
-from bayeshap._checks import warn
+from bayeshap._core.checks import warn
+from bayeshap._core.types import Floats, Ints
 from bayeshap._tables.base import Table
-from bayeshap._types import Floats, Ints
 from bayeshap.fairness._people import Comparison
 
 MOST_LEVELS = 32  # of a category, that get a regressor each

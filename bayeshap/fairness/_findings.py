@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from bayeshap._core.types import Floats
 from bayeshap._result.explanation import Explanation
-from bayeshap._types import Floats
 from bayeshap.fairness._people import Comparison
 from bayeshap.fairness._use import Use
 
@@ -54,8 +54,8 @@ class Audit:
         level : float
             The level of the gap's intervals.
         """
-        from bayeshap._reports import notes
-        from bayeshap._reports.report import report
+        from bayeshap._result.table import report
+        from bayeshap._run import notes
 
         table, people = self.gap.summary(level), self._people
         gap, low, high = people.gap_in_population(self._scores, level)

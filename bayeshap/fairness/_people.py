@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from bayeshap._checks import listing, position
+from bayeshap._core.checks import listing, position
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.local import TableProblem
-from bayeshap._model import Model
+from bayeshap._models.model import Model
 from bayeshap._run.evaluate import evaluate
 from bayeshap._tables.given import Given
-from bayeshap._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._checks import one_of, probability, warn, whole
+from bayeshap._core.checks import one_of, probability, warn, whole
+from bayeshap._core.types import Bools, Floats
 from bayeshap._games.local import table_problem
-from bayeshap._model import Model, Outputs
+from bayeshap._models.model import Model, Outputs
 from bayeshap._tables.given import Given
-from bayeshap._types import Bools, Floats
 from bayeshap.fairness import _people
 from bayeshap.fairness._blind import Blind, values_of
 from bayeshap.fairness._correction import Correction

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import stdtrit
 
-from bayeshap._checks import probability
-from bayeshap._types import Floats
+from bayeshap._core.checks import probability
+from bayeshap._core.types import Floats
 from bayeshap.fairness._blind import Blind
 from bayeshap.fairness._people import Comparison
 
@@ -99,7 +99,7 @@ class Repaired:
         """
         import pandas as pd
 
-        from bayeshap._reports.report import report
+        from bayeshap._result.table import report
 
         level, people = probability("level", level), self._people
         lines = {

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
+from bayeshap._core.query import Step, answer_to
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.local import TableProblem
-from bayeshap._query import Step, answer_to
-from bayeshap._types import Bools, Floats, Ints
 
 FEWEST_DRAWS, USUAL_DRAWS, MOST_DRAWS = 100, (2000, 100_000), 500_000
 _STAKES = 0.95 * 0.5 ** np.arange(10)  # shares of the most that may be bet
@@ -46,7 +46,7 @@ def ask_swaps(problem: TableProblem, player: int, draws: int, seed: int) -> Step
     """(draws, 2) the output without and with the player, at independent draws."""
     rng, d = np.random.default_rng([seed, 1]), len(problem.feature_names)
     rows = rng.integers(len(problem), size=draws)
-    units = rng.choice(problem.table.n_background, draws, p=problem.weights)
+    background_rows = rng.choice(problem.table.n_background, draws, p=problem.weights)
     # Keeping each other player with one uniform chance gives the Shapley weights (Owen).
     coalitions = np.empty((draws, -(-d // 8)), np.uint8)
     for block in np.array_split(coalitions, draws * d // 2**20 + 1):
@@ -56,7 +56,7 @@ def ask_swaps(problem: TableProblem, player: int, draws: int, seed: int) -> Step
         draw, side = np.divmod(np.arange(start, stop), 2)
         kept = np.unpackbits(coalitions[draw], axis=1, count=d).view(bool)
         kept[:, player] = side
-        return rows[draw], units[draw], kept
+        return rows[draw], background_rows[draw], kept
 
     return answer_to(problem.query(2 * draws, cells)).then(lambda found: found.reshape(-1, 2))
 

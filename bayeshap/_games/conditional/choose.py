@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._checks import listing, warn
+from bayeshap._core.checks import listing, warn
+from bayeshap._core.types import Floats
 from bayeshap._games.conditional.copula import Copula
 from bayeshap._games.conditional.custom import Custom
 from bayeshap._games.conditional.empirical import MOST_PATTERNS, Empirical
@@ -14,7 +15,6 @@ from bayeshap._games.conditional.gaussian import Gaussian
 from bayeshap._games.conditional.margins import FEW_VALUES
 from bayeshap._games.removal import Removal
 from bayeshap._tables.base import Table
-from bayeshap._types import Floats
 
 NAMES = ("marginal", "conditional", "gaussian", "copula", "empirical")
 MOST_VARIABLES = 1000  # each evaluation factors a matrix of this size

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.conditional.gaussian import Dependence, chunks, distinct
 from bayeshap._games.conditional.margins import Margin
 from bayeshap._games.removal import Removal
 from bayeshap._tables.base import Table
-from bayeshap._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -51,27 +51,27 @@ class Copula(Removal):
         counts = np.array([margin.n_indicators for margin in self.margins])
         return np.asarray(self._is_indicator & (counts[self._owners] == 1), bool)
 
-    def part(self, table: Table, rows: int | Ints, units: Ints, keep: Bools) -> Any:
+    def part(self, table: Table, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
         own, known = _encode(self.margins, table.row_numbers(np.atleast_1d(rows)))
-        seen, which = np.unique(units, return_inverse=True)
+        seen, which = np.unique(background_rows, return_inverse=True)
         old = _encode(self.margins, table.numbers(seen))[0][:, which]
         # A cell unlike any in the background is kept, and says nothing of the others.
         given = (keep & known.T)[:, self._owners]
         own, new = np.broadcast_to(own, old.shape), old.copy()
         if self._is_indicator.any():
-            for at in chunks(len(units), len(old) ** 2):
-                new[:, at] = self._in_turn(own[:, at], old[:, at], given[at], units[at])
+            for at in chunks(len(background_rows), len(old) ** 2):
+                new[:, at] = self._in_turn(own[:, at], old[:, at], given[at], background_rows[at])
         else:
             new += self.dependence.shifts((own - old).T, given).T
-        donors = np.repeat(units[:, None], keep.shape[1], axis=1)
+        donors = np.repeat(background_rows[:, None], keep.shape[1], axis=1)
         for j, margin in enumerate(self.margins):
             mine = self._owners == j
             moved = (new[mine] != old[mine]).any(axis=0) & ~keep[:, j]
-            spare = _uniform(units[moved], len(old) + j)
+            spare = _uniform(background_rows[moved], len(old) + j)
             donors[moved, j] = margin.decode(new[mine][:, moved], spare)
         return table.gather(rows, donors, keep)
 
-    def _in_turn(self, own: Floats, old: Floats, given: Bools, units: Ints) -> Floats:
+    def _in_turn(self, own: Floats, old: Floats, given: Bools, background_rows: Ints) -> Floats:
         """(variables, m) the new variables, one column at a time given those before it.
 
         The given columns come first. Each later one has two linear predictions: from the
@@ -92,7 +92,7 @@ class Copula(Removal):
         order, inputs = order[which].T, np.arange(m)
         own, old, given = own[order, inputs], old[order, inputs], given.T[order, inputs]
         opens = np.diff(self._owners[order], axis=0, prepend=-1) != 0
-        chance = _uniform(units, order)
+        chance = _uniform(background_rows, order)
 
         # The first axis is the side: the background row, then the new input.
         predicted = np.tile(self.mean[order], (2, 1, 1))
@@ -144,9 +144,9 @@ def _encode(margins: tuple[Margin, ...], cells: Floats) -> tuple[Floats, Bools]:
     return np.concatenate([pair[0] for pair in pairs]), np.stack([pair[1] for pair in pairs])
 
 
-def _uniform(units: Ints, streams: int | Ints) -> Floats:
+def _uniform(background_rows: Ints, streams: int | Ints) -> Floats:
     """A fixed number in (0, 1) for each background row and stream, by SplitMix64's hash."""
-    bits = (units.astype(np.uint64) << np.uint64(16)) + np.asarray(streams, np.uint64)
+    bits = (background_rows.astype(np.uint64) << np.uint64(16)) + np.asarray(streams, np.uint64)
     bits = (bits + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)

@@ -11,10 +11,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from bayeshap._core.query import UserFunction
+from bayeshap._core.types import Bools, Ints
 from bayeshap._games.removal import Removal
-from bayeshap._query import UserFunction
 from bayeshap._tables.base import Table
-from bayeshap._types import Bools, Ints
 
 BLOCK = 1024  # inputs that the sampler gets at once
 CONTRACT = (
@@ -38,25 +38,25 @@ class Custom(Removal):
         """Tries the sampler once, so that a wrong one fails before any model call."""
         custom = cls(UserFunction("removal", sampler))
         keep = np.random.default_rng(0).random((16, len(table.columns))) < 0.5
-        units = np.arange(16) % table.n_background
-        drawn = _cells(custom.part(table, 0, units, keep))
-        asked = _cells(table.assemble([table.mix(0, units, keep)]))
+        background_rows = np.arange(16) % table.n_background
+        drawn = _cells(custom.part(table, 0, background_rows, keep))
+        asked = _cells(table.assemble([table.mix(0, background_rows, keep)]))
         kept = _in_batch_order(table, keep)
         if not all(map(_same, drawn[kept], asked[kept])):
             raise ValueError(f"The removal function changed a cell that is kept. {CONTRACT}")
         return custom
 
-    def part(self, table: Table, rows: int | Ints, units: Ints, keep: Bools) -> Any:
-        rows = np.broadcast_to(rows, len(units))
+    def part(self, table: Table, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
+        rows = np.broadcast_to(rows, len(background_rows))
         mixed = np.asarray(keep.any(axis=1) & ~keep.all(axis=1))
 
         def batch(at: Bools) -> Any:
-            return table.assemble([table.mix(rows[at], units[at], keep[at])])
+            return table.assemble([table.mix(rows[at], background_rows[at], keep[at])])
 
         if not mixed.any():
             return batch(~mixed)
         # The cells asked about come from the run's seed, and so the generator does too.
-        digest = hashlib.blake2b(units.astype("<i8").tobytes() + keep.tobytes()).digest()
+        digest = hashlib.blake2b(background_rows.astype("<i8").tobytes() + keep.tobytes()).digest()
         rng = np.random.default_rng([table.key(int(rows[0])), *digest[:16]])
         inputs = batch(mixed)
         kind, shape, columns = type(inputs), inputs.shape, list(getattr(inputs, "columns", ()))

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.conditional.gaussian import chunks, distinct
 from bayeshap._games.removal import Removal
 from bayeshap._tables.base import Table
-from bayeshap._types import Bools, Floats, Ints
 
 MOST_PATTERNS = 4096
 
@@ -42,24 +42,24 @@ class Empirical(Removal):
         places[order] = np.cumsum(shares[order]) - shares[order] / 2
         return cls(holders, mass, patterns, places - (np.cumsum(mass) - mass)[patterns])
 
-    def part(self, table: Table, rows: int | Ints, units: Ints, keep: Bools) -> Any:
-        donors, each = units.copy(), np.broadcast_to(rows, len(units))
+    def part(self, table: Table, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
+        donors, each = background_rows.copy(), np.broadcast_to(rows, len(background_rows))
         for row in np.unique(rows).tolist():
             differs = table.differs(row, self.holders).T.astype(np.float32)
             mine = np.flatnonzero(each == row)
             for part in chunks(len(mine), len(self.holders)):
                 at = mine[part]
-                donors[at] = self._donors(differs, units[at], keep[at])
+                donors[at] = self._donors(differs, background_rows[at], keep[at])
         return table.mix(rows, donors, keep)
 
-    def _donors(self, differs: Any, units: Ints, keep: Bools) -> Ints:
+    def _donors(self, differs: Any, background_rows: Ints, keep: Bools) -> Ints:
         first, which = distinct(keep)
         distance = keep[first].astype(np.float32) @ differs
         matches = distance == distance.min(axis=1, keepdims=True)
         inside = np.cumsum(self.mass * matches, axis=1)
         outside = np.cumsum(self.mass * ~matches, axis=1)
-        own = self.patterns[units]
-        before = outside[which, own] - self.mass[own] + self.places[units]
+        own = self.patterns[background_rows]
+        before = outside[which, own] - self.mass[own] + self.places[background_rows]
         place = np.clip(before / np.maximum(outside[which, -1], 1e-300), 1e-12, 1)
         chosen = (inside[which] >= (place * inside[which, -1])[:, None]).argmax(axis=1)
-        return np.where(matches[which, own], units, self.holders[chosen])
+        return np.where(matches[which, own], background_rows, self.holders[chosen])

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.removal import Removal
 from bayeshap._tables.base import Table
-from bayeshap._types import Bools, Floats, Ints
 
 MOST_CELLS = 2**19  # of the matrices held at once
 
@@ -87,11 +87,11 @@ class Gaussian(Removal):
     def of(cls, cells: Floats, shares: Floats) -> Self:
         return cls(Dependence.of(cells, shares, ridge=1e-8))
 
-    def part(self, table: Table, rows: int | Ints, units: Ints, keep: Bools) -> Any:
-        own, cells = table.row_numbers(np.atleast_1d(rows)), table.numbers(units)
+    def part(self, table: Table, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
+        own, cells = table.row_numbers(np.atleast_1d(rows)), table.numbers(background_rows)
         # A missing cell of the row is kept, and says nothing of the others.
         cells += self.dependence.shifts(own - cells, keep & np.isfinite(own))
-        return cells, np.broadcast_to(rows, len(units)), keep
+        return cells, np.broadcast_to(rows, len(background_rows)), keep
 
     def assemble(self, table: Table, parts: Sequence[Any]) -> Any:
         cells, rows, keep = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from bayeshap._types import Bools, Floats, Ints
+from bayeshap._core.types import Bools, Floats, Ints
 
 FEW_VALUES = 8  # a numeric column with no more is treated as a category
 MOST_CLASSES = 24

@@ -1,0 +1,1 @@
+"""Plain records and array algebra that every other layer uses."""

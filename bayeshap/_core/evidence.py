@@ -1,0 +1,98 @@
+"""What a run has paid for, in the two forms that the engines read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bayeshap._core.types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Distinct coalitions of one game, each evaluated with its complement."""
+
+    empty: Floats  # (k,) value of no player
+    full: Floats  # (k,) value of all players
+    coalitions: Bools  # (n, d) one member of each pair, never the empty or full one
+    inside: Floats  # (n, k) value of that member
+    outside: Floats  # (n, k) value of its complement
+    rounds: Ints  # (n,) the round that chose the pair, from 0
+
+    @classmethod
+    def none(cls, n_players: int, empty: Floats, full: Floats) -> Self:
+        values = np.empty((0, len(empty)))
+        return cls(empty, full, np.empty((0, n_players), bool), values, values, np.empty(0, int))
+
+    def __len__(self) -> int:
+        return len(self.coalitions)
+
+    @property
+    def n_players(self) -> int:
+        return int(self.coalitions.shape[1])
+
+    @property
+    def total(self) -> Floats:
+        return self.full - self.empty
+
+    @property
+    def odd(self) -> Floats:
+        """(n, k): the only part of a pair that bears on Shapley values."""
+        return (self.inside - self.outside) / 2
+
+    @property
+    def unseen(self) -> int:
+        """How many pairs are still to be evaluated."""
+        return (1 << (self.n_players - 1)) - 1 - len(self)
+
+    def extended(self, coalitions: Bools, inside: Floats, outside: Floats) -> Self:
+        return replace(
+            self,
+            coalitions=np.concatenate([self.coalitions, coalitions]),
+            inside=np.concatenate([self.inside, inside]),
+            outside=np.concatenate([self.outside, outside]),
+            rounds=_next_round(self.rounds, len(coalitions)),
+        )
+
+
+@dataclass(frozen=True)
+class Permutations:
+    """Unbiased estimates of the Shapley values of single rows of a population.
+
+    A unit is a background row or a data row. The estimate from an order is the mean of the
+    marginal contributions along that order and along its reverse.
+    """
+
+    rows: Ints  # (n,) the unit that each estimate is for
+    ranks: Ints  # (n, d) each player's position in the order
+    contributions: Floats  # (n, d, k)
+    rounds: Ints  # (n,) the round that chose the permutation, from 0
+
+    @classmethod
+    def none(cls, n_players: int, n_outputs: int) -> Self:
+        ranks = np.empty((0, n_players), np.min_scalar_type(n_players))
+        contributions = np.empty((0, n_players, n_outputs))
+        return cls(np.empty(0, np.int32), ranks, contributions, np.empty(0, np.int16))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def n_players(self) -> int:
+        return int(self.ranks.shape[1])
+
+    def extended(self, rows: Ints, ranks: Ints, contributions: Floats) -> Self:
+        return replace(
+            self,
+            rows=np.concatenate([self.rows, rows.astype(self.rows.dtype)]),
+            ranks=np.concatenate([self.ranks, ranks.astype(self.ranks.dtype)]),
+            contributions=np.concatenate([self.contributions, contributions]),
+            rounds=_next_round(self.rounds, len(rows)),
+        )
+
+
+def _next_round(rounds: Ints, count: int) -> Ints:
+    number = rounds[-1] + 1 if len(rounds) else 0
+    return np.concatenate([rounds, np.full(count, number, rounds.dtype)])

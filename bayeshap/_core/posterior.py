@@ -1,0 +1,122 @@
+"""The joint posterior of one game's Shapley values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import gammaincinv, stdtr, stdtrit
+
+from bayeshap._core.types import Floats, Ints
+
+MOST_DOF = 1e6  # stands for a normal distribution
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A Student-t for each output or, where `samples` is set, the draws of a sampler.
+
+    With samples, `mean` and `scale` are their mean and covariance.
+    """
+
+    mean: Floats  # (d, k), adding up over players to the game's total
+    scale: Floats  # (k, d, d) scale matrices
+    dof: Floats  # (d, k) each value's degrees of freedom, above 2
+    exact: bool = False
+    trusted: bool = True  # False while the evidence is too thin to support a verdict
+    # Source of error -> its part of the variance, summed over players and outputs.
+    sources: Mapping[str, float] = field(default_factory=dict)
+    # Small arrays that the engine leaves for its sampler and for its next fit.
+    memo: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    samples: Floats | None = None  # (chains, draws, d, k)
+    sample_stats: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # each (chains, draws)
+    cautions: tuple[str, ...] = ()  # what to warn of, should this be a run's last posterior
+
+    @classmethod
+    def certain(cls, mean: Floats) -> Self:
+        d, k = mean.shape
+        return cls(mean, np.zeros((k, d, d)), np.full((d, k), MOST_DOF), exact=True)
+
+    @property
+    def spread(self) -> Floats:
+        """(d, k) the scale of each value's own Student-t."""
+        variance: Floats = np.einsum("kjj->jk", self.scale)
+        return np.sqrt(np.maximum(variance, 0))
+
+    @property
+    def std(self) -> Floats:
+        if self.samples is not None:
+            return self.spread
+        return self.spread * np.sqrt(self.dof / (self.dof - 2))
+
+    def interval(self, level: float) -> tuple[Floats, Floats]:
+        """The central interval. It always holds the mean."""
+        tail = (1 - level) / 2
+        if self.samples is not None:
+            low, high = np.quantile(self.samples, [tail, 1 - tail], axis=(0, 1))
+            return np.minimum(low, self.mean), np.maximum(high, self.mean)
+        half = -stdtrit(self.dof, tail) * self.spread
+        return self.mean - half, self.mean + half
+
+    def probability_positive(self) -> Floats:
+        if self.samples is not None:
+            share: Floats = (self.samples > 0).mean(axis=(0, 1))
+            return share
+        spread = self.spread
+        known = spread == 0
+        return np.where(known, self.mean > 0, stdtr(self.dof, self.mean / (spread + known)))
+
+    def draws(self, n: int, rng: np.random.Generator, *, efficient: bool = True) -> Floats:
+        """(n, d, k) joint draws, independent between outputs.
+
+        Each adds up as the mean does. With `efficient=False`, draws also carry the error of
+        that total, where it has one (a noisy model, or a sample of data rows).
+        """
+        d, k = self.mean.shape
+        if self.samples is not None:
+            pool = self.samples.reshape(-1, d, k)
+            moves = pool[rng.choice(len(pool), n, replace=n > len(pool))] - self.mean
+        else:
+            moves = np.stack([self._moves(n, output, rng) for output in range(k)], axis=-1)
+        if efficient:
+            spread = self.spread
+            variance = (spread / _or_one(spread.max(axis=0))) ** 2
+            moves -= moves.sum(axis=1, keepdims=True) * variance / _or_one(variance.sum(axis=0))
+        return self.mean + moves
+
+    def _moves(self, n: int, output: int, rng: np.random.Generator) -> Floats:
+        spread, dof = self.spread[:, output], self.dof[:, output]
+        unit = _or_one(spread)
+        # The symmetric root is unique, so rounding in the scale matrix can't reshuffle draws.
+        values, vectors = np.linalg.eigh(self.scale[output] / np.outer(unit, unit))
+        root = (vectors * np.sqrt(np.where(values > 1e-12, values, 0))) @ vectors.T
+        normal = rng.standard_normal((n, len(dof))) @ root
+        # All values share one quantile of the chi-square, each at its own degrees of freedom.
+        # That quantile is smooth in 1 / dof, so a few knots stand in for a slow call per value.
+        knots = np.unique(np.linspace(1 / dof.max(), 1 / dof.min(), 6) ** 0.5)
+        stretch = np.log(2 * knots**2 * gammaincinv(0.5 / knots**2, rng.random((n, 1))))
+        blend = np.stack([np.interp(dof**-0.5, knots, one) for one in np.eye(len(knots))])
+        moves: Floats = normal * np.exp(-0.5 * stretch @ blend) * spread
+        return moves
+
+    def embedded(self, players: Ints, n_players: int) -> Self:
+        """The posterior over `n_players`, of whom all but `players` are known to be null."""
+        if len(players) == n_players:
+            return self
+        k = self.mean.shape[1]
+        mean, dof = np.zeros((n_players, k)), np.full((n_players, k), MOST_DOF)
+        scale = np.zeros((k, n_players, n_players))
+        mean[players], dof[players] = self.mean, self.dof
+        scale[:, players[:, None], players] = self.scale
+        samples = None
+        if self.samples is not None:
+            samples = np.zeros((*self.samples.shape[:2], n_players, k))
+            samples[:, :, players] = self.samples
+        return replace(self, mean=mean, scale=scale, dof=dof, samples=samples)
+
+
+def _or_one(x: Floats) -> Floats:
+    return np.where(x > 0, x, 1.0)

@@ -1,1 +1,0 @@
-"""Evidence in, posterior out. Engines see arrays only."""

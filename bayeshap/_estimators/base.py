@@ -1,0 +1,80 @@
+"""What the loop asks of an estimator."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.query import Step
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.settings import Settings
+from bayeshap._games.base import Game
+
+E = TypeVar("E")
+
+MOST_HELD = 2**22  # answers that a round holds at once, where it reduces many to one
+
+
+class Estimator(ABC, Generic[E]):
+    """One way to estimate one game's values. All its state is in its evidence, of type E."""
+
+    whole: ClassVar[bool] = False  # whether each coalition is asked of every unit
+
+    def __init__(self, game: Game, settings: Settings, n_features: int) -> None:
+        self.game, self.settings, self.n_features = game, settings, n_features
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self.settings.chosen_engine._for_players(self.game.players, self.n_features)
+
+    @property
+    def testing(self) -> bool:
+        """Whether a stopping rule looks at each round."""
+        return self.settings.rule is not None
+
+    @property
+    def pair_price(self) -> int:
+        """The cost of a coalition and its complement in every unit."""
+        return 2 * self.game.n_rows * self.game.price
+
+    @property
+    @abstractmethod
+    def least(self) -> int:
+        """The fewest evaluations, beyond the initial ones, that give a posterior."""
+
+    def to_exact(self, evidence: E) -> float:
+        """The further evaluations that would make the answer exact."""
+        return math.inf
+
+    @abstractmethod
+    def start(self) -> E:
+        """Evidence before the first round."""
+
+    @abstractmethod
+    def propose(
+        self, evidence: E, posterior: Posterior | None, allowance: int, rng: np.random.Generator
+    ) -> Step[E] | None:
+        """A round that costs at most `allowance` and extends the evidence, or None if none fits."""
+
+    @abstractmethod
+    def fit(self, evidence: E, previous: Posterior | None, seed: int) -> Posterior: ...
+
+    def with_cautions(self, posterior: Posterior, previous: Posterior | None) -> Posterior:
+        """Add the game's cautions, also those that it gave before the run was resumed."""
+        earlier = () if previous is None else previous.cautions
+        lasting = [text for text in earlier if text in self.game.possible_cautions]
+        cautions = dict.fromkeys([*posterior.cautions, *lasting, *self.game.cautions])
+        return replace(posterior, cautions=tuple(cautions))
+
+
+def exact_cost(game: Game) -> float:
+    """The evaluations, beyond the initial ones, of every coalition in every unit."""
+    if game.noisy or game.n_players > 900:
+        return math.inf
+    return max(2.0**game.n_players - 2, 0) * game.n_rows * game.price

@@ -1,0 +1,121 @@
+"""Which estimator a game takes. The choice rests on sizes and options, never on timings."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from bayeshap._estimators.base import Estimator, exact_cost
+from bayeshap._estimators.settings import Settings
+from bayeshap._games.base import Game, NestedGame
+
+# Saved files hold these names.
+ESTIMATORS = {
+    "pairs": "coalitions.estimator.CoalitionEstimator",
+    "exact": "enumeration.estimator.Enumeration",
+    "kernel": "coalitions.estimator.KernelEstimator",
+    "draws": "classical.estimator.ClassicalEstimator",
+    "chains": "permutations.estimator.PermutationEstimator",
+    "gradient": "gradients.estimator.GradientEstimator",
+    "meta": "meta.estimator.MetaEstimator",
+}
+MOST_EXACT = 10**9  # evaluations of one game, unless the user's budget allows more
+MANY_PLAYERS = 128  # with more, the prior on interactions gains little
+
+
+def estimator_named(name: str, game: Game, settings: Settings, n_features: int) -> Estimator[Any]:
+    module, _, kind = ESTIMATORS[name].rpartition(".")
+    estimator: Estimator[Any] = getattr(import_module(f"bayeshap._estimators.{module}"), kind)(
+        game, settings, n_features
+    )
+    return estimator
+
+
+def allowance(game: Game, settings: Settings, spent: int, upfront: int) -> int:
+    """The evaluations left: of the user's budget, or else of the default one."""
+    if settings.budget is not None:
+        return settings.budget - spent
+    if settings.method == "exact":
+        return MOST_EXACT
+    coalitions = max(4096, (128 if settings.method == "owen" else 32) * game.n_players)
+    # A noisy model's loss needs many answers for each mean, however few the background rows.
+    each = 400 if isinstance(game, NestedGame) and game.noisy else min(game.price, 400)
+    return upfront + coalitions * min(min(game.n_rows, 100) * each, 10_000) - spent
+
+
+def choose_estimator(game: Game, settings: Settings, left: int) -> str:
+    """The name of the estimator for a game with `left` evaluations to spend.
+
+    It is the best that `left` pays for, or else the cheapest. So every budget works from the
+    least that the cheapest estimator needs.
+    """
+    names = _in_order_of_merit(game, settings, left)
+    if len(names) == 1:
+        return names[0]
+    least = {}
+    for name in names:
+        least[name] = estimator_named(name, game, settings, game.n_players).least
+        if least[name] <= left:
+            return name
+    return min(least, key=least.__getitem__)
+
+
+def _in_order_of_merit(game: Game, settings: Settings, left: int) -> list[str]:
+    d, method = game.n_players, settings.method
+    if d == 0 or (d == 1 and not game.noisy) or method == "exact":
+        return ["exact"]
+    if method == "meta":
+        return ["meta"]
+    if method in ("permutation", "owen"):
+        return ["draws"]
+    if isinstance(game, NestedGame) or method == "kernel":
+        apart = "draws"
+    else:
+        apart = "gradient" if game.has_gradient and not game.noisy else "chains"
+    if game.noisy:
+        return [apart]
+    if settings.rule is None and exact_cost(game) <= left:
+        return ["exact"]
+    if isinstance(game, NestedGame) and (game.n_rows > 1 or game.generalises):
+        return [apart, "exact"]
+    together = "kernel" if method == "kernel" else "pairs"
+    return [together, apart] if _pairs_pay(game, settings, left) else [apart, together]
+
+
+def _pairs_pay(game: Game, settings: Settings, left: int) -> bool:
+    """Whether the mean game's regression beats giving each background row its own coalitions.
+
+    The regression's error rests on the coalitions that it can afford for the whole background,
+    and the other's on the evaluations in all. The constants are where the two were measured to
+    cross. A loss gains less from sampled rows, so it crosses sooner.
+    """
+    d, rows, exact = game.n_players, game.n_rows * game.price, exact_cost(game)
+    if rows == 1:
+        return True
+    nested, rule = isinstance(game, NestedGame), settings.rule
+    each = (0.8 if nested else 2) * rows ** (1 / 3)  # coalitions for each player
+    if settings.method == "kernel" or d > MANY_PLAYERS:
+        each = max(each, 16)
+    if left < min(max(each, 4) * d * rows, exact):
+        return False
+    if rule is None or exact <= 1000 * (2 * d - 2):
+        return True
+    if game.n_rows >= 8 and (game.full == game.empty).all():
+        return False  # the model looks constant, which one round of permutations can confirm
+    # Sampled rows give a first verdict far sooner, and that often settles a sign or a ranking.
+    if settings.method == "kernel" or any(leaf._makes_claims for leaf in rule._leaves()):
+        return rows <= (100 if nested else 16)
+    return rows <= (2000 if nested else 64)
+
+
+def should_enumerate(game: Game, settings: Settings, used: int, left: int, coming: int) -> bool:
+    """Whether a run that samples rows should now pay for the exact answer.
+
+    It should once it has `used` as much as that costs, or when the `coming` round would leave
+    too little of the user's own budget for it.
+    """
+    exact = exact_cost(game)
+    if settings.method != "bayes" or exact > left:
+        return False
+    last_chance = settings.budget is not None and exact > left - coming
+    return settings.rule is None or last_chance or exact <= used + coming

@@ -1,0 +1,1 @@
+"""Kernel SHAP, Castro's permutations and Owen's sampling, as published."""

@@ -1,0 +1,222 @@
+"""Independent draws, each on one unit: the classical estimators, and losses on sampled blocks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayeshap._core.evidence import Permutations
+from bayeshap._core.population import Population
+from bayeshap._core.posterior import MOST_DOF, Posterior
+from bayeshap._core.query import Step
+from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._estimators.base import MOST_HELD, Estimator, exact_cost
+from bayeshap._estimators.classical.designs import (
+    Design,
+    KernelPairs,
+    Owen,
+    Plans,
+    design_of,
+    with_twins,
+)
+from bayeshap._estimators.classical.fit import (
+    adding_up,
+    kernel_estimates,
+    minding_rare_players,
+    reweighted,
+)
+from bayeshap._estimators.permutations.data_rows import reducible_share, widened, with_data_rows
+from bayeshap._estimators.permutations.fit import fit_mean
+from bayeshap._estimators.permutations.sampler import (
+    least_permutations,
+    next_count,
+    propose_permutations,
+)
+from bayeshap._games.base import GROUPS, NestedGame
+
+SMALLEST_BLOCK = 12  # background rows
+# A block's second output is its bias where that falls as 1 / size^2. Long tails make it larger.
+BIAS_MARGIN = 2.0
+SPENT_OUT = 0.01  # with less of the variance left to remove, no rule is worth going on for
+
+
+@dataclass(frozen=True)
+class Draws:
+    permutations: Permutations  # each draw's unit and round, and what its design read
+    plans: Plans
+    totals: Floats  # (n, k) v(all) - v(none), as each draw saw it
+    blocks: Ints  # (n,) the model inputs behind each of a draw's values
+
+    def __len__(self) -> int:
+        return len(self.permutations)
+
+
+class ClassicalEstimator(Estimator[Draws]):
+    """In a nested game, draws carry a second output: the bias of a sampled background."""
+
+    @cached_property
+    def design(self) -> Design:
+        return design_of(self.settings.method, self.game.n_players, self.settings.antithetic)
+
+    @cached_property
+    def population(self) -> Population:
+        game = self.game
+        return Population(game.full - game.empty, game.weights, noisy=game.noisy)
+
+    @property
+    def nested(self) -> bool:
+        return isinstance(self.game, NestedGame)
+
+    @property
+    def active(self) -> bool:
+        return self.settings.method == "bayes" and self.settings.sampler == "active"
+
+    @property
+    def length(self) -> int:
+        """The coalitions that one draw asks for. A noisy game's two ends are among them."""
+        return self.design.size + 2 * self.game.noisy
+
+    @property
+    def least(self) -> int:
+        return least_permutations(self.population) * self.length * self._block(0)
+
+    def to_exact(self, evidence: Draws) -> float:
+        ends = self.settings.method == "bayes" and not self.game.generalises
+        return exact_cost(self.game) if ends else np.inf
+
+    def start(self) -> Draws:
+        k = self.game.empty.shape[1] + self.nested
+        plans = self.design.plans(0, np.random.default_rng(0))
+        return Draws(
+            Permutations.none(self.game.n_players, k), plans, np.empty((0, k)), np.empty(0, int)
+        )
+
+    def propose(
+        self, evidence: Draws, posterior: Posterior | None, allowance: int, rng: np.random.Generator
+    ) -> Step[Draws] | None:
+        if self.testing and posterior is not None and self._spent_out(posterior):
+            return None
+        count, block = self._round(evidence, allowance // self.length)
+        if count == 0:
+            return None
+        units, ranks = propose_permutations(
+            evidence.permutations, self.population, posterior, count, rng, self.active
+        )
+        if not self.active:
+            units = with_twins(units, len(evidence), self.game.n_rows)
+        plans = ranks if self.settings.method == "bayes" else self.design.plans(count, rng)
+
+        def extended(found: tuple[Floats, Floats]) -> Draws:
+            return Draws(
+                evidence.permutations.extended(units, ranks, found[0]),
+                np.concatenate([evidence.plans, plans]),
+                np.concatenate([evidence.totals, found[1]]),
+                np.concatenate([evidence.blocks, np.full(count, block)]),
+            )
+
+        return self._ask(units, plans, block, rng).then(extended)
+
+    def fit(self, evidence: Draws, previous: Posterior | None, seed: int) -> Posterior:
+        permutations, bias = self.as_permutations(evidence)
+        if self.settings.method == "bayes":
+            posterior = self.engine._fit_permutations(permutations, self.population, previous, seed)
+        else:
+            posterior = fit_mean(permutations, self.population)
+        if isinstance(self.design, Owen) and not (self.nested or self.game.noisy):
+            posterior = minding_rare_players(posterior, evidence.permutations, self.population)
+        if self.nested:
+            # The engine's units are data rows here, and blocks are part of what varies in them.
+            posterior = replace(posterior, sources={self._sampled: sum(posterior.sources.values())})
+        if bias.any():
+            posterior = widened(posterior, np.outer(bias, bias), MOST_DOF, self._sampled)
+        if self.game.generalises:
+            posterior = with_data_rows(
+                posterior,
+                permutations.rows,
+                permutations.contributions,
+                self.population,
+                self.active,
+            )
+        return self.with_cautions(posterior, previous)
+
+    def as_permutations(self, evidence: Draws) -> tuple[Permutations, Floats]:
+        """Each draw's estimate of its unit's values, and how far (d,) their mean may be biased."""
+        units, found = evidence.permutations.rows, evidence.permutations.contributions
+        if isinstance(self.design, KernelPairs):
+            found = kernel_estimates(evidence.plans, found, evidence.totals)
+        found = reweighted(found, units, evidence.blocks)
+        bias = np.zeros((1, self.game.n_players, 1))
+        if self.nested:
+            found, bias = found[..., :1], found[..., 1:]
+        if not self.game.noisy:
+            found = adding_up(found, self.population.totals[units])
+            bias = adding_up(bias, np.zeros((len(bias), 1)))
+        return replace(evidence.permutations, contributions=found), BIAS_MARGIN * bias.mean(axis=0)[
+            :, 0
+        ]
+
+    @property
+    def _sampled(self) -> str:
+        return "coalitions" if self.game.price == 1 else "coalitions and background rows"
+
+    def _spent_out(self, posterior: Posterior) -> bool:
+        return (
+            self.game.generalises and posterior.trusted and reducible_share(posterior) < SPENT_OUT
+        )
+
+    def _block(self, rows: float) -> int:
+        """The background rows behind each value, in a run that asks `rows` for each coalition.
+
+        Blocks grow with the run, so that their bias falls faster than the noise does.
+        """
+        game = self.game
+        if not self.nested:
+            return game.price
+        size = max(SMALLEST_BLOCK, rows ** (1 / 3))
+        if not game.noisy and game.price <= 2 * size:
+            return game.price
+        return GROUPS * round(size / GROUPS)
+
+    def _round(self, evidence: Draws, room: int) -> tuple[int, int]:
+        """The next round's draws and their block, whose product is at most `room`."""
+        count, used = next_count(evidence.permutations, self.population, self.testing), 0
+        if self.nested:
+            used = int(evidence.blocks.sum())
+        block = self._block(used + (min(used // 2, room) if self.testing else room))
+        if self.nested and self.testing and used:
+            count = max(used // (2 * block), 4)
+        if len(evidence) == 0 and room < least_permutations(self.population) * block:
+            block = self._block(0)
+        if block > 1:
+            count = min(count, max(MOST_HELD // (self.length * block), 8))
+        return min(count, room // block), block
+
+    def _ask(
+        self, units: Ints, plans: Plans, block: int, rng: np.random.Generator
+    ) -> Step[tuple[Floats, Floats]]:
+        """What the design reads of each draw, and each draw's total."""
+        game, design, length = self.game, self.design, self.length
+        if isinstance(game, NestedGame):
+            game, units = game.on_blocks(units, block, rng), np.arange(len(units))
+
+        def cells(start: int, stop: int) -> tuple[Ints, Bools]:
+            draws, places = np.divmod(np.arange(start, stop), length)
+            coalitions = design.coalitions(
+                plans, draws, np.minimum(places, max(design.size - 1, 0))
+            )
+            coalitions[places == design.size] = False
+            coalitions[places == design.size + 1] = True
+            return units[draws], coalitions
+
+        def read(values: Floats) -> tuple[Floats, Floats]:
+            values = values.reshape(len(units), length, -1)
+            if game.noisy:
+                empty, full = values[:, -2], values[:, -1]
+            else:
+                empty, full = game.empty[units], np.broadcast_to(game.full, game.empty.shape)[units]
+            inner = values[:, : design.size]
+            return design.read(plans, inner, empty[:, None], full[:, None]), full - empty
+
+        return game.ask(len(units) * length, cells).then(read)

@@ -1,0 +1,97 @@
+"""The coalition estimator: regression on pairs of coalitions of the mean game."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from bayeshap._core.evidence import Pairs
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.query import Step
+from bayeshap._core.types import Bools
+from bayeshap._estimators.base import MOST_HELD, Estimator, exact_cost
+from bayeshap._estimators.coalitions.sampler import least_pairs, next_count, propose_pairs
+from bayeshap._estimators.conjugate import Conjugate
+from bayeshap._estimators.engine import Engine
+
+# With neither budget nor rule, a game of this many pairs or fewer is enumerated at once.
+FEW_PAIRS = 127
+
+
+class CoalitionEstimator(Estimator[Pairs]):
+    whole = True
+
+    @property
+    def least(self) -> int:
+        d = self.game.n_players
+        return least_pairs(d) * self.pair_price if d > 1 else 0
+
+    def to_exact(self, evidence: Pairs) -> float:
+        return exact_cost(self.game) - len(evidence) * self.pair_price
+
+    def start(self) -> Pairs:
+        return Pairs.none(self.game.n_players, *self.game.ends)
+
+    def propose(
+        self,
+        evidence: Pairs,
+        posterior: Posterior | None,
+        allowance: int,
+        rng: np.random.Generator,
+    ) -> Step[Pairs] | None:
+        if self.game.n_players < 2:
+            return Step((), lambda answers: evidence)
+        affordable = allowance // self.pair_price
+        if affordable < 1:
+            return None
+        # A round holds all its answers until it takes their means over the background.
+        most = max(MOST_HELD // self.pair_price, len(evidence) // 8, 2 * self.game.n_players)
+        if evidence.unseen <= min(affordable, most) and self.enumerates(evidence):
+            coalitions = unseen_pairs(evidence)
+        else:
+            count = next_count(evidence, self.testing)
+            if 4 * affordable < 5 * count:  # a sliver of a round is not worth its fit
+                count = affordable
+            coalitions = self.sample(evidence, posterior, min(count, most, evidence.unseen), rng)
+        step = self.game.ask_mean(np.concatenate([coalitions, ~coalitions]))
+        return step.then(lambda values: evidence.extended(coalitions, *np.split(values, 2)))
+
+    def enumerates(self, evidence: Pairs) -> bool:
+        """Whether to take all the pairs left, given that the budget allows it."""
+        if not self.testing or (self.settings.until is None and evidence.unseen <= FEW_PAIRS):
+            return True
+        return 2 * evidence.unseen <= 3 * next_count(evidence, self.testing)
+
+    def sample(
+        self, evidence: Pairs, posterior: Posterior | None, count: int, rng: np.random.Generator
+    ) -> Bools:
+        return propose_pairs(evidence, posterior, count, rng, self.settings.sampler)
+
+    def fit(self, evidence: Pairs, previous: Posterior | None, seed: int) -> Posterior:
+        if self.game.n_players < 2:
+            return Posterior.certain(np.tile(evidence.total, (self.game.n_players, 1)))
+        return self.with_cautions(self.engine._fit_pairs(evidence, previous, seed), previous)
+
+
+class KernelEstimator(CoalitionEstimator):
+    """Kernel SHAP: the plain regression, on pairs drawn at random."""
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Conjugate(interactions=False)
+
+    def sample(
+        self, evidence: Pairs, posterior: Posterior | None, count: int, rng: np.random.Generator
+    ) -> Bools:
+        return propose_pairs(evidence, posterior, count, rng, "random")
+
+
+def unseen_pairs(evidence: Pairs) -> Bools:
+    """Each pair that is not in the evidence, as its member without the last player."""
+    d = evidence.n_players
+    seen = (evidence.coalitions ^ evidence.coalitions[:, -1:]) @ (1 << np.arange(d))
+    wanted = np.ones(1 << (d - 1), bool)
+    wanted[0] = wanted[seen] = False
+    codes = np.flatnonzero(wanted).astype("<u8").view(np.uint8).reshape(-1, 8)
+    return np.unpackbits(codes, axis=1, count=d, bitorder="little").view(bool)

@@ -1,0 +1,188 @@
+"""The prior on interactions, as a covariance between coalitions.
+
+Coalitions are rows of signs z: +1 for a player who is in, -1 for one who is out. A game is the sum
+of an odd part, which changes sign with z, and an even part, which does not.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from bayeshap._core.algebra import point_weights
+from bayeshap._core.types import Floats, Ints
+
+
+def blocks(rows: int, columns: int) -> list[slice]:
+    """Slices of the rows of a matrix that each fit in the processor's cache."""
+    step = max(64, 32768 // columns)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def sizes_of(signs: Floats) -> Ints:
+    sizes: Ints = (signs > 0).sum(axis=1)
+    return sizes
+
+
+@lru_cache(maxsize=8)
+def size_curves(d: int, odd: bool) -> Floats:
+    """(d + 1, curves) smooth functions of the size of a coalition."""
+    size = np.arange(d + 1)
+    place = np.log((size + 0.5) / (d - size + 0.5)) / np.log(2 * d + 1)
+    bumps: Floats = np.exp(-0.5 * ((place[:, None] - np.linspace(0.1, 1, 6)) / 0.2) ** 2)
+    if odd:
+        return np.column_stack([bumps - bumps[::-1], 2 * size / d - 1]) / 2
+    return (bumps + bumps[::-1]) / 2
+
+
+@lru_cache(maxsize=8)
+def echo_shape(d: int, odd: bool) -> Floats:
+    """(d + 1,) by size, what gives centred signs a length near 1 and the part's parity."""
+    size = np.arange(d + 1)
+    shape: Floats = np.sqrt((d - 1) / np.maximum(size * (d - size), 1)) / 2
+    return shape if odd else shape * (2 * size / d - 1)
+
+
+def echoes(signs: Floats, odd: bool) -> Floats:
+    """(n, d) each player's part in the echo, where the noise has variance 1."""
+    shape = echo_shape(signs.shape[1], odd)[sizes_of(signs), None]
+    parts: Floats = shape * (signs - signs.mean(axis=1, keepdims=True))
+    return parts
+
+
+@lru_cache(maxsize=8)
+def noise_shapes(d: int) -> Floats:
+    """(d + 1, 3) the ways in which the log variance of the noise may depend on size."""
+    size = np.arange(d + 1)
+    lean = (2 * size / d - 1) ** 2
+    return np.column_stack([np.ones(d + 1), lean - 1 / 3, 1 / (1 + np.minimum(size, d - size))])
+
+
+def parity_parts(overlap: Floats, most: float) -> tuple[Floats, Floats]:
+    """sinh and cosh of `overlap`, over exp(most). Overwrites its argument."""
+    overlap -= most + np.log(2)
+    near = np.exp(overlap, out=overlap)
+    far = (np.exp(-2 * most) / 4) / near
+    return near - far, np.add(near, far, out=near)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The prior covariance of the odd part of a game, or of the even part.
+
+    It adds up five terms. In the first, each set of players has an independent effect whose
+    variance is the product of their tanh(rate), for each row of `rates`. Then come each player's
+    own effect (or a constant, in the even part), a curve in size, an echo and noise. The noise is
+    part of the game: what a pair is seen to have of it counts towards the values. The echo is a
+    second effect of each player, which grows and fades with size as the noise does. Without it,
+    players who matter only in small coalitions pass for noise, which would average out.
+    """
+
+    odd: bool
+    rates: Floats  # (layers, d)
+    heights: Floats  # (layers,)
+    level: float
+    curve: float
+    echo: float  # its variance over the noise's
+    noise: Floats  # (d + 1,) by size
+
+    def between(self, left: Floats, right: Floats) -> Floats:
+        """The covariance between two sets of coalitions, without the noise."""
+        ours, theirs = self._by_size(left), self._by_size(right).T
+        gram = np.empty((len(left), len(right)))
+        for rows in blocks(*gram.shape):
+            np.add(self.stationary(left[rows], right), ours[rows] @ theirs, out=gram[rows])
+        return gram
+
+    def times(self, left: Floats, right: Floats, weights: Floats) -> Floats:
+        """`between(left, right) @ weights`, in little memory."""
+        found: Floats = self._by_size(left) @ (self._by_size(right).T @ weights)
+        for rows in blocks(len(left), len(right)):
+            found[rows] += self.stationary(left[rows], right) @ weights
+        return found
+
+    @property
+    def echo_sd(self) -> Floats:
+        """(d + 1,) by size."""
+        return np.sqrt(self.echo * self.noise)
+
+    @property
+    def _echo_value(self) -> float:
+        """The Shapley value of a unit of a player's echo. Every size counts alike in it."""
+        return 2 * float((self.echo_sd * echo_shape(len(self.noise) - 1, odd=True))[1:-1].mean())
+
+    def _by_size(self, signs: Floats) -> Floats:
+        """The curve and the echo, as features whose products are their covariance."""
+        sizes = sizes_of(signs)
+        curves = self.curve**0.5 * size_curves(signs.shape[1], self.odd)[sizes]
+        return np.hstack([curves, self.echo_sd[sizes, None] * echoes(signs, self.odd)])
+
+    def stationary(self, left: Floats, right: Floats) -> Floats:
+        """The terms that depend only on which players two coalitions disagree about."""
+        shape = len(left), len(right)
+        gram = (self.level * left) @ right.T if self.odd else np.full(shape, self.level)
+        for rates, height in zip(self.rates, self.heights, strict=True):
+            near = (left * rates) @ right.T
+            near += np.log(height / 2) - rates.sum()
+            np.exp(near, out=near)
+            gram += near
+            far = (-1 if self.odd else 1) * height**2 / 4 * np.exp(-2 * rates.sum())
+            gram += np.divide(far, near, out=near)
+        return gram
+
+    def among(self, signs: Floats) -> Floats:
+        gram = self.between(signs, signs)
+        gram.flat[:: len(signs) + 1] += self.noise[sizes_of(signs)]
+        return gram
+
+    def with_values(self, signs: Floats) -> Floats:
+        """(n, d) covariance of the odd part at `signs` with the Shapley values, less their mean.
+
+        A player's value is the mean slope in their sign along the diagonal z = (t, ..., t), times
+        two, and the product over players of (1 + tanh(rate) z t) is a polynomial in t.
+        """
+        d = signs.shape[1]
+        cross = 2 * self.level * signs + self._echo_value * self._by_size(signs)[:, -d:]
+        for rates, height in zip(self.rates, self.heights, strict=True):
+            nodes, weights, strength, factor = _diagonal(rates, height)
+            along = nodes[:, None] * strength
+            product = np.exp(signs @ np.arctanh(along).T + np.log1p(-(along**2)).sum(axis=1) / 2)
+            share = factor * weights[:, None] * strength / (1 - along**2)
+            cross += signs * (product @ share) - product @ (share * along)
+        cross += (self.noise * point_weights(d))[sizes_of(signs), None] * signs
+        centred: Floats = cross - cross.mean(axis=1, keepdims=True)
+        return centred
+
+    def of_values(self) -> Floats:
+        """(d, d) prior covariance of the Shapley values, less their mean."""
+        d = self.rates.shape[1]
+        own = np.full(d, 4 * self.level + 2 * (self.noise @ point_weights(d)) / (d - 1))
+        own += self._echo_value**2
+        covariance = np.zeros((d, d))
+        for rates, height in zip(self.rates, self.heights, strict=True):
+            nodes, weights, strength, factor = _diagonal(rates, height)
+            both = np.outer(nodes, nodes).ravel()
+            terms = 1 + both[:, None] * strength
+            product = factor * np.outer(weights, weights).ravel() * terms.prod(axis=1)
+            share = strength / terms
+            joint = (share.T * (product * both)) @ share
+            np.fill_diagonal(joint, product @ share)
+            covariance += joint
+        covariance += np.diag(own)
+        covariance -= covariance.mean(axis=0)
+        centred: Floats = covariance - covariance.mean(axis=1, keepdims=True)
+        return centred
+
+
+def _diagonal(rates: Floats, height: float) -> tuple[Floats, Floats, Floats, float]:
+    """A Gauss-Legendre rule on [-1, 1], exact for every order of interaction that matters."""
+    strength = np.tanh(rates)
+    nodes, weights = legendre(min(len(rates) // 2 + 1, 9 + int(strength.sum())))
+    return nodes, weights, strength, height / float(np.prod(1 + strength))
+
+
+@lru_cache(maxsize=32)
+def legendre(count: int) -> tuple[Floats, Floats]:
+    return np.polynomial.legendre.leggauss(count)

@@ -1,0 +1,138 @@
+"""Which surrogates a game gets, and how much work goes into tuning them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeshap._core.types import Floats, Ints
+from bayeshap._estimators.coalitions.enumerated import MOST_PLAYERS, Enumerated
+from bayeshap._estimators.coalitions.link import log_slope
+from bayeshap._estimators.coalitions.outputs import Outputs
+from bayeshap._estimators.coalitions.sampled import MOST_SAMPLED, Sampled
+from bayeshap._estimators.coalitions.surrogate import Direct, Surrogate
+from bayeshap._estimators.coalitions.tuning import Misfit, Tuning, tuned
+from bayeshap._estimators.coalitions.vote import Vote
+
+Memo = Mapping[str, NDArray[Any]]
+_MOST_LINKED_PLAYERS = 200  # with more, no affordable sample pins down the link's bend
+
+
+def capacity(d: int) -> int:
+    """The most pairs that a surrogate is fitted to, since that costs their cube. May be 0."""
+    return min(2048 + d, 3072) if d <= 1500 else 0
+
+
+@dataclass(frozen=True)
+class Model:
+    """A tuning, and the distinct outputs that share it."""
+
+    columns: Ints
+    tuning: Tuning
+    tuned_at: int  # how many pairs there were; 0 for a vote, which needs no tuning
+
+    def surrogate(self, outputs: Outputs) -> Surrogate:
+        signs, values = fitted_to(outputs, self.columns)
+        tuning = self.tuning.packed() if self.tuned_at else np.empty(0)
+        build = _build if len(signs) <= 600 or not self.tuned_at else _build.__wrapped__
+        return build(signs.shape, signs.tobytes(), values.tobytes(), tuning.tobytes())
+
+
+@lru_cache(maxsize=3)
+def _build(shape: tuple[int, int], pairs: bytes, worths: bytes, packed: bytes) -> Surrogate:
+    """Takes bytes so as to be cached: the sampler asks for what the engine has just built."""
+    signs = np.frombuffer(pairs).reshape(shape)
+    values = np.frombuffer(worths).reshape(2, shape[0], -1)
+    if not packed:
+        return Vote(signs, values)
+    tuning = Tuning.unpacked(np.frombuffer(packed), shape[1])
+    if not tuning.linked:
+        return Direct(signs, values, tuning)
+    return (Enumerated if shape[1] <= MOST_PLAYERS else Sampled)(signs, values, tuning)
+
+
+def fitted_to(outputs: Outputs, columns: Ints) -> tuple[Floats, Floats]:
+    rows = capacity(outputs.signs.shape[1]) + 1
+    return outputs.signs[:rows], np.ascontiguousarray(outputs.values[:, :rows, columns])
+
+
+def remember(models: list[Model], outputs: Outputs) -> Memo:
+    owners = np.full(outputs.values.shape[2], -1)
+    for number, model in enumerate(models):
+        owners[model.columns] = number
+    return {
+        "owners": owners[outputs.columns],
+        "tunings": np.array([model.tuning.packed() for model in models]),
+        "tuned_at": np.array([model.tuned_at for model in models]),
+    }
+
+
+def recall(memo: Memo, outputs: Outputs) -> list[Model]:
+    """The models that a fit left in its memo: none, if it was another engine's."""
+    if "tunings" not in memo:
+        return []
+    owners = memo["owners"][np.unique(outputs.columns, return_index=True)[1]]
+    d = outputs.signs.shape[1]
+    return [
+        Model(np.flatnonzero(owners == number), Tuning.unpacked(packed, d), int(tuned_at))
+        for number, (packed, tuned_at) in enumerate(
+            zip(memo["tunings"], memo["tuned_at"], strict=True)
+        )
+        if (owners == number).any()
+    ]
+
+
+def grouped(outputs: Outputs, columns: Ints) -> Ints:
+    """A model for each of `columns` while that is cheap, and else one for them all."""
+    apart = len(columns) <= 3 or len(columns) * max(len(outputs.signs), 200) <= 2600
+    return columns[:, None] if apart else columns[None]
+
+
+def choose(outputs: Outputs, columns: Ints, earlier: list[Model]) -> list[Model]:
+    starts = {tuple(model.columns): model for model in earlier}
+    groups = grouped(outputs, columns)
+    return [_retuned(outputs, group, starts.get(tuple(group))) for group in groups]
+
+
+def _retuned(outputs: Outputs, columns: Ints, earlier: Model | None) -> Model:
+    signs, values = fitted_to(outputs, columns)
+    n, d = signs.shape
+    two_valued = len(columns) == 1 and (np.abs(outputs.values[..., columns]) == 1).all()
+    if two_valued and d <= _MOST_LINKED_PLAYERS and not (earlier and earlier.tuned_at):
+        vote = Model(columns, Tuning.first(d), tuned_at=0)
+        if cast(Vote, vote.surrogate(outputs)).fits:
+            return vote
+    # The error of a sampled sum would soon be more than the link saves.
+    may_link = len(columns) == 1 and d <= _MOST_LINKED_PLAYERS and n > 1.5 * d
+    may_link &= d <= MOST_PLAYERS or len(outputs.signs) <= n + 2 * MOST_SAMPLED
+    enough = max(256, d + 160)  # pairs to tune on
+    tuning, before = Tuning.first(d).with_powers(0.3 * may_link), 0
+    if earlier and earlier.tuned_at and (may_link or not earlier.tuning.linked):
+        tuning, before = earlier.tuning, earlier.tuned_at
+        if may_link and before <= 1.5 * d:
+            tuning = tuning.with_powers(0.3)
+    if before >= enough and (n < 1.8 * before or before >= 2 * enough):
+        return Model(columns, tuning, before)
+
+    values = values[..., :: -(-len(columns) // 32)]
+    tuning = tuning.guided(signs, values)
+    steps = 6 if n < 1.4 * before else 8 if n <= 1.5 * d else 10 if before else 20
+    steps = max(4, int(steps * min(1, (500 / enough) ** 1.5)))
+
+    def misfit(most: int, with_link: bool) -> Misfit:
+        rows = np.linspace(0, n - 1, min(n, most)).astype(int)
+        return Misfit(signs[rows], values[:, rows], with_link)
+
+    if may_link and (before < enough or tuning.linked):
+        tuning = tuned(tuning, misfit(enough, with_link=True), steps)
+        bend = log_slope(tuning.shape, values.ravel())[0].std()
+        if bend > (0.1 if d <= MOST_PLAYERS else 0.3):
+            return Model(columns, tuning, n)
+        steps //= 2
+    tuning = tuned(tuning.with_powers(0), misfit(enough + 200, with_link=False), steps)
+    return Model(columns, tuning, n)

@@ -1,0 +1,65 @@
+"""One Gaussian process, conditioned on the odd or the even parts of the pairs seen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from bayeshap._core.types import Floats
+from bayeshap._estimators.coalitions.kernel import Kernel
+
+
+def cholesky(gram: Floats) -> Floats:
+    """The lower root. The diagonal of `gram` is raised until rounding no longer spoils it."""
+    for jitter in 10.0 ** np.arange(-13, 1):
+        gram.flat[:: len(gram) + 1] *= 1 + jitter
+        root, failed = lapack.dpotrf(gram.T, lower=True)
+        if not failed:
+            return np.asarray(root)
+    raise np.linalg.LinAlgError("The covariance of the coalitions is not positive definite.")
+
+
+class Process:
+    """The conjugate regression on every interaction, solved in its dual form."""
+
+    def __init__(self, kernel: Kernel, signs: Floats, observed: Floats) -> None:
+        self.kernel, self.signs = kernel, signs
+        root = cholesky(kernel.among(signs))
+        self.whiten: Floats = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+        white = self.whiten @ observed
+        self.variance: Floats = (white**2).mean(axis=0)  # (k,) the kernel's factor
+        self.solved: Floats = self.whiten.T @ white
+        self.precision: Floats = np.einsum("ij,ij->j", self.whiten, self.whiten)
+        self.misses: Floats = self.solved / self.precision[:, None]  # (n, k) leaving one out
+
+    def predict(self, signs: Floats) -> Floats:
+        return self.kernel.times(signs, self.signs, self.solved)
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one process says of the Shapley values, in units of its variance."""
+
+    process: Process
+    cross: Callable[[Floats], Floats]  # signs -> (m, d) prior covariance with the values
+    white: Floats  # (n, d) that of the pairs seen, whitened
+    covariance: Floats  # (d, d) posterior
+    influence: Floats  # (n, d) how the values move with each observation
+
+    @classmethod
+    def of(cls, process: Process, prior: Floats, cross: Callable[[Floats], Floats]) -> Self:
+        white = process.whiten @ cross(process.signs)
+        return cls(process, cross, white, prior - white.T @ white, process.whiten.T @ white)
+
+    def outlook(self, signs: Floats) -> tuple[Floats, Floats]:
+        """The posterior covariances of unseen pairs: with the values, and among themselves."""
+        process = self.process
+        between = process.kernel.between(signs, process.signs).T
+        white = blas.dtrmm(1.0, process.whiten, between, lower=True, overwrite_b=True)
+        among = process.kernel.among(signs)
+        among -= white.T @ white
+        return self.cross(signs) - white.T @ self.white, among

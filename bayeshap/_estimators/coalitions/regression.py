@@ -1,0 +1,138 @@
+"""The plain Kernel SHAP regression on pairs, in the subspace where the values add up."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeshap._core.algebra import beyond_equal_shares, centred, regression_weights
+from bayeshap._core.evidence import Pairs
+from bayeshap._core.posterior import MOST_DOF, Posterior
+from bayeshap._core.types import Bools, Floats
+
+LEAST_DOF = 2.5
+_ROUNDING = 1e-6  # of the values' range
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What the user knows of the noise in one evaluation: `n0` observations' worth of `s0`."""
+
+    n0: float = 0.0  # infinite where the noise is known
+    s0: float = 0.0
+
+    def revise(self, estimated: Floats, dof: Floats, spare: int) -> tuple[Floats, Floats]:
+        """The factor on a variance that rests on the `estimated` noise, and its new dof."""
+        if self.n0 == 0:
+            return np.ones(len(estimated)), dof
+        data = spare / (spare + self.n0)
+        factor = data + (1 - data) * (self.s0 / estimated) ** 2
+        return factor, np.minimum(dof + self.n0, MOST_DOF)
+
+
+def influence_of(coalitions: Bools) -> tuple[Floats, Floats, Floats]:
+    """(n, d) how the values move with each response, and the pairs' weights and inclusion."""
+    weights, included = regression_weights(coalitions)
+    return weighted_influence(coalitions, weights), weights, included
+
+
+def weighted_influence(coalitions: Bools, weights: Floats) -> Floats:
+    """(n, d) how the values move with each response, in a regression with these weights."""
+    design = centred(coalitions)
+    weighted = design * weights[:, None]
+    influence: Floats = weighted @ np.linalg.inv(design.T @ weighted + 1 / design.shape[1])
+    return influence
+
+
+def sandwich(influence: Floats, variances: Floats) -> Floats:
+    """(k, d, d) the covariance of the values, given (n, k) that of each response."""
+    moves = (influence * np.sqrt(column)[:, None] for column in variances.T)
+    return np.stack([each.T @ each for each in moves])
+
+
+def satterthwaite(influence: Floats, variances: Floats) -> Floats:
+    """(d, k) degrees of freedom of that covariance, each variance being one squared residual."""
+    squares, relative = influence**2, variances / (variances.max(axis=0) + 1e-300)
+    effective = (squares.T @ relative) ** 2 / ((squares**2).T @ relative**2 + 1e-300)
+    dof: Floats = np.clip(2 * effective, LEAST_DOF, MOST_DOF)
+    return dof
+
+
+class Regression:
+    """The weighted least squares of one design, for any responses."""
+
+    def __init__(self, coalitions: Bools) -> None:
+        self.coalitions, self.design = coalitions, centred(coalitions)
+        self.influence, self.weights, self.included = influence_of(coalitions)
+        self.free = np.maximum(1 - np.einsum("nj,nj->n", self.influence, self.design), 1e-3)
+        self.spare: int = len(coalitions) - coalitions.shape[1] + 1
+
+    def solve(self, odd: Floats, total: Floats) -> tuple[Floats, Floats]:
+        """(d, k) the values less the equal share, and (n, k) the residuals."""
+        response = beyond_equal_shares(self.coalitions, odd, total)
+        shift = self.influence.T @ response
+        return shift - shift.mean(axis=0), response - self.design @ shift
+
+    def posterior(self, evidence: Pairs, noise: Noise) -> Posterior:
+        shift, residuals = self.solve(evidence.odd, evidence.total)
+        mean = shift + evidence.total / evidence.n_players
+        if evidence.unseen == 0:
+            return Posterior.certain(mean)
+        if noise.n0:
+            scale, dof = self._textbook(evidence, noise)
+        else:
+            scale, dof = self._robust(residuals)
+        return Posterior(
+            mean,
+            scale,
+            np.broadcast_to(np.clip(dof, LEAST_DOF, MOST_DOF), mean.shape).copy(),
+            trusted=noise.n0 >= 30 or self._supports_verdict(evidence, residuals),
+            sources={"coalitions": float(np.einsum("kjj->", scale))},
+        )
+
+    def noise(self, evidence: Pairs, prior: Noise) -> Floats:
+        """(k,) the scale of the noise's posterior."""
+        squares = 2 * self.weights @ self.solve(evidence.odd, evidence.total)[1] ** 2
+        each = 1 / (self.spare + prior.n0)
+        sd: Floats = np.sqrt(each * squares + (1 - each * self.spare) * prior.s0**2)
+        return sd
+
+    def _textbook(self, evidence: Pairs, noise: Noise) -> tuple[Floats, Floats | float]:
+        """Each odd part is half a difference, with variance noise^2 / 2 over its weight."""
+        variance = self.noise(evidence, noise) ** 2 / 2
+        inverse = (self.influence.T / self.weights) @ self.influence
+        return variance[:, None, None] * inverse, self.spare + noise.n0
+
+    def _robust(self, residuals: Floats) -> tuple[Floats, Floats | float]:
+        """The residuals are not noise of one size, so each pair speaks for its own variance."""
+        free = self.free[:, None]
+        pooled = (residuals**2).sum(axis=0) / self.free.sum()
+        # A residual shows only `free` of its pair's variance. The others' fills in the rest.
+        variances = (residuals**2 + (1 - free) * pooled) / free**0.25
+        variances *= (1 - self.included)[:, None]
+        dof = np.minimum(satterthwaite(self.influence, variances), self.spare)
+        return sandwich(self.influence, variances), dof
+
+    def _supports_verdict(self, evidence: Pairs, residuals: Floats) -> bool:
+        """Whether enough has been seen to speak for the pairs that have not.
+
+        Pairs that all agree say little: after m of them, a share of 3 / m may yet differ. So
+        the less a game has shown, the more pairs it takes.
+        """
+        d = evidence.n_players
+        odd = np.vstack([evidence.odd, evidence.total / 2])
+        least = _ROUNDING * np.abs(odd).max(axis=0)
+        if not least.any():
+            return self.spare >= 150
+        moving = least > 0
+        additive = np.abs(residuals).max(axis=0) <= least
+        events = (np.abs(odd) > least).sum(axis=0)
+        needed = np.where(additive, 48, max(10, d // 2))
+        needed = np.where(events < 8, max(150, 8 * d), needed)
+        return bool(self.spare >= needed[moving].max())
+
+    def held_out(self, evidence: Pairs) -> tuple[Floats, Floats]:
+        """(n, k) each: the odd part less its prediction from the other pairs, and the sd."""
+        residuals, free = self.solve(evidence.odd, evidence.total)[1], self.free[:, None]
+        return residuals / free, np.sqrt((residuals**2).sum(axis=0) / free.sum() / free)

@@ -1,0 +1,134 @@
+"""A model of a whole game, fitted to the pairs seen, and the Shapley values that it implies.
+
+`signs` is (n, d) and starts with the full coalition. `values` is (2, n, k): those coalitions'
+values, then their complements'. Shapley values here are less their mean over players, which is
+known.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeshap._core.types import Bools, Floats
+from bayeshap._estimators.coalitions.calibration import calibrated
+from bayeshap._estimators.coalitions.link import Link
+from bayeshap._estimators.coalitions.process import Part, Process
+from bayeshap._estimators.coalitions.tuning import Tuning
+
+
+class Prospect(NamedTuple):
+    """Posterior covariances of something that each of m unseen pairs would show."""
+
+    cross: Floats  # (m, d) with the values
+    among: Floats  # (m, m)
+    variance: Floats  # (k,) the factor on both, for each output
+
+
+class Surrogate(ABC):
+    @property
+    @abstractmethod
+    def uncertainty(self) -> tuple[Floats, Floats]:
+        """(k, d, d) scale matrices and (d, k) degrees of freedom."""
+
+    @property
+    @abstractmethod
+    def estimate(self) -> tuple[Floats, Floats | float]:
+        """(d, k) the posterior mean, and the covariance of the error made in computing it."""
+
+    @property
+    @abstractmethod
+    def held_out(self) -> tuple[Floats, Floats]:
+        """(n, k) each: the odd part less its prediction from the other pairs, and the sd."""
+
+    @abstractmethod
+    def predict(self, signs: Floats) -> Floats:
+        """(m, k) the odd part of unseen pairs."""
+
+    @abstractmethod
+    def prospects(self, signs: Floats) -> list[Prospect]:
+        """The independent things that these unseen pairs would show."""
+
+    def suggest(self, count: int, rng: np.random.Generator) -> Bools | None:
+        """Up to `count` promising unseen pairs, where pairs at random would hold few."""
+        return None
+
+
+class Smooth(Surrogate):
+    """A surrogate made of Gaussian processes."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> list[Part]:
+        """The independent sources of the values' uncertainty."""
+
+    @property
+    def uncertainty(self) -> tuple[Floats, Floats]:
+        return calibrated(self.parts, *self.held_out)
+
+    def prospects(self, signs: Floats) -> list[Prospect]:
+        return [Prospect(*part.outlook(signs), part.process.variance) for part in self.parts]
+
+
+class Direct(Smooth):
+    """A process on the game's own scale. All is in closed form, and the even part drops out."""
+
+    def __init__(self, signs: Floats, values: Floats, tuning: Tuning) -> None:
+        self.odd = (values[0] - values[1]) / 2
+        self.process = Process(tuning.kernel(odd=True), signs, self.odd)
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        kernel = self.process.kernel
+        return [Part.of(self.process, kernel.of_values(), kernel.with_values)]
+
+    @property
+    def estimate(self) -> tuple[Floats, Floats | float]:
+        return self.parts[0].influence.T @ self.odd, 0.0
+
+    @property
+    def held_out(self) -> tuple[Floats, Floats]:
+        process = self.process
+        return process.misses, np.sqrt(process.variance / process.precision[:, None])
+
+    def predict(self, signs: Floats) -> Floats:
+        return self.process.predict(signs)
+
+
+class Linked(Smooth):
+    """A process behind a link, for one output. The link mixes the odd and the even part.
+
+    Subclasses sum the predictions over the unseen pairs. The uncertainty is that of the same sum
+    with the link replaced by its slope at each coalition.
+    """
+
+    def __init__(self, signs: Floats, values: Floats, tuning: Tuning) -> None:
+        self.signs, self.odd = signs, (values[0] - values[1]) / 2
+        self.link = Link.of(tuning.shape)
+        linked = self.link.forward(values)
+        self.middle = linked.mean()
+        self.linked = (linked[0] - linked[1]) / 2, (linked[0] + linked[1]) / 2 - self.middle
+        self.processes = [
+            Process(tuning.kernel(odd), signs, observed)
+            for odd, observed in zip((True, False), self.linked, strict=True)
+        ]
+        typical = sum(np.median(each.variance / each.precision) for each in self.processes)
+        self.blur = 0.6 * float(np.sqrt(typical))
+
+    def unlink(self, odd: Floats, even: Floats) -> tuple[Floats, Floats]:
+        """The game's odd part, given both linked parts, and its slopes in those two."""
+        worth, slope = self.link.back(self.middle + np.stack([even + odd, even - odd]), self.blur)
+        return (worth[0] - worth[1]) / 2, np.stack([slope[0] + slope[1], slope[0] - slope[1]]) / 2
+
+    @cached_property
+    def held_out(self) -> tuple[Floats, Floats]:
+        odd, even = self.processes
+        predicted, slopes = self.unlink(self.linked[0] - odd.misses, self.linked[1] - even.misses)
+        variances = np.stack([each.variance / each.precision[:, None] for each in (odd, even)])
+        return self.odd - predicted, np.sqrt((slopes**2 * variances).sum(axis=0))
+
+    def predict(self, signs: Floats) -> Floats:
+        return self.unlink(*(process.predict(signs) for process in self.processes))[0]

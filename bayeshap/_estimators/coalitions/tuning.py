@@ -1,0 +1,258 @@
+"""Choosing the prior on interactions, and the link, by marginal likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayeshap._core.types import Floats
+from bayeshap._estimators.coalitions.kernel import (
+    Kernel,
+    echoes,
+    noise_shapes,
+    parity_parts,
+    size_curves,
+    sizes_of,
+)
+from bayeshap._estimators.coalitions.link import Link, Stretcher
+from bayeshap._estimators.coalitions.process import cholesky
+
+# Saved files hold a tuning's numbers in this order, so a change of order needs a migration.
+# A row for each parameter: its prior mean and sd, its typical step, and its bounds.
+_LAYERS = [
+    (0.4, 0.7, 0.3, -3, 3),  # log of the sum of the rates in the smooth layer
+    (1.4, 0.7, 0.5, -3, 3),  # and in the rough one
+    (0.7, 0.3, 0.2, 0, 2.5),  # the power of the guide that the rates follow
+]
+_TERMS = [
+    (-3, 2.5, 1, -12, 5),  # log height of the rough layer
+    (-2, 3, 1, -10, 12),  # log level
+    (-4, 3, 1, -20, 6),  # log variance of the curve in size
+    (-4.5, 3, 1, -18, 3),  # log variance of the noise, and its two trends in size
+    (0, 2, 1, -12, 12),
+    (0, 2, 1, -8, 8),
+]
+_SHAPE = [(0, 0.7, 0.15, 0, 1.2)] * 2 + [(-2, 2, 1, -7, 1)] * 2  # the link
+_ECHO = [(0, 2, 2, -22, 6)] * 2  # log of its variance over the noise's, in each part
+_OWN = (0, 1.1, 0.6, -5, 5)  # how far a player's log rate strays from the guide, in each layer
+_TERMS_AT = {True: slice(3, 9), False: slice(9, 15)}  # of the odd part, and of the even
+_SHAPE_AT, _ECHO_AT, _OWN_AT = slice(15, 19), {True: 19, False: 20}, slice(21, None)
+_KINSHIP = 0.3  # the share of the smooth layer's log rates that the rough layer inherits
+_MOST_RATE = 3.0
+_CONSTANT = 30.0  # the even part's level is a vague prior on a constant
+
+
+@lru_cache(maxsize=8)
+def _table(d: int) -> Floats:
+    return np.array(_LAYERS + _TERMS * 2 + _SHAPE + _ECHO + [_OWN] * (2 * d), dtype=float).T
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Everything that is chosen before the conjugate update."""
+
+    numbers: Floats  # as in the tables above
+    guide: Floats  # (d,) log size of each player's own effect, centred
+
+    @classmethod
+    def first(cls, d: int) -> Self:
+        return cls(_table(d)[0].copy(), np.zeros(d))
+
+    @classmethod
+    def unpacked(cls, packed: Floats, d: int) -> Self:
+        return cls(packed[:-d], packed[-d:])
+
+    def packed(self) -> Floats:
+        return np.concatenate([self.numbers, self.guide])
+
+    @property
+    def shape(self) -> Floats:
+        return self.numbers[_SHAPE_AT]
+
+    @property
+    def linked(self) -> bool:
+        return bool(self.shape[:2].any())
+
+    def with_powers(self, power: float) -> Self:
+        """With this power at both ends of the link. Zero is no link."""
+        numbers = self.numbers.copy()
+        numbers[_SHAPE_AT][:2] = power
+        return replace(self, numbers=numbers)
+
+    def guided(self, signs: Floats, values: Floats) -> Self:
+        """With a new guide: players who do much alone tend to do much together."""
+        inside, outside = Link.of(self.shape).forward(values) if self.linked else values
+        gram = signs.T @ signs + 0.1 * np.eye(signs.shape[1])
+        sizes = np.linalg.norm(np.linalg.solve(gram, signs.T @ (inside - outside)), axis=1)
+        logs = np.log(sizes + 0.1 * sizes.mean() + 1e-12)
+        return replace(self, guide=logs - logs.mean())
+
+    @cached_property
+    def shares(self) -> Floats:
+        """(2, d) each player's share of each layer's rates."""
+        own = self.numbers[_OWN_AT].reshape(2, -1)
+        smooth = self.numbers[2] * self.guide + own[0]
+        sizes = np.exp([smooth, _KINSHIP * smooth + own[1]])
+        shares: Floats = sizes / sizes.sum(axis=1, keepdims=True)
+        return shares
+
+    @cached_property
+    def rates(self) -> Floats:
+        rates = np.exp(self.numbers[:2, None]) * self.shares
+        return rates / (1 + rates / _MOST_RATE)
+
+    def kernel(self, odd: bool) -> Kernel:
+        d, terms = len(self.guide), self.numbers[_TERMS_AT[odd]]
+        rough, level, curve = np.exp(terms[:3])
+        level *= 1 / d if odd else _CONSTANT
+        noise = np.exp(noise_shapes(d) @ terms[3:])
+        echo = np.exp(self.numbers[_ECHO_AT[odd]])
+        return Kernel(odd, self.rates, np.array([1, rough]), level, curve, echo, noise)
+
+
+class Misfit:
+    """Minus the log marginal likelihood, with each part's variance profiled out.
+
+    Without a link only the odd part is scored. With one, the even part counts too: it shows the
+    link's bend most clearly.
+    """
+
+    def __init__(self, signs: Floats, values: Floats, with_link: bool) -> None:
+        d, sizes = signs.shape[1], sizes_of(signs)
+        self.signs, self.values, self.sizes = signs, values, sizes
+        self.stretch = Stretcher(values) if with_link else None
+        self.parities = (True, False) if with_link else (True,)
+        self.shapes = noise_shapes(d)[sizes]
+        self.overlap = signs @ signs.T
+        curves = {odd: size_curves(d, odd)[sizes] for odd in self.parities}
+        self.curves = {odd: each @ each.T for odd, each in curves.items()}
+        self.echoes = {odd: (each := echoes(signs, odd)) @ each.T for odd in self.parities}
+
+    @cached_property
+    def additive_link(self) -> Floats:
+        """The shape of the link under which a sum of the players' own effects fits best."""
+        stretch, n = Stretcher(self.values), len(self.signs)
+        basis = np.linalg.qr(np.c_[np.vstack([self.signs, -self.signs]), np.ones(2 * n)])[0]
+
+        def misfit(shape: Floats) -> tuple[float, Floats]:
+            values, moves, jacobian, slope = stretch(shape)
+            left = values.ravel() - basis @ (values.ravel() @ basis)
+            squares = left @ left + 1e-14
+            gradient = 2 * n * moves.reshape(4, -1) @ left / squares
+            return n * np.log(squares) - jacobian, gradient - slope
+
+        return _descend(misfit, [np.array([0.6, 0.6, -3, -3])], np.array(_SHAPE, float).T, 20)
+
+    def __call__(self, tuning: Tuning) -> tuple[float, Floats]:
+        """The misfit, and its gradient in `tuning.numbers`."""
+        signs, values = self.signs, self.values
+        total, gradient = 0.0, np.zeros(len(tuning.numbers))
+        if self.stretch is not None:
+            values, moves, jacobian, slope = self.stretch(tuning.shape)
+            moves -= moves.mean(axis=(1, 2), keepdims=True)
+            values = values - values.mean()
+            total, gradient[_SHAPE_AT] = -jacobian, -slope
+        layers = [parity_parts((signs * rates) @ signs.T, rates.sum()) for rates in tuning.rates]
+        by_rate = np.zeros(tuning.rates.shape)
+        for odd in self.parities:
+            kernel, side = tuning.kernel(odd), -1 if odd else 1
+            noise = kernel.noise[self.sizes]
+            sd = kernel.echo_sd[self.sizes]
+            echo = self.echoes[odd] * sd
+            echo *= sd[:, None]
+            gram = kernel.curve * self.curves[odd]
+            gram += echo
+            gram += kernel.level * self.overlap if odd else kernel.level
+            gram += layers[0][not odd]
+            gram += kernel.heights[1] * layers[1][not odd]
+            gram.flat[:: len(gram) + 1] += noise
+            misfit, by_gram, by_observed = _score(gram, (values[0] + side * values[1]) / 2)
+            total += misfit
+            terms = gradient[_TERMS_AT[odd]]
+            terms[1] = kernel.level * (np.vdot(by_gram, self.overlap) if odd else by_gram.sum())
+            terms[2] = kernel.curve * np.vdot(by_gram, self.curves[odd])
+            by_echo = np.vecdot(by_gram, echo)
+            gradient[_ECHO_AT[odd]] = by_echo.sum()
+            terms[3:] = (by_gram.diagonal() * noise + by_echo) @ self.shapes
+            for layer, (height, parts) in enumerate(zip(kernel.heights, layers, strict=True)):
+                whole = np.vdot(by_gram, parts[not odd])
+                each = np.einsum("nj,nj->j", (by_gram * parts[odd]) @ signs, signs)
+                by_rate[layer] += height * (each - whole)
+                terms[0] = height * whole  # the rough layer comes last
+            if self.stretch is not None:
+                change = (moves[:, 0] + side * moves[:, 1]) / 2
+                gradient[_SHAPE_AT] += np.tensordot(change, by_observed)
+        by_log = by_rate * tuning.rates * (1 - tuning.rates / _MOST_RATE)
+        gradient[:2] = by_log.sum(axis=1)
+        by_own = by_log - gradient[:2, None] * tuning.shares
+        by_own[0] += _KINSHIP * by_own[1]
+        gradient[2], gradient[_OWN_AT] = by_own[0] @ tuning.guide, by_own.ravel()
+        return total, gradient
+
+
+def _score(gram: Floats, observed: Floats) -> tuple[float, Floats, Floats]:
+    """One part's misfit, averaged over outputs, and its gradients in both arguments."""
+    n, k = observed.shape
+    root = cholesky(gram)
+    half_log_det = np.log(root.diagonal()).sum()
+    lower = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
+    inverse = lower + lower.T
+    inverse.flat[:: n + 1] /= 2
+    solved = inverse @ observed
+    squares = np.maximum((solved * observed).sum(axis=0), 0) + 1e-14
+    by_observed = solved * (n / k / squares)
+    inverse -= by_observed * solved.T if k == 1 else by_observed @ solved.T
+    inverse /= 2
+    return half_log_det + n / 2 * np.log(squares).mean(), inverse, by_observed
+
+
+def tuned(start: Tuning, misfit: Misfit, steps: int) -> Tuning:
+    """A few steps from `start` towards the mode of the posterior over tunings."""
+    table, starts = _table(len(start.guide)), [start.numbers]
+    if misfit.stretch is not None and steps > 6:
+        # A link that makes the game nearly additive is a narrow peak, far from any other.
+        for level in (0, 4):
+            starts.append(start.numbers.copy())
+            starts[-1][_SHAPE_AT], starts[-1][_TERMS_AT[True]][1] = misfit.additive_link, level
+    numbers = _descend(
+        lambda numbers: misfit(replace(start, numbers=numbers)), starts, table, steps
+    )
+    return replace(start, numbers=numbers)
+
+
+def _descend(
+    misfit: Callable[[Floats], tuple[float, Floats]],
+    starts: list[Floats],
+    table: Floats,
+    steps: int,
+) -> Floats:
+    """Minimise the misfit plus the table's prior, from the best of `starts`."""
+    from scipy.optimize import minimize
+
+    mean, sd, step, low, high = table
+
+    @cache
+    def cost(position: bytes) -> tuple[float, Floats]:
+        numbers = np.frombuffer(position) * step
+        value, gradient = misfit(numbers)
+        strays = (numbers - mean) / sd
+        return value + strays @ strays / 2, (gradient + strays / sd) * step
+
+    first = min(((start / step).tobytes() for start in starts), key=lambda each: cost(each)[0])
+    # Within bounds, L-BFGS-B's first move is the whole gradient, so that must be a typical step.
+    unit = max(1.0, float(np.linalg.norm(cost(first)[1])))
+    found = minimize(
+        lambda position: tuple(part / unit for part in cost(position.tobytes())),
+        np.frombuffer(first).copy(),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=list(zip((low / step).tolist(), (high / step).tolist(), strict=True)),
+        options={"maxfun": steps, "maxiter": steps, "ftol": 1e-6},
+    )
+    numbers: Floats = found.x * step
+    return numbers

@@ -1,0 +1,1 @@
+"""Exact values from every coalition."""

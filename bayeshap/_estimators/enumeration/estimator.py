@@ -1,0 +1,119 @@
+"""Every coalition in every unit, summed a tile at a time so that memory stays bounded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import comb
+
+import numpy as np
+
+from bayeshap._core.posterior import MOST_DOF, Posterior
+from bayeshap._core.query import Step
+from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._estimators.base import MOST_HELD, Estimator
+from bayeshap._estimators.permutations.data_rows import with_data_rows
+
+MOST_PAIRS = 2**17  # in one tile
+ROUNDING = 1e-14  # a value this small beside the game's range is a null player's
+
+
+@dataclass(frozen=True)
+class Sums:
+    """The Shapley sums so far: of the mean game, or of each unit if the game generalises."""
+
+    values: Floats  # (1 or units, d, k), beyond equal shares of the total
+    largest: Floats  # (k,) the largest difference seen between a coalition and its complement
+    tiles: int
+    cost: int
+
+
+class Enumeration(Estimator[Sums]):
+    whole = True
+
+    @cached_property
+    def n_pairs(self) -> int:
+        return max((1 << self.game.n_players) // 2 - 1, 0)
+
+    @property
+    def least(self) -> int:
+        return self.n_pairs * self.pair_price
+
+    def to_exact(self, evidence: Sums) -> float:
+        return float(self.least - evidence.cost)
+
+    def start(self) -> Sums:
+        game = self.game
+        totals = game.full - game.empty
+        shape = (game.n_rows if game.generalises else 1, game.n_players, totals.shape[1])
+        return Sums(np.zeros(shape), np.abs(totals).max(axis=0), 0, 0)
+
+    def propose(
+        self, evidence: Sums, posterior: Posterior | None, allowance: int, rng: np.random.Generator
+    ) -> Step[Sums] | None:
+        if self.n_pairs == 0:
+            return Step((), lambda answers: evidence)
+        units, members = self._tile(evidence.tiles)
+        coalitions = np.concatenate([members, ~members])
+
+        def cells(start: int, stop: int) -> tuple[Ints, Bools]:
+            which, unit = np.divmod(np.arange(start, stop), len(units))
+            return units[unit], coalitions.take(which, axis=0)
+
+        step = self.game.ask(len(coalitions) * len(units), cells)
+
+        def finish(answers: Sequence[Floats]) -> Sums:
+            inside, outside = step.finish(answers).reshape(2, len(members), len(units), -1)
+            added = self._added(evidence, units, members, inside - outside)
+            return replace(added, tiles=evidence.tiles + 1, cost=evidence.cost + step.cost)
+
+        return Step(step.queries, finish) if step.cost <= allowance else None
+
+    def fit(self, evidence: Sums, previous: Posterior | None, seed: int) -> Posterior:
+        game, d = self.game, self.game.n_players
+        empty, full = game.ends
+        totals = game.full - game.empty if game.generalises else (full - empty)[None]
+        values = evidence.values + totals[:, None] / max(d, 1)
+        values[np.abs(values) < ROUNDING * evidence.largest] = 0
+        posterior = Posterior.certain(values.mean(axis=0))
+        if evidence.cost < self.least:
+            # A part of the sum bounds nothing, so a run cut short claims only an order of size.
+            scale = evidence.largest[:, None, None] ** 2 * (np.eye(d) - 1 / d)
+            dof = np.full(posterior.mean.shape, MOST_DOF)
+            sources = {"coalitions": float(np.einsum("kjj->", scale))}
+            posterior = Posterior(posterior.mean, scale, dof, trusted=False, sources=sources)
+        elif game.generalises and d:
+            rows = np.arange(game.n_rows)
+            posterior = with_data_rows(posterior, rows, values, game.population, stratified=False)
+        return self.with_cautions(posterior, previous)
+
+    def _tile(self, number: int) -> tuple[Ints, Bools]:
+        """Some units, and some pairs, each as its member without the last player."""
+        game = self.game
+        room = max(MOST_HELD // (8 * game.price), 1)  # pairs times units
+        width = min(game.n_rows, room)
+        height = min(room // width, MOST_PAIRS)
+        down, across = divmod(number, -(-game.n_rows // width))
+        units = np.arange(across * width, min((across + 1) * width, game.n_rows))
+        codes = np.arange(down * height, min((down + 1) * height, self.n_pairs), dtype="<u8") + 1
+        bits = np.unpackbits(
+            codes.view(np.uint8).reshape(-1, 8), axis=1, count=game.n_players, bitorder="little"
+        )
+        return units, bits.view(bool)
+
+    def _added(self, sums: Sums, units: Ints, members: Bools, gaps: Floats) -> Sums:
+        """`gaps` (pairs, units, k) is each member's value less its complement's."""
+        game, d = self.game, self.game.n_players
+        chance = np.array([1 / (d * comb(d - 1, size)) for size in range(d)])
+        size = members.sum(axis=1, keepdims=True)
+        shares = np.where(members, chance[size - 1], -chance[size])
+        values = sums.values.copy()
+        if game.generalises:
+            values[units] += np.tensordot(shares, gaps, (0, 0)).swapaxes(0, 1)
+        elif game.weights is None:
+            values[0] += shares.T @ gaps.sum(axis=1) / game.n_rows
+        else:
+            values[0] += shares.T @ (game.weights[units] @ gaps)
+        largest = np.maximum(sums.largest, np.abs(gaps).max(axis=(0, 1)))
+        return replace(sums, values=values, largest=largest)

@@ -1,0 +1,1 @@
+"""GraySHAP: permutations, with a control variate that is learnt from gradients."""

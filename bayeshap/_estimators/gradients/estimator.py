@@ -1,0 +1,155 @@
+"""GraySHAP: the permutation estimator, with a control variate that is learnt from gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeshap._core.evidence import Permutations
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.query import Query, Step
+from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._estimators.gradients.surrogate import Imitator
+from bayeshap._estimators.permutations.control_variate import Guided
+from bayeshap._estimators.permutations.estimator import PermutationEstimator
+from bayeshap._games.local import LocalGame
+from bayeshap._models.model import as_floats
+
+PRICE = 3  # evaluations charged for one gradient
+SHARE = 0.2  # of the evaluations, spent on gradients
+FEWEST, MOST = 32, 8192  # gradients
+GROWTH = 3  # the imitation is made again each time the run has grown so much
+FREE_PERMUTATIONS, MOST_FREE_CELLS = 24, 2**22  # the imitation's, for each of the model's
+MISMATCH = (
+    "The gradient does not account for the changes in the explained output, so it was not used. "
+    "The values and intervals are right without it. Check that it is the gradient of that output, "
+    "after any link, in the model's own input columns."
+)
+
+
+class GradientEstimator(PermutationEstimator):
+    game: LocalGame
+
+    @cached_property
+    def imitator(self) -> Imitator:
+        return Imitator(self.game)
+
+    def start(self) -> Guided:
+        permutations = super().start()
+        _, d, k = permutations.contributions.shape
+        return Guided(
+            **vars(permutations),
+            sites=np.empty(0, np.int32),
+            coalitions=np.empty((0, d), bool),
+            slopes=np.empty((0, 0, 0)),
+            horizon=0,
+            networks=np.empty((k, 0), np.float32),
+            sizes=np.zeros(k),
+            proxies=permutations.contributions,
+            proxy_mean=np.zeros((d, k)),
+            proxy_scale=np.zeros((k, d, d)),
+        )
+
+    def propose(
+        self,
+        evidence: Permutations,
+        posterior: Posterior | None,
+        allowance: int,
+        rng: np.random.Generator,
+    ) -> Step[Permutations] | None:
+        assert isinstance(evidence, Guided)
+        horizon, count = self._plan(evidence, posterior, allowance)
+        step = super().propose(evidence, posterior, allowance - PRICE * count, rng)
+        if step is None:
+            return None
+        if not count:
+            return step.then(self._with_proxies)
+        sites, ranks = self.draw(super().start(), None, count, rng)
+        coalitions = ranks < rng.integers(self.game.n_players + 1, size=(count, 1))
+        seed, permutations = int(rng.integers(2**63)), step
+
+        def finish(answers: Sequence[Floats]) -> Permutations:
+            found = permutations.finish(answers[:-1])
+            assert isinstance(found, Guided)
+            slopes = answers[-1].reshape(count, len(self.game.problem.table.columns), -1)
+            slopes = slopes[:, self.imitator.columns]
+            found = replace(
+                found,
+                sites=np.concatenate([found.sites, sites.astype(np.int32)]),
+                coalitions=np.concatenate([found.coalitions, coalitions]),
+                slopes=np.concatenate([found.slopes, slopes]) if len(found.sites) else slopes,
+                horizon=horizon,
+                proxies=found.proxies[:0],
+            )
+            free = FREE_PERMUTATIONS * horizon / self.usual_price * (2 if self.testing else 1)
+            free = max(min(free, MOST_FREE_CELLS / found.n_players), 256)
+            trained = self.imitator.trained(found, int(free), np.random.default_rng(seed))
+            return self._with_proxies(trained)
+
+        return Step((*step.queries, self._query(sites, coalitions)), finish)
+
+    def fit(self, evidence: Permutations, previous: Posterior | None, seed: int) -> Posterior:
+        posterior = super().fit(evidence, previous, seed)
+        assert isinstance(evidence, Guided)
+        if self._refused(evidence) and self.game.population.totals[evidence.sites].any():
+            return replace(posterior, cautions=(*posterior.cautions, MISMATCH))
+        return posterior
+
+    @staticmethod
+    def _refused(evidence: Guided) -> bool:
+        return bool(evidence.horizon and not evidence.sizes.any())
+
+    def _plan(
+        self, evidence: Guided, posterior: Posterior | None, allowance: int
+    ) -> tuple[int, int]:
+        """The evaluations that the run is heading for, and the gradients to buy now."""
+        spent = len(evidence) * self.usual_price + PRICE * len(evidence.sites)
+        coming = self.count(evidence, posterior, allowance / self.usual_price) * self.usual_price
+        horizon = int(spent + (min(coming, allowance) if self.testing else allowance))
+        if self.one_pass is not None or self._refused(evidence):
+            return horizon, 0
+        if horizon < GROWTH * evidence.horizon:
+            return horizon, 0
+        count = max(min(int(SHARE * horizon / PRICE), MOST) - len(evidence.sites), 0)
+        if len(
+            evidence.sites
+        ):  # past the most, the imitation's own permutations still have to grow
+            count = max(count, FEWEST)
+        fits = count >= FEWEST and allowance - PRICE * count >= self.least
+        return horizon, count * fits
+
+    def _with_proxies(self, evidence: Permutations) -> Permutations:
+        assert isinstance(evidence, Guided)
+        new = slice(len(evidence.proxies), None)
+        found = self.imitator.contributions(evidence, evidence.rows[new], evidence.ranks[new])
+        return replace(evidence, proxies=np.concatenate([evidence.proxies, found]))
+
+    def _query(self, sites: Ints, coalitions: Bools) -> Query:
+        game, problem = self.game, self.game.problem
+        wide = np.zeros((len(sites), len(problem.players.names)), bool)
+        wide[:, game.players] = coalitions
+        query = problem.query(len(sites), lambda a, b: (game.row, sites[a:b], wide[a:b]))
+        return replace(query, function=self._slopes, price=PRICE)
+
+    def _slopes(self, batch: Any) -> Floats:
+        """(m, columns * outputs) the user's gradient, checked."""
+        problem = self.game.problem
+        assert problem.gradient is not None
+        m, columns = batch.shape[0], len(problem.table.columns)
+        returned = problem.gradient(batch)
+        shape = tuple(returned.shape if hasattr(returned, "shape") else np.shape(returned))
+        if shape[:2] != (m, columns) or len(shape) > 3:
+            raise ValueError(
+                f"The gradient returned shape {shape} for a batch of shape ({m}, {columns}). It "
+                f"must return one slope for each cell: shape ({m}, {columns}), or ({m}, "
+                f"{columns}, outputs)."
+            )
+        if len(shape) == 3:
+            returned = returned if hasattr(returned, "reshape") else np.asarray(returned)
+            returned = returned.reshape(m, -1)
+        slopes = as_floats(returned, m, "gradient").reshape(m, columns, -1)
+        return problem.table.by_column(slopes).reshape(m, -1)

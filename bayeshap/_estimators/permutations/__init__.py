@@ -1,0 +1,1 @@
+"""Antithetic permutations on a stratified sample of background rows."""

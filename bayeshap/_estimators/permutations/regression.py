@@ -1,0 +1,263 @@
+"""The regression of each unit's values on what is known of every unit.
+
+A player's value for a unit is regressed on the unit's own cell (see `Columns.shapes`), on the
+unit's total, on products of these, and on one learnt mix of the other cells. The regressors'
+means over the population are known, so the fit predicts the mean of the unseen rows. Each
+coefficient has a normal prior that scales with the player's values.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeshap._core.population import Population
+from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._estimators.permutations.columns import (
+    Columns,
+    chunks,
+    once,
+    squash,
+    standardised,
+    weights_of,
+)
+from bayeshap._estimators.permutations.strata import Seen, differing
+
+# Prior standard deviations of a term, as shares of the root mean square of the player's values.
+LINEAR, RAMPS, STEP, PRODUCT, MIX = 0.5, 1.5, 0.3, 0.2, 0.5
+LEAST_NOISE = 1e-7  # keeps collinear regressors solvable when the fit is perfect
+ROUGH_NOISE = 0.05  # for the first fit, as a share of the mean square
+N_CONTEXTS = 3
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """For one output, what the regression says of the seen rows and of the rest."""
+
+    errors: Floats  # (d, m) each seen unit's mean, less its prediction from the other rows
+    unseen: Floats  # (d,) the weighted sum of the predictions for the unseen rows
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What the regressors are made of, and their weighted means over the population.
+
+    A player's "gap" is the unit's squashed cell less the row's; for a category, 1 if they differ.
+    """
+
+    columns: Columns
+    row_shapes: Floats  # (d, shapes)
+    row_squashed: Floats  # (d,)
+    contexts: Floats  # (k, 3, rows) the total, and it and its square standardised
+    scales: Floats  # (d, shapes + 1) the prior's for the shapes and for "differs"
+    gap_sizes: Floats  # (d,) root mean square
+    shape_means: Floats  # (d, shapes + 1)
+    product_means: Floats  # (k, d, 4) differs * total, gap * two contexts, gap * radius
+    axis_means: Floats  # (d, r) gap * each principal axis
+
+
+@once
+def basis_of(population: Population) -> Basis:
+    assert population.covariates is not None
+    columns, weights = Columns(population.covariates, len(population)), weights_of(population)
+    d, q, k = columns.n_players, columns.n_shapes, population.totals.shape[1]
+    row = np.zeros((1, d)) if population.row is None else population.row[None]
+    plain = columns.tidy(row)[0]
+    soft = squash(plain)
+    row_shapes = columns.shapes(row.T, plain[:, None], slice(None), np.empty((d, q, 1)))[..., 0]
+    moments, mass = columns.moments(weights), differing(population)
+    mass = np.ones(d) if mass is None else mass
+
+    totals = np.ascontiguousarray(population.totals.T)
+    totals = totals / np.maximum(np.abs(totals).max(axis=1, keepdims=True), 1e-300)
+    centred = standardised(totals)
+    size = np.sqrt((totals * totals).mean(axis=1, keepdims=True) + 1e-300)
+    contexts = np.stack([totals / size, centred, standardised(squash(centred) ** 2)], axis=1)
+
+    flagged, crossed = columns.categorical, columns.axis_moments(weights)
+    axis_means = crossed[:-1] - np.outer(soft, crossed[-1])
+    axis_means[flagged] = 0
+    by_gap, by_differs = np.zeros((2, N_CONTEXTS * k + 1, d))
+    for part in chunks(len(population), d):
+        squashed, weight = columns.read(part)[1], weights[part]
+        against = contexts[:, :, part].reshape(N_CONTEXTS * k, -1)
+        against = np.vstack([against, columns.lengths[1, part]]) * weight
+        differs = _differs(population, part, squashed.shape).astype(float)
+        by_gap += against @ squashed - np.outer(against.sum(axis=1), soft)
+        by_differs += against @ differs
+        if len(flagged):
+            axis_means[flagged] += (columns.along_axes(squashed) * weight @ differs[:, flagged]).T
+    by_gap[:, flagged] = by_differs[:, flagged]
+    products = np.empty((k, d, 4))
+    products[..., :3] = by_gap[:-1].reshape(k, N_CONTEXTS, d).transpose(0, 2, 1)
+    products[..., 0], products[..., 3] = by_differs[:-1:N_CONTEXTS], by_gap[-1]
+
+    gaps = moments[:, q + 2] - 2 * soft * moments[:, q + 1] + soft**2
+    gaps[flagged] = mass[flagged]
+    widths = np.diff(columns.knots, axis=1)
+    widths[flagged] = 1 / np.sqrt(widths.shape[1]) * RAMPS
+    scales = np.ones((d, q + 1))
+    scales[:, 0] = LINEAR * _over(
+        np.sqrt(abs(moments[:, q] - 2 * plain * moments[:, 0] + plain**2))
+    )
+    scales[:, 1 : widths.shape[1] + 1] = RAMPS / np.sqrt(widths.shape[1]) * _over(widths)
+    scales[:, q] = STEP * _over(np.sqrt(mass))
+    return Basis(
+        columns=columns,
+        row_shapes=row_shapes,
+        row_squashed=soft,
+        contexts=contexts,
+        scales=scales,
+        gap_sizes=np.sqrt(np.maximum(gaps, 1e-10)),
+        shape_means=np.column_stack([moments[:, :q] - row_shapes, mass]),
+        product_means=products,
+        axis_means=axis_means,
+    )
+
+
+def _differs(population: Population, rows: slice | Ints, shape: tuple[int, ...]) -> Bools:
+    return np.ones(shape, bool) if population.differs is None else population.differs(rows)
+
+
+def _over(x: Floats) -> Floats:
+    """1 / x, or 0 where x is mere rounding."""
+    inverse: Floats = (x > 1e-6) / np.maximum(x, 1e-6)
+    return inverse
+
+
+def without_regression(means: Floats, seen: Seen) -> Prediction:
+    """Each unit is predicted by the mean of the others."""
+    weights = seen.weights
+    centre = means @ weights
+    errors = (means - centre[:, None]) / np.maximum(1 - weights, 0.5)
+    # The errors come back in the estimate, where this leaves the weighted mean.
+    return Prediction(errors, (means - errors) @ seen.others)
+
+
+class Regression:
+    """The regressors of the seen rows, for each output in turn."""
+
+    def __init__(self, population: Population, seen: Seen) -> None:
+        assert population.covariates is not None
+        self.basis = basis = basis_of(population)
+        self.seen, columns = seen, basis.columns
+        plain, squashed = columns.read(seen.rows)
+        self.values = self.plain = np.ascontiguousarray(plain.T)
+        if not columns.all_plain:
+            self.values = population.covariates.values(seen.rows).T
+        self.differs = np.ascontiguousarray(_differs(population, seen.rows, plain.shape).T)
+        self.gaps = np.subtract(squashed.T, basis.row_squashed[:, None], order="C")
+        self.gaps[columns.categorical] = self.differs[columns.categorical]
+        self.gaps /= basis.gap_sizes[:, None]
+        self.radius = columns.lengths[1, seen.rows]
+        # A unit that stands for many is sampled thinly because it is easy: its noise is small.
+        self.root = seen.weights / np.sqrt(np.mean(seen.weights**2))
+        self.axes = columns.along_axes(squashed)
+        weighted = self.axes * self.root
+        ridge = 2 * len(self.gaps) * np.eye(len(weighted))
+        self.smoother = np.linalg.inv(weighted @ weighted.T + ridge) @ weighted
+        self.leverage = np.einsum("rm,rm->m", self.smoother, weighted)
+
+    def predict(self, means: Floats, output: int) -> Prediction:
+        """`means` (d, m) are the seen rows' estimates of that output."""
+        errors, unseen = np.empty_like(means), np.empty(len(means))
+        contexts = np.vstack([self.basis.contexts[output][:, self.seen.rows], self.radius])
+        contexts *= self.root
+        # Blocks of players share one buffer: fresh memory costs more than the arithmetic.
+        d, m = means.shape
+        blocks = list(chunks(d, max(min(12 * m, 8192), m)))
+        buffer = np.empty((2, blocks[0].stop, self.basis.scales.shape[1] + 5, m))
+        for players in blocks:
+            space = buffer[:, : players.stop - players.start]
+            scales, totals = self._regressors(players, contexts, output, space[0])
+            found = self._solve(means[players], players, space, scales, totals)
+            errors[players], unseen[players] = found
+        return Prediction(errors, unseen)
+
+    def _regressors(
+        self, players: slice, contexts: Floats, output: int, terms: Floats
+    ) -> tuple[Floats, Floats]:
+        """Fill `terms` (players, p, m) with them times `root`, and give their priors and means.
+
+        They are the shapes, "differs", four products, and a place for the mix.
+        """
+        basis, gaps, differs = self.basis, self.gaps[players], self.differs[players]
+        b, q = len(gaps), basis.row_shapes.shape[1]
+        totals = np.zeros((b, q + 6))
+        basis.columns.shapes(self.values[players], self.plain[players], players, terms[:, :q])
+        terms[:, :q] -= basis.row_shapes[players, :, None]
+        terms[:, q] = differs
+        terms[:, : q + 1] *= self.root
+        np.multiply(differs, contexts[0], out=terms[:, q + 1])
+        np.multiply(gaps[:, None], contexts[1:], out=terms[:, q + 2 : -1])
+        scales = np.full((b, q + 6), PRODUCT)
+        scales[:, : q + 1], scales[:, -1] = basis.scales[players], MIX
+        totals[:, : q + 1] = basis.shape_means[players]
+        totals[:, q + 1 : -1] = basis.product_means[output, players]
+        totals[:, q + 2 : -1] /= basis.gap_sizes[players, None]
+        return scales, totals
+
+    def _solve(
+        self, means: Floats, players: slice, space: Floats, scales: Floats, totals: Floats
+    ) -> tuple[Floats, Floats]:
+        """Those players' held-out errors, and their predicted sum over the unseen rows."""
+        basis, root, own, gaps = self.basis, self.root, self.seen.own, self.gaps[players]
+        (terms, spare), m, q = space, len(root), basis.scales.shape[1]
+        target = means * root
+        size = np.sqrt(_dot(target, target) / m + 1e-300)
+        target /= size[:, None]
+        terms[:, -1] = target  # until the mix is known, so that one product serves both fits
+        gram = terms @ terms.transpose(0, 2, 1)
+        moments = gram[:, -1].copy()
+
+        # A first fit, on the player's own cell, shows the noise and what is left to explain.
+        rough = np.full(len(means), ROUGH_NOISE)
+        for _ in range(3):
+            inverse = _covariance(gram[:, :q, :q], scales[:, :q], rough)
+            left = target - (moments[:, None, :q] @ inverse @ terms[:, :q])[:, 0]
+            used = np.einsum("bpq,bpq->b", inverse, gram[:, :q, :q])
+            noise = _dot(left, left) / np.maximum(m - used, 1) + LEAST_NOISE * m
+            # Where it is nearly perfect, what it leaves is its own shrinkage: shrink less.
+            close = (noise < rough / 20) & (noise > 2 * LEAST_NOISE * m)
+            if not close.any():
+                break
+            rough[close] = noise[close]
+
+        # The mix is gap * (a linear function of all cells). One smoother serves all players,
+        # and no unit's own value takes part in its own regressor.
+        left *= gaps / (0.9 * (gaps * gaps) @ root**2 / m + 0.1)[:, None]
+        slopes = left @ self.smoother.T
+        mix = slopes @ self.axes * gaps
+        terms[:, -1] = mix * root - gaps * left * self.leverage
+        gram[:, -1] = gram[:, :, -1] = (terms @ terms[:, -1, :, None])[..., 0]
+        moments[:, -1] = _dot(terms[:, -1], target)
+        inverse = _covariance(gram, scales, noise)
+        # A negative slope would read the unit's own value back from its absence: drop the mix.
+        last = inverse[:, -1] / np.sqrt(inverse[:, -1, -1:])
+        last *= _dot(last, moments)[:, None] < 0
+        inverse -= last[:, :, None] * last[:, None]
+
+        coefficients = moments[:, None] @ inverse
+        errors = target - (coefficients @ terms)[:, 0]
+        leverage = np.einsum("bpm,bpm->bm", np.matmul(inverse, terms, out=spare), terms)
+        errors /= np.maximum(1 - leverage, 1e-12)
+        errors *= size[:, None] / root
+        totals -= terms @ (own / root)
+        whole = _dot(slopes, basis.axis_means[players]) / basis.gap_sizes[players]
+        totals[:, -1] = whole - mix @ own
+        return errors, size * _dot(coefficients[:, 0], totals)
+
+
+def _covariance(gram: Floats, scales: Floats, noise: Floats) -> Floats:
+    """For each player, the coefficients' posterior covariance, over the noise's variance."""
+    outer = scales[:, :, None] * scales[:, None]
+    precision = gram * outer
+    np.einsum("bpp->bp", precision)[...] += noise[:, None]
+    covariance: Floats = np.linalg.inv(precision) * outer
+    return covariance
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    products: Floats = np.vecdot(first, second)
+    return products

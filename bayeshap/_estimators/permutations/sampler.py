@@ -1,0 +1,216 @@
+"""Which rows get the next permutations, and in which orders."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeshap._core.evidence import Permutations
+from bayeshap._core.population import Population
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.types import Floats, Ints
+from bayeshap._estimators.permutations.balanced import balanced
+from bayeshap._estimators.permutations.orders import contrasted, neighbours, uniform_ranks
+from bayeshap._estimators.permutations.similarity import Likeness, likeness_of
+from bayeshap._estimators.permutations.strata import (
+    EVEN_PERMUTATIONS,
+    N_STRATA,
+    RARE,
+    Strata,
+    one_stratum,
+    strata_of,
+    sums,
+)
+
+MOST_CELLS = 2**23  # permutations times players in one round
+# A first guess at the variance of a permutation in each stratum, up to a factor.
+GUESS = np.array([0.7, 1, 1.4, 1, 1.4, 2, 4, 4, 4, 4])
+# Drawing a unit twice shows the variance within rows. That matters once this share of a stratum
+# is seen; from then on every so manyth unit is drawn twice, up to so many in all.
+TWINS_FROM, TWINS_EVERY, MOST_TWINS = 0.15, 10, 48
+STRATIFIED_FROM = 24  # so many balanced permutations fill the strata, and need no even start
+FEWEST_TO_BALANCE = 64  # candidates: among fewer, the balanced samples are too much alike
+POOL = 32  # candidates for each unit of a balanced sample
+
+
+def least_permutations(population: Population) -> int:
+    """The fewest permutations that give honest intervals."""
+    return 8
+
+
+def next_count(
+    evidence: Permutations, population: Population, testing: bool, shortfall: float | None = None
+) -> int:
+    """How many permutations the next round asks for.
+
+    `testing`: a stopping rule looks at each round. If it needs intervals `shortfall` times
+    narrower, the round aims there, which saves fits on the way and evaluations at the end.
+    """
+    n = len(evidence)
+    wanted = max(n // 2, 16 if n else 32) if testing else max(5 * n, 64)
+    if shortfall is not None:
+        # Early widths fall faster than 1 / sqrt(n), so a long stride stops short on purpose.
+        growth = min(1.1 * min(shortfall, 10) ** 1.8, max(2, min(shortfall, 10) ** 1.3), 6)
+        wanted = max(int(n * (round(8 * growth) / 8 - 1)), n // 4, 16)
+    return min(wanted, max(MOST_CELLS // evidence.n_players, n // 4))
+
+
+def propose_permutations(
+    evidence: Permutations,
+    population: Population,
+    posterior: Posterior | None,
+    count: int,
+    rng: np.random.Generator,
+    active: bool,
+    sure: int | None = None,
+) -> tuple[Ints, Ints]:
+    """The rows (count,) and ranks (count, d) of the next permutations. Any prefix is valid.
+
+    Rows are drawn by weight without replacement, then round again. Active sampling does that
+    within strata, by Neyman's allocation. Among the first `sure` permutations, which the
+    budget is not expected to cut off, it also balances the rows
+    and gives like rows unlike orders.
+    """
+    done, rows = len(evidence), evidence.rows
+    sure = count if sure is None else min(sure, count)
+    likeness = likeness_of(population) if active else None
+    even = min(max(EVEN_PERMUTATIONS - done, 0), count) if active else count
+    if likeness is not None and sure >= STRATIFIED_FROM:
+        even = 0
+    if even:
+        labels = np.zeros(even, np.uint8)
+        rows = _more(rows, population, one_stratum(population), labels, rng, False, likeness)
+    if even < count:
+        strata = strata_of(population)
+        chosen = _allocate(strata, rows, _variances(strata, posterior), count - even)
+        head, tail = np.split(chosen, [max(sure - even, 0)])
+        rows = _more(rows, population, strata, head, rng, True, likeness)
+        rows = _more(rows, population, strata, tail, rng, True, None)
+    rows, ranks = rows[done:].astype(np.intp), uniform_ranks(count, evidence.n_players, rng)
+    if likeness is not None:
+        first, second = neighbours(rows[:sure], strata_of(population), likeness)
+        ranks[second] = contrasted(ranks[first], rng)
+    return rows, ranks
+
+
+def _variances(strata: Strata, posterior: Posterior | None) -> Floats:
+    """(2, strata) the variance that a unit's first permutation removes, and that a repeat does."""
+    guess = GUESS / (GUESS @ strata.masses)
+    hardness = None if posterior is None else posterior.memo.get("hardness")
+    if hardness is None:
+        return np.stack([guess, guess / 4])
+    squares, counts = hardness[:, 0], hardness[:, 1]
+    squares = squares + 1e-12 * counts  # below this, differences are rounding
+    pooled = squares[0].sum() / (counts[0] @ guess)
+    first = (squares[0] + 4 * pooled * guess) / (counts[0] + 4)
+    # A stratum that has looked easy may only have hidden its worst rows.
+    first += 0.2 * first @ strata.masses
+    share = (squares[1].sum() + first @ strata.masses / 4) / (
+        counts[1] @ first + first @ strata.masses
+    )
+    repeat = (squares[1] + 8 * share * first) / (counts[1] + 8)
+    repeat += 0.1 * repeat @ strata.masses
+    # On a coarse grid, so that rounding and the output's unit can't change the choice.
+    relative = np.stack([np.maximum(first, repeat), repeat]) / (first @ strata.masses)
+    coarse: Floats = np.exp(np.round(8 * np.log(relative)) / 8)
+    return coarse
+
+
+def _allocate(strata: Strata, before: Ints, variances: Floats, count: int) -> Ints:
+    """(count,) the stratum of each permutation: Neyman's allocation, at every prefix."""
+    (live,) = np.nonzero(strata.sizes)
+    if len(live) == 1:
+        return np.full(count, live[0], np.uint8)
+    done, seen = _progress(strata, before, np.bincount(before))
+    twins = [len(_twins(*each)) for each in zip(strata.sizes, strata.masses, seen, strict=True)]
+    fresh = done + strata.sizes - seen + twins  # permutations until all are seen
+    rates = strata.masses * np.sqrt(variances)
+    # Only its own few rows can tell of a feature that seldom differs, so they come early.
+    rates[0, RARE] = max(rates[0, RARE], 0.15 * rates[0].sum())
+    # A stratum's k-th permutation takes (rate / k)^2 off the variance, so is due at k / rate.
+    # By `end`, more than `count` are due; only those need sorting.
+    first, repeat, done, fresh = rates[0, live], rates[1, live], done[live], fresh[live]
+    end = (count + done.sum() + len(live)) / repeat.sum()
+    turns = np.maximum(np.minimum(first * end, fresh), repeat * end) - done
+    turns = np.clip(turns.astype(np.intp) + 1, 0, count)
+    which = np.repeat(np.arange(len(live)), turns)
+    k = np.arange(len(which)) + (done - np.cumsum(turns) + turns)[which]
+    due = (k + 0.5) * (k > 0) / np.where(k < fresh[which], first[which], repeat[which])
+    return live.astype(np.uint8)[which[np.argsort(due, kind="stable")[:count]]]
+
+
+def _progress(strata: Strata, before: Ints, drawn: Ints) -> tuple[Ints, Ints]:
+    """Each stratum's permutations so far, and its seen rows."""
+    labels = strata.labels[before]
+    seen = np.rint(sums(labels, 1 / drawn[before])).astype(np.intp)
+    return np.bincount(labels, minlength=N_STRATA), seen
+
+
+def _twins(size: int, mass: float, seen: int) -> range:
+    """Which of a stratum's unseen rows, in the order of their drawing, are drawn twice."""
+    start = int(TWINS_FROM * size)
+    stop = min(start + TWINS_EVERY * max(round(MOST_TWINS * mass), 1), size - 1)
+    return range(max(start - seen, (start - seen) % TWINS_EVERY), stop - seen, TWINS_EVERY)
+
+
+def _more(
+    before: Ints,
+    population: Population,
+    strata: Strata,
+    labels: Ints,
+    rng: np.random.Generator,
+    twins: bool,
+    likeness: Likeness | None,
+) -> Ints:
+    """The rows of the permutations `before`, and one more from each of those strata."""
+    if not len(labels):
+        return before
+    drawn, counts = np.bincount(before, minlength=len(population)), np.bincount(labels)
+    done, seen = _progress(strata, before, drawn)
+    queues, repeats, ties = [], [], []
+    for label in np.flatnonzero(counts).tolist():
+        members, count = strata.members[label], int(counts[label])
+        times = np.ones(count, np.intp)
+        if twins:
+            places = _twins(len(members), strata.masses[label], seen[label])
+            times[places.start : max(places.stop, 0) : places.step] = 2
+        times = times[: np.searchsorted(times.cumsum(), count) + 1]
+        times[-1] -= times.sum() - count
+        if population.weights is not None:
+            weights = population.weights[members]
+            queue = members[_by_weight(drawn[members], weights, len(times), rng)]
+        else:
+            # Enough candidates to hold that many unseen ones, the least drawn first, then again.
+            size = min(count * (1 if likeness is None else POOL) + done[label], len(members))
+            candidates = members[rng.choice(len(members), size, False)]
+            candidates = candidates[drawn[candidates].argsort(kind="stable")]
+            queue = candidates.take(np.arange(len(times)) % size)
+            # The last of them were picked by chance from among those drawn as often.
+            turns, last = drawn[candidates], (len(times) - 1) % size
+            start, stop = np.searchsorted(turns, [turns[last], turns[last] + 1])
+            if last + 1 < stop:  # so a balanced pick may overwrite that end of the queue
+                ties.append((candidates[start:stop], queue[len(queue) - (last + 1 - start) :]))
+        queues.append(queue)
+        repeats.append(times)
+    if likeness is not None and sum(len(pool) for pool, _ in ties) >= FEWEST_TO_BALANCE:
+        better = balanced(likeness, [pool for pool, _ in ties], [len(at) for _, at in ties], rng)
+        for (_, at), picks in zip(ties, better, strict=True):
+            at[:] = picks
+    rows = np.empty(len(labels), np.intp)
+    by_stratum = np.concatenate(queues).repeat(np.concatenate(repeats))
+    rows[np.argsort(labels, kind="stable")] = by_stratum
+    return np.concatenate([before, rows])
+
+
+def _by_weight(drawn: Ints, weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """A row's k-th permutation is due at a uniform time from (k - 1) / weight to k / weight."""
+    weights = weights / weights.sum()
+    now = drawn.sum() * weights
+    # Long enough for `count` arrivals: each unit is at most one behind.
+    horizon = drawn.sum() + count + min(len(drawn), count + 10 * np.sqrt(count + drawn.sum()) + 30)
+    turns = np.maximum(np.ceil(horizon * weights).astype(np.intp) - drawn, 1)
+    rows = np.repeat(np.arange(len(drawn)), turns)
+    k = drawn[rows] + np.arange(len(rows)) - np.repeat(np.cumsum(turns) - turns, turns)
+    start = np.clip(now[rows], k, k + 0.999)
+    due = (start + rng.random(len(rows)) * (k + 1 - start)) / weights[rows]
+    first = np.argpartition(due, count - 1)[:count]
+    return rows[first[np.argsort(due[first])]]

@@ -1,0 +1,214 @@
+"""From held-out errors to one output's posterior: the variance between rows and within them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeshap._core.types import Bools, Floats
+from bayeshap._estimators.permutations.regression import Prediction
+from bayeshap._estimators.permutations.strata import Seen, sums
+
+TINY = 1e-40  # a variance; the output is scaled so that its largest contribution is 1
+LEAST_DOF = 3.0
+# Skewed errors hide their largest terms. So each variance gains these shares of one more large
+# term of its own, and of one more of the average player's.
+OWN, SHARED = 0.25, 0.3
+# A player whose contributions have all been zero is called unused after so many permutations: the
+# first if no other player is zero only some of the time, or if no unit is left to try.
+SOON, LATE = 32, 512
+FEW_HITS = 8
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One output's permutations."""
+
+    seen: Seen
+    permutations: Floats  # (d, n) in the order of `seen`
+    means: Floats  # (d, m)
+    total: float | None  # what the values add up to; None if that is not known
+    mass: Floats  # (d,) the weight of the rows where each player may matter
+    mass_left: Floats  # (d,) the same for the unseen rows
+    met: Floats  # (d,) the number of seen rows where each player may matter
+    tries: Floats  # (d,) the number of permutations on those
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: Floats  # (d,)
+    scale: Floats  # (d, d)
+    dof: Floats  # (d,)
+    between: float  # the share of the variance that is due to the unseen rows
+    surprised: bool  # whether the known total shows that the sample has missed something
+    # (2, 2, strata): a sum of squares and its count, for first permutations and for repeats
+    hardness: Floats
+
+
+@dataclass(frozen=True)
+class Within:
+    """What the rows with several permutations show of the variance within rows."""
+
+    terms: Floats  # (d, their permutations), whose squares add up to their part of the variance
+    spread: Floats  # (m,) each unit's sum of squares about its mean
+    ratio: Floats  # (d,) for the other rows: that variance over the squared held-out error
+    ratio_dof: Floats  # (d,)
+    size: float = 0.0  # the weighted sum of the squared errors that the ratio rests on
+
+
+def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None) -> Estimate:
+    """The two-stage estimate, given the total.
+
+    With w a unit's weight, o the weight of the unseen rows that it stands for, r its held-out
+    error and s^2 the variance of its c permutations, the variance is the sum over seen rows of
+    (w + o) (o r^2 + w s^2 / c). Where c is 1, s^2 is scaled from r, or from `bound` (d, m).
+    """
+    seen, hits = sample.seen, np.count_nonzero(sample.permutations, axis=1)
+    mean = sample.means @ seen.own + prediction.unseen + prediction.errors @ seen.others
+    mean[hits == 0] = 0
+    errors, outer, d = prediction.errors, seen.weights * seen.others, len(mean)
+    bound = errors if bound is None else bound
+    untried = _untried(sample, errors, outer)
+    blind = np.where(sample.tries == 0, untried, 0)
+
+    # Who takes up a gap to the total where nothing else tells: never a player seen to be idle.
+    takers = 1.0 * (hits > 0) if hits.any() else sample.mass
+    missed, share = 0.0, np.zeros(d)
+    if sample.total is not None:
+        gap = sample.total - mean.sum()
+        share, errors, expected, doubt = _given_total(errors, outer, blind, takers)
+        mean += share * gap
+        outer = outer * (1 + gap**2 * doubt)
+        missed = max(gap**2 - 9 * expected - 1e-20, 0) / 2 if outer.any() else 0.0
+
+    single = seen.weights * seen.own * (seen.counts == 1)
+    within = _within(sample, bound)
+    unseen, once = errors * np.sqrt(outer), bound * np.sqrt(single)
+    # Rows with small errors say little of one whose error dwarfs theirs: that may all be within.
+    size = np.einsum("dm,dm->m", once, once)
+    ratio = within.ratio[:, None]
+    once *= np.sqrt(ratio + (1 - ratio) * (size / (size + within.size + TINY)))
+    scale = unseen @ unseen.T + once @ once.T + within.terms @ within.terms.T
+    variance = np.diag(scale) + TINY
+
+    # Satterthwaite's degrees of freedom, from how unevenly the terms add to the variance.
+    unseen, once, repeats = unseen**2, once**2, within.terms**2
+    uneven = (_squared_length(unseen + once) + _squared_length(repeats)) / variance**2
+    free = max(len(seen.order) - 1, 1)
+    inverse_dof = np.maximum((uneven - 1 / free) / 2, 1 / free)
+    inverse_dof += (once.sum(axis=1) / variance) ** 2 / within.ratio_dof
+
+    stretch = np.sqrt(1 + OWN * uneven)
+    scale *= np.outer(stretch, stretch)
+    floor = SHARED * np.mean(uneven * variance) * sample.mass * ~_unused(sample, hits)
+    # An event that has shown only a few times may involve a player that it has not yet moved.
+    seldom = (hits > 0) & (hits < FEW_HITS) & (hits < 0.1 * sample.tries)
+    if seldom.any():
+        floor[hits == 0] += (uneven * variance)[seldom].max() * sample.mass[hits == 0]
+        inverse_dof[hits == 0] = 1 / LEAST_DOF
+    np.einsum("dd->d", scale)[...] += floor + untried - blind + missed * (sample.mass_left > 0)
+    if blind.any():
+        moved = np.eye(d)[blind > 0] - share
+        scale += (moved.T * blind[blind > 0]) @ moved
+    if sample.total is not None:
+        scale = adding_to_zero(scale, variance * takers)
+
+    squares = np.einsum("dm,dm->m", errors, errors)
+    each = squares, np.ones(len(squares)), within.spread, seen.counts - 1
+    hardness = np.reshape([sums(seen.labels, v) for v in each], (2, 2, -1))
+    # Until a unit is drawn twice, the two sources can't be told apart.
+    apart = 1 - within.ratio if within.terms.size else 0.5
+    between = float((apart * unseen.sum(axis=1)).sum() / variance.sum())
+    dof = np.maximum(1 / inverse_dof, LEAST_DOF)
+    return Estimate(mean, scale, dof, between, missed > 0, hardness)
+
+
+def _untried(sample: Sample, errors: Floats, outer: Floats) -> Floats:
+    """(d,) the variance that a player's few rows may have left out of the sample."""
+    seen = sample.seen
+    # One more unit with the player's usual error, in a thinly sampled stratum.
+    thin = outer @ seen.others / (seen.others.sum() + TINY)
+    usual = _squared_length(errors) / np.maximum(sample.met, 1)
+    variance: Floats = usual * np.minimum(thin, sample.mass_left**2)
+    few = sample.tries < 8
+    if few.any():  # then its effect could be as large as any other's
+        largest = (sample.means**2 @ seen.weights / np.maximum(sample.mass, 1e-3)).max()
+        tries = sample.tries[few]
+        reach = (sample.mass_left[few] / (tries + 1)) ** 2 / 8**tries
+        variance[few] += max(largest, (sample.total or 0) ** 2) * reach
+    return variance
+
+
+def _unused(sample: Sample, hits: Floats) -> Bools:
+    """(d,) the players that have given only zeros, often enough to be believed."""
+    fitful = bool(((hits > 0) & (hits < 0.9 * sample.tries)).any())
+    tried_all = (sample.mass_left == 0) & (len(sample.seen.rows) > 1)
+    unused: Bools = (hits == 0) & (sample.tries >= np.where(tried_all | (not fitful), SOON, LATE))
+    return unused
+
+
+def _given_total(
+    errors: Floats, outer: Floats, blind: Floats, takers: Floats
+) -> tuple[Floats, Floats, float, Floats]:
+    """The regression of each player's error on the error of the total, which is known.
+
+    Returns the slopes (d,), which add to 1; the held-out errors that remain; the variance of the
+    total's error; and for each unit, its term's growth for each unit of squared gap.
+    """
+    totals = errors.sum(axis=0)
+    terms = outer * totals * totals
+    # The prior, worth three rows, has slopes in proportion to the variances.
+    prior = (errors * errors) @ outer + TINY * takers
+    strength = 3 * terms.sum() / max(np.count_nonzero(outer), 1) + 1e-30
+    precision = terms.sum() + strength + blind.sum()
+    share = (errors @ (outer * totals) + strength * prior / prior.sum() + blind) / precision
+    left = errors - share[:, None] * totals
+    left /= 1 - terms / precision
+    return share, left, float(terms.sum() + blind.sum()), terms / precision**2
+
+
+def _within(sample: Sample, errors: Floats) -> Within:
+    seen, d = sample.seen, len(errors)
+    several = seen.counts > 1
+    spread, whole_ratio, certain = np.zeros(len(several)), np.ones(d), np.full(d, np.inf)
+    if not several.any():
+        return Within(np.empty((d, 0)), spread, whole_ratio, certain)
+    counts = seen.counts[several]
+    starts = np.cumsum(counts) - counts
+    permutations = (
+        sample.permutations
+        if several.all()
+        else sample.permutations[:, np.repeat(several, seen.counts)]
+    )
+    moves = permutations - np.repeat(sample.means[:, several], counts, axis=1)
+    spread[several] = np.add.reduceat(np.einsum("dn,dn->n", moves, moves), starts)
+    weights = (seen.weights * seen.own)[several]
+    moves *= np.repeat(np.sqrt(weights / (counts * (counts - 1))), counts)
+    if several.all():
+        return Within(moves, spread, whole_ratio, certain)
+
+    # As if each of these rows had one permutation. Those sampled as thinly as the rest count most.
+    inner = np.add.reduceat(moves * moves, starts, axis=1) * counts
+    whole = inner * (1 - 1 / counts) + errors[:, several] ** 2 * weights
+    number = whole.sum(axis=1) ** 2 / (_squared_length(whole) + TINY**2)
+    each = whole.sum(axis=0)
+    all_number = each.sum() ** 2 / (each @ each + TINY**2)
+    # Each player's ratio leans on that of all, which leans on its upper bound.
+    pooled = (all_number * inner.sum() / (each.sum() + TINY) + 1.5) / (all_number + 1.5)
+    ratio = (number * inner.sum(axis=1) / (whole.sum(axis=1) + TINY) + 3 * pooled) / (number + 3)
+    return Within(moves, spread, np.minimum(ratio, 1), 2 * number + 4, float(each.sum()))
+
+
+def _squared_length(rows: Floats) -> Floats:
+    lengths: Floats = np.vecdot(rows, rows)
+    return lengths
+
+
+def adding_to_zero(scale: Floats, shares: Floats) -> Floats:
+    """The scale of errors whose sum is taken back from the players in proportion to `shares`."""
+    shares = shares / shares.sum()
+    scale = scale - np.outer(shares, scale.sum(axis=0))
+    scale -= np.outer(scale.sum(axis=1), shares)
+    symmetric: Floats = (scale + scale.T) / 2
+    return symmetric

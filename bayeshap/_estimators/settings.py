@@ -1,0 +1,78 @@
+"""The options that every entry point takes."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from bayeshap._core.checks import one_of, whole
+from bayeshap._estimators.conjugate import Conjugate
+from bayeshap._estimators.engine import Engine
+from bayeshap._stopping.rule import Rule
+from bayeshap._stopping.width import Width
+
+METHODS = ("bayes", "kernel", "permutation", "owen", "exact", "meta")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options that decide the answer, as the user gave them. A result keeps them."""
+
+    budget: int | None = None
+    until: Rule | None = None
+    method: str = "bayes"
+    engine: Engine | None = None
+    sampler: str = "active"
+    seed: int = 0
+    antithetic: bool = True
+    noisy: bool = False
+
+    def __post_init__(self) -> None:
+        if self.budget is not None:
+            # A budget that is too small is refused later, when the least that works is known.
+            object.__setattr__(self, "budget", whole("budget", self.budget, least=0))
+        object.__setattr__(self, "seed", whole("seed", self.seed, least=0))
+        one_of("method", self.method, METHODS)
+        one_of("sampler", self.sampler, ("active", "random"))
+        one_of("antithetic", self.antithetic, (True, False))
+        one_of("noisy", self.noisy, (True, False))
+        if not isinstance(self.until, Rule | None):
+            raise TypeError(
+                f"until must be a stopping rule such as Width(relative=0.05), Sign() or TopK(3), "
+                f"not {self.until!r}."
+            )
+        if not isinstance(self.engine, Engine | None):
+            raise TypeError(f"engine must be Conjugate(...) or NumPyro(...), not {self.engine!r}.")
+        if self.method != "bayes" and self.engine not in (None, Conjugate()):
+            raise ValueError(
+                f"method={self.method!r} has no priors. Leave out engine, or use method='bayes'."
+            )
+        if not self.antithetic and self.method not in ("permutation", "owen"):
+            raise ValueError("antithetic=False needs method='permutation' or method='owen'.")
+        if self.noisy and self.method == "exact":
+            raise ValueError("A noisy model has no exact answer. Leave out method='exact'.")
+
+    @property
+    def rule(self) -> Rule | None:
+        """The rule in force: none where a budget alone is given."""
+        if self.until is None and self.budget is None:
+            return Width(relative=0.05)
+        return self.until
+
+    @property
+    def chosen_engine(self) -> Engine:
+        return Conjugate() if self.engine is None else self.engine
+
+
+@dataclass(frozen=True)
+class Execution:
+    """The options that decide how the work is done, and never the answer."""
+
+    batch_size: int | None = None
+    n_jobs: int | None = None
+    progress: bool | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.batch_size is not None:
+            object.__setattr__(self, "batch_size", whole("batch_size", self.batch_size))

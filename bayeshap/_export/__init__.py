@@ -1,1 +1,0 @@
-"""A result in the types of other libraries, and its diagnosis."""

@@ -1,0 +1,1 @@
+"""The one place where the user's model comes in."""

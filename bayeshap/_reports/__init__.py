@@ -1,1 +1,0 @@
-"""Tables to read, and the statistics in them."""

@@ -1,0 +1,157 @@
+"""A result as the DataTree that ArviZ reads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayeshap._core.evidence import Pairs
+from bayeshap._core.types import Floats
+from bayeshap._run.held_out import HeldOut, held_out, why_no_check
+from bayeshap._run.record import Record
+from bayeshap._version import __version__
+
+CHAINS = 4
+MOST_NUMBERS = 10**8  # in one group: 800 MB
+INDEPENDENT = (
+    "These draws are independent, from a closed form. Their R-hat and effective sample size "
+    "always look good, and say nothing of whether enough coalitions were tried."
+)
+
+
+def to_arviz(
+    record: Record, *, has_rows: bool, draws: int | None, predictive: bool, seed: int
+) -> xr.DataTree:
+    runs = record.runs
+    sampled = [run.fit for run in runs if run.fit is not None and run.fit.samples is not None]
+    shapes = [fit.samples.shape[:2] for fit in sampled if fit.samples is not None]
+    chains, most = min(shapes, default=(CHAINS, 1000))
+    if sampled and (draws or 0) > most:
+        raise ValueError(
+            f"NUTS made {most:,} draws a chain, fewer than draws={draws:,}. Leave out draws, or "
+            f"refit with an engine that makes more."
+        )
+    shape, d, k = (chains, draws or most), runs[0].n_features, len(runs[0].base)
+    _require_room(shape, len(runs) * d * k, "posterior")
+    values = np.full((*shape, len(runs), d, k), np.nan)
+    for i, run in enumerate(runs):
+        if run.fit is None:
+            continue
+        posterior, rng = run.posterior, np.random.default_rng([seed, run.key, 0, 2])
+        if posterior.samples is None:
+            values[:, :, i] = posterior.draws(shape[0] * shape[1], rng).reshape(*shape, d, k)
+        else:
+            values[:, :, i] = posterior.samples[: shape[0], : shape[1]]
+
+    samples = ("chain", "draw")
+    groups = {
+        "posterior": xr.Dataset({"shapley": ((*samples, "row", "feature", "output"), values)})
+    }
+    if sampled:
+        stats = {name: _statistic(record, name, shape) for name in sampled[0].sample_stats}
+        groups["sample_stats"] = xr.Dataset({n: ((*samples, "row"), x) for n, x in stats.items()})
+    else:
+        groups["posterior"].attrs["note"] = INDEPENDENT
+    if predictive:
+        groups |= _checks(record, shape, np.random.default_rng([seed, 3]), has_rows)
+
+    coords: dict[str, Any] = {
+        "chain": np.arange(shape[0]),
+        "draw": np.arange(shape[1]),
+        "row": np.arange(len(runs)),
+        "feature": list(record.problem.feature_names),
+        "output": record.problem.output_names(record.outputs) or np.arange(k),
+    }
+    lacking = dict.fromkeys(["row"] * (not has_rows) + ["output"] * (k == 1), 0)
+    for name, group in groups.items():
+        group = group.isel(lacking, missing_dims="ignore")
+        groups[name] = group.assign_coords({n: x for n, x in coords.items() if n in group.dims})
+        groups[name].attrs |= {
+            "inference_library": "bayeshap",
+            "inference_library_version": __version__,
+        }
+    return xr.DataTree.from_dict(groups)
+
+
+def _require_room(shape: tuple[int, int], each: int, group: str) -> None:
+    if shape[0] * shape[1] * each > MOST_NUMBERS:
+        fits = MOST_NUMBERS // (shape[0] * each)
+        raise ValueError(
+            f"The {group} would hold {shape[0] * shape[1] * each:,} numbers, more than the limit "
+            f"of {MOST_NUMBERS:,}. Export fewer rows, as in result[:5].to_arviz()"
+            + (f", or pass draws={fits}." if fits else ".")
+        )
+
+
+def _statistic(record: Record, name: str, shape: tuple[int, int]) -> Any:
+    """(chain, draw, row). A row that needed no sampler has False or NaN."""
+    found = [run.fit.sample_stats.get(name) if run.fit else None for run in record.runs]
+    flag = any(x is not None and x.dtype == bool for x in found)
+    blank = np.zeros(shape, bool) if flag else np.full(shape, np.nan)
+    return np.stack([blank if x is None else x[: shape[0], : shape[1]] for x in found], axis=-1)
+
+
+def _checks(
+    record: Record, shape: tuple[int, int], rng: np.random.Generator, has_rows: bool
+) -> dict[str, xr.Dataset]:
+    """The observations of all rows in turn, each predicted from its row's other observations.
+
+    Given the noise's scale, that prediction is normal. So its density is the pointwise log
+    likelihood of a model that does not factorise, which is what ArviZ's `loo` expects of one.
+    """
+    reasons = [why_no_check(record, i) for i in range(len(record.runs))]
+    rows = [i for i, reason in enumerate(reasons) if reason is None]
+    if not rows:
+        raise ValueError(f"There is nothing to predict, since {reasons[0]}. Leave out predictive.")
+    checks = [held_out(record, i) for i in rows]
+    _require_room(shape, sum(check.observed.size for check in checks), "posterior predictive")
+    replicas, densities = [], []
+    for check in checks:
+        dof, k = max(len(np.unique(check.places)), 4), check.sd.shape[1]
+        stretch = np.sqrt(dof / rng.chisquare(dof, (*shape, 1, k)))
+        sd = check.sd * stretch
+        replicas.append(check.predicted + sd * rng.standard_normal(sd.shape))
+        densities.append(-0.5 * (check.errors / stretch) ** 2 - np.log(sd * np.sqrt(2 * np.pi)))
+
+    return {
+        "observed_data": _values([check.observed for check in checks]),
+        "posterior_predictive": _values(replicas),
+        "log_likelihood": _values(densities),
+        "constant_data": _facts(record, rows, checks, has_rows),
+    }
+
+
+def _values(parts: list[Floats]) -> xr.Dataset:
+    """From (..., n, k) for each row. ArviZ's predictive checks take one axis of observations."""
+    joined = np.concatenate([part.reshape(*part.shape[:-2], -1) for part in parts], axis=-1)
+    dims = ("chain", "draw", "observation")[-joined.ndim :]
+    return xr.Dataset({"value": (dims, joined)}, {"observation": np.arange(joined.shape[-1])})
+
+
+def _facts(record: Record, rows: list[int], checks: list[HeldOut], has_rows: bool) -> xr.Dataset:
+    """What each observation is."""
+    runs, names = [record.runs[i] for i in rows], np.array(record.problem.feature_names)
+    sizes, k = [len(check.observed) for check in checks], len(runs[0].base)
+    facts = xr.Dataset(coords={"observation": np.arange(sum(sizes) * k)})
+
+    def add(name: str, parts: list[Any], *dims: str) -> None:
+        facts[name] = ("observation", *dims), np.repeat(np.concatenate(parts), k, axis=0)
+
+    if has_rows:
+        add("explained_row", [np.repeat(rows, sizes)])
+    if k > 1:
+        outputs = record.problem.output_names(record.outputs) or range(k)
+        facts["explained_output"] = "observation", np.tile(outputs, sum(sizes))
+    if all(isinstance(run.evidence, Pairs) for run in runs):
+        members = [np.zeros((size, len(names)), bool) for size in sizes]
+        for run, member in zip(runs, members, strict=True):
+            member[:, run.players] = run.evidence.coalitions
+        add("coalition", members, "feature")
+        facts["coalition_value"] = _values([run.evidence.inside for run in runs])["value"]
+        facts["complement_value"] = _values([run.evidence.outside for run in runs])["value"]
+    elif all(check.features is not None for check in checks):
+        add("unit", [run.evidence.rows[c.places] for run, c in zip(runs, checks, strict=True)])
+        add("player", [names[check.features] for check in checks])
+    return facts

@@ -1,1 +1,0 @@
-"""A route joins a sampler and an engine to one game, for the loop to drive."""

@@ -1,0 +1,115 @@
+"""Knowing a model again, by asking it a few inputs whose answers are kept."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from bayeshap._core.query import Query, Step, answer_to
+from bayeshap._core.run import Fingerprint
+from bayeshap._core.types import Floats
+from bayeshap._games.base import Cells, Game
+from bayeshap._models.model import Model
+from bayeshap._run.evaluate import Sheet, evaluate
+
+CANDIDATES = 256  # the first evaluations of a run, among which its fingerprint are chosen
+
+
+@contextmanager
+def watching(game: Game, found: list[Fingerprint]) -> Iterator[None]:
+    """Add to `found` the fingerprint of each step made within, once that step has finished.
+
+    Estimators keep sums of values, not the values. So these are taken on their way from the game.
+    """
+    ask = game.ask
+
+    def watched(size: int, cells: Cells) -> Step[Floats]:
+        def keep(values: Floats) -> Floats:
+            if size and not found:
+                found.append(_most_telling(game, cells, values[:CANDIDATES]))
+            return values
+
+        return ask(size, cells).then(keep)
+
+    vars(game)["ask"] = watched
+    try:
+        yield
+    finally:
+        del vars(game)["ask"]
+
+
+def _most_telling(game: Game, cells: Cells, values: Floats) -> Fingerprint:
+    """The two values furthest above and below what the game's ends alone would suggest."""
+    rows, coalitions = cells(0, len(values))
+    empty = game.empty[rows, -1]
+    full = game.full[rows % len(game.full), -1]
+    surprise = values[:, -1] - empty - coalitions.mean(axis=1) * (full - empty)
+    order = np.argsort(surprise, kind="stable")
+    picked = order[[0, -1]] if len(order) > 1 else order
+    return Fingerprint(rows[picked], coalitions[picked], values[picked])
+
+
+@dataclass(frozen=True)
+class Question:
+    step: Step[Floats]
+    known: Floats  # what it gave before
+    noise: float = 0.0  # how far chance alone may move that
+
+
+def about_fingerprint(game: Game, fingerprint: Fingerprint) -> Question:
+    step = game.ask(
+        len(fingerprint.rows),
+        lambda start, stop: (fingerprint.rows[start:stop], fingerprint.coalitions[start:stop]),
+    )
+    return Question(step, fingerprint.values)
+
+
+def about_input(query: Query, index: int, known: Floats, noise: float) -> Question:
+    one = replace(query, size=1, part=lambda start, stop: query.part(index, index + 1))
+    return Question(answer_to(one), known[None], noise)
+
+
+def about_sheet(sheet: Sheet, noisy: bool) -> list[Question]:
+    """The lowest and the highest of the answers so far."""
+    known = sheet.values[: sheet.done]
+    noise = noise_bound(known) if noisy else 0.0
+    picked = {int(known[:, -1].argmin()), int(known[:, -1].argmax())}
+    return [about_input(sheet.query, index, known[index], noise) for index in sorted(picked)]
+
+
+def noise_bound(answers: Floats) -> float:
+    """Many noisy answers differ among themselves by at least as much as two to one input."""
+    spread = float(np.ptp(answers, axis=0).max()) if len(answers) >= 16 else 0.0
+    return 2 * spread or np.inf
+
+
+def contradiction(model: Model, questions: Sequence[Question], batch_size: int) -> str | None:
+    """How the model's answers differ from the known ones, beyond rounding and noise."""
+    queries = [query for question in questions for query in question.step.queries]
+    answers = iter(evaluate(model, queries, batch_size))
+    # Near 0 and 1 the logit magnifies rounding, so probabilities are compared.
+    shown = expit if model.outputs.link == "logit" else np.asarray
+    known = np.concatenate([shown(question.known).ravel() for question in questions])
+    rounding = _precision(known) * np.abs(known).max() + 1e-3 * np.ptp(known)
+    for question in questions:
+        now = question.step.finish([next(answers) for _ in question.step.queries])
+        if now.shape != question.known.shape:
+            return f"it gives {now.shape[1]} outputs, not {question.known.shape[1]}"
+        apart = np.abs(shown(now) - shown(question.known)) > rounding
+        apart &= np.abs(now - question.known) > question.noise
+        if apart.any():
+            return (
+                f"it gives {now[apart][0]:.6g} for an input that gave "
+                f"{question.known[apart][0]:.6g} before"
+            )
+    return None
+
+
+def _precision(known: Floats) -> float:
+    """That of long sums in float32, or in half precision where the answers evidently are."""
+    short = np.frexp(known)[0] * 2**11 % 1 == 0
+    return 2e-2 if short.all() and (known * 16 % 1).any() else 1e-5

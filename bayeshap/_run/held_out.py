@@ -1,0 +1,70 @@
+"""The regression's check: each observation against its prediction from all the others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayeshap._core.evidence import Pairs, Permutations
+from bayeshap._core.types import Floats, Ints
+from bayeshap._estimators import conjugate
+from bayeshap._estimators.permutations import fit as background
+from bayeshap._run.record import Record
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """An observation is a pair's half difference, or a feature's estimate from a permutation."""
+
+    observed: Floats  # (n, k)
+    predicted: Floats  # (n, k)
+    sd: Floats  # (n, k) of the prediction's error
+    places: Ints  # (n,) the pair's or the permutation's position in the evidence
+    features: Ints | None = None  # (n,) for permutations
+
+    @property
+    def errors(self) -> Floats:
+        """(n, k) in standard deviations."""
+        return (self.observed - self.predicted) / self.sd
+
+
+def why_no_check(record: Record, index: int) -> str | None:
+    """The reason that a run has no regression to check, or None if it has one."""
+    run = record.runs[index]
+    if run.fit is None:
+        return "the run ended before its first round"
+    if run.fit.exact:
+        return "the values are exact"
+    if run.evidence is None:
+        return "the values come from a network, with no evaluations of their own"
+    if run.estimator not in ("pairs", "chains", "gradient", "meta") or not isinstance(
+        run.evidence, Pairs | Permutations
+    ):
+        method = record.settings.method
+        what = "this kind of game" if method == "bayes" else f"method={method!r}"
+        return f"{what} does not use the Bayesian regression"
+    return None
+
+
+def held_out(record: Record, index: int) -> HeldOut:
+    """For a run that has a check. Under NUTS it is that of the closed form it starts from."""
+    run = record.runs[index]
+    evidence, fit = run.evidence, run.fit
+    assert fit is not None
+    if isinstance(evidence, Pairs):
+        found = HeldOut(*conjugate.held_out(evidence, fit), np.arange(len(evidence)))
+    else:
+        population = record.game(index).population
+        parts = background.held_out(evidence, population)
+        # Where the row and the background row agree, the value is known to be zero.
+        free = np.ones(parts[0].shape[:2], bool)
+        if population.differs is not None:
+            free = population.differs(evidence.rows)
+        places, players = np.nonzero(free)
+        found = HeldOut(
+            parts[0][free], parts[1][free], parts[2][free], places, run.players[players]
+        )
+    # A fit that is perfect leaves only rounding, which is no error to judge.
+    size = np.abs(found.observed).max(axis=0, initial=0)
+    return replace(found, sd=np.maximum(found.sd, 1e-9 * np.where(size > 0, size, 1)))

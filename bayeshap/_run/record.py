@@ -1,0 +1,69 @@
+"""All that a result holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from bayeshap._core.nested import rebuilt
+from bayeshap._core.run import Run
+from bayeshap._core.types import Floats, Ints
+from bayeshap._estimators.settings import Settings
+from bayeshap._games.base import Game, Problem
+from bayeshap._models.model import Outputs
+from bayeshap._version import __version__
+
+MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Call:
+    """An earlier call that a result builds on."""
+
+    settings: Settings
+    version: str
+
+
+@dataclass(frozen=True)
+class Record:
+    problem: Problem
+    settings: Settings
+    outputs: Outputs
+    shared: Floats  # (inputs, k) the model's answers to the initial query that games share
+    runs: tuple[Run, ...]  # one for each game of the problem
+    version: str = __version__  # of the library that made it
+    earlier: tuple[Call, ...] = ()  # the calls before the last `refine` or `refit`, oldest first
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"problem": rebuilt(self.problem)}
+
+    @property
+    def covers(self) -> str:
+        """Completes "The intervals cover ..."."""
+        if any(run.estimator == "amortized" for run in self.runs):
+            return "the network's error, on average over rows like its training rows"
+        return self.problem.covers
+
+    def under(self, settings: Settings) -> Self:
+        """This record as a later call takes it over."""
+        earlier = (*self.earlier, Call(self.settings, self.version))
+        return replace(self, settings=settings, version=__version__, earlier=earlier)
+
+    def game(self, index: int) -> Game:
+        return self.problem.game(index, self.runs[index].initial, self.shared, self.settings.noisy)
+
+    def take(self, indices: Ints) -> Self:
+        runs = tuple(self.runs[i] for i in indices)
+        return replace(self, problem=self.problem.take(indices), runs=runs)
+
+    def name_rows(self, rows: Sequence[int]) -> str:
+        """By the labels that tables show, and by the positions that `result[i]` takes."""
+        index: Any = getattr(self.problem.data, "index", None)
+        shown = list(rows[:MOST_NAMED])
+        positions = ", ".join(map(str, shown))
+        labels = ", ".join(str(index[i]) for i in shown) if hasattr(index, "take") else positions
+        plural = "s" * (len(rows) > 1)
+        where = f" (position{plural} {positions})" * (labels != positions)
+        more = f" and {len(rows) - len(shown):,} more" * (len(rows) > len(shown))
+        return f"row{plural} {labels}{where}{more}"
