@@ -185,7 +185,7 @@ def test_two_class_probabilities_share_one_model(dtype, slack):
         evidence.coalitions, play(lambda s: both(s)[:, 0], 9, 40)[0].coalitions
     )
     np.testing.assert_allclose(posterior.mean[:, 0], -posterior.mean[:, 1], atol=slack)
-    assert len(posterior.memo["tunings"]) == 1
+    assert len(posterior.state.tunings) == 1
 
 
 def test_many_outputs_of_every_kind_share_the_evaluations():

@@ -126,7 +126,7 @@ def stretch_cases(games: int, weights: Weights, rng: np.random.Generator) -> Ite
             n = int(min(rng.integers(300, 1024), 0.9 * 2 ** (d - 1)))
         for evidence, fit in rounds(game, n, weights, "active" if number % 4 else "random", rng):
             outputs = Outputs.of(evidence)
-            for model in recall(fit.memo, outputs):
+            for model in recall(fit.state, outputs):
                 surrogate = model.surrogate(outputs)
                 own = surrogate.uncertainty[0][0].diagonal() * outputs.units**2 + 1e-300
                 yield StretchCase(

@@ -12,8 +12,7 @@ import numpy as np
 
 from bayeshap._core.checks import whole
 from bayeshap._core.run import Run
-from bayeshap._estimators.base import exact_cost
-from bayeshap._estimators.choose import allowance
+from bayeshap._estimators.base import allowance, exact_cost
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Game, Problem

@@ -12,8 +12,7 @@ from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.plain import PlainProblem
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation
-from bayeshap._run.driver import solve
+from bayeshap._result.explanation import Explanation, solved
 from bayeshap._stopping.rule import Rule
 
 
@@ -71,4 +70,4 @@ def explain_game(
     names = tuple(map(str, feature_names))
     if isinstance(feature_names, str) or not len(set(names)) == len(names) == n_players:
         raise ValueError(f"feature_names must be {n_players} distinct names, one for each player.")
-    return Explanation(solve(PlainProblem(names), Model(value, Outputs()), settings, execution))
+    return solved(PlainProblem(names), Model(value, Outputs()), settings, execution)

@@ -10,8 +10,7 @@ from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.image import image_problem
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation
-from bayeshap._run.driver import solve
+from bayeshap._result.explanation import Explanation, solved
 from bayeshap._stopping.rule import Rule
 
 
@@ -80,4 +79,4 @@ def explain_image(
     asked = Model(model, Outputs(output, link))
     problem = image_problem(image, grid, segments, fill)
     settings = for_slow_model(settings, len(problem.players))
-    return Explanation(solve(problem, asked, settings, execution))
+    return solved(problem, asked, settings, execution)

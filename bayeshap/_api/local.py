@@ -10,8 +10,7 @@ from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import table_problem
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation
-from bayeshap._run.driver import solve
+from bayeshap._result.explanation import Explanation, solved
 from bayeshap._stopping.rule import Rule
 
 
@@ -132,4 +131,4 @@ def explain(
         gradient=gradient,
         feature_names=feature_names,
     )
-    return Explanation(solve(problem, asked, settings, execution))
+    return solved(problem, asked, settings, execution)

@@ -14,8 +14,7 @@ from bayeshap._games.local import table_problem
 from bayeshap._games.loss import GlobalProblem, LossProblem
 from bayeshap._games.losses import read_loss
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation
-from bayeshap._run.driver import solve
+from bayeshap._result.explanation import Explanation, solved
 from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rule import Rule
 
@@ -114,7 +113,7 @@ def explain_loss(
         feature_names=feature_names,
     )
     problem = LossProblem(predictions, read_loss(loss, y, len(predictions), asked))
-    return Explanation(solve(problem, asked, settings, execution))
+    return solved(problem, asked, settings, execution)
 
 
 def explain_global(
@@ -212,7 +211,7 @@ def explain_global(
         settings = replace(settings, until=settings.rule | LimitedByData())
     losses = read_loss(loss, y, len(predictions), asked)
     problem = GlobalProblem(predictions, losses, bool(population))
-    return Explanation(solve(problem, asked, settings, execution))
+    return solved(problem, asked, settings, execution)
 
 
 def _warn_of(gradient: object) -> None:

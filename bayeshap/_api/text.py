@@ -12,8 +12,7 @@ from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.text import text_problem
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation
-from bayeshap._run.driver import solve
+from bayeshap._result.explanation import Explanation, solved
 from bayeshap._stopping.rule import Rule
 
 
@@ -80,4 +79,4 @@ def explain_text(
     problem = text_problem(text, tokens, mask)
     require_few_players(len(problem.names))
     settings = for_slow_model(settings, len(problem.names))
-    return Explanation(solve(problem, asked, settings, execution))
+    return solved(problem, asked, settings, execution)

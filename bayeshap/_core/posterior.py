@@ -1,4 +1,4 @@
-"""The joint posterior of one game's Shapley values."""
+"""The joint posterior of d estimands, such as one game's Shapley values, for each of k outputs."""
 
 from __future__ import annotations
 
@@ -13,6 +13,11 @@ from scipy.special import gammaincinv, stdtr, stdtrit
 from bayeshap._core.types import Floats, Ints
 
 MOST_DOF = 1e6  # stands for a normal distribution
+DATA_ROWS = "data rows"  # a source of error that no evaluation reduces
+
+
+class State:
+    """What a fit leaves for its own sampler and its next fit. Only its estimator reads it."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,7 @@ class Posterior:
     trusted: bool = True  # False while the evidence is too thin to support a verdict
     # Source of error -> its part of the variance, summed over players and outputs.
     sources: Mapping[str, float] = field(default_factory=dict)
-    # Small arrays that the engine leaves for its sampler and for its next fit.
-    memo: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    state: State | None = None
     samples: Floats | None = None  # (chains, draws, d, k)
     sample_stats: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # each (chains, draws)
     cautions: tuple[str, ...] = ()  # what to warn of, should this be a run's last posterior
@@ -51,6 +55,12 @@ class Posterior:
         if self.samples is not None:
             return self.spread
         return self.spread * np.sqrt(self.dof / (self.dof - 2))
+
+    @property
+    def reducible_share(self) -> float:
+        """The share of the variance that more evaluations could remove."""
+        variance = float(np.einsum("kjj->", self.scale))
+        return 1 - self.sources.get(DATA_ROWS, 0.0) / variance if variance > 0 else 0.0
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
         """The central interval. It always holds the mean."""

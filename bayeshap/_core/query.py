@@ -8,13 +8,25 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-from bayeshap._core.types import Floats
+from bayeshap._core.types import Bools, Floats, Ints
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+
+# (start, stop) -> the row (m,) and the coalition (m, d) of each of those evaluations
+Cells = Callable[[int, int], tuple[Ints, Bools]]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a query's inputs stand for in its game."""
+
+    cells: Cells
+    values: Callable[[Sequence[Floats]], Floats]  # from the query's answers to those cells' values
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,7 @@ class Query:
     assemble: Callable[[Sequence[Any]], Any]  # parts -> one batch that nothing else refers to
     function: Callable[[Any], Floats] | None = None  # asked in place of the model: (m, any width)
     price: int = 1  # evaluations charged for each input
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,12 @@ class Step(Generic[T]):
 
     def then(self, function: Callable[[T], U]) -> Step[U]:
         return Step(self.queries, lambda answers: function(self.finish(answers)))
+
+
+def traced(step: Step[Floats], cells: Cells) -> Step[Floats]:
+    """A game's step of one query, which then tells what it is about."""
+    (query,) = step.queries
+    return Step((replace(query, origin=Origin(cells, step.finish)),), step.finish)
 
 
 def answer_to(query: Query) -> Step[Floats]:

@@ -10,14 +10,16 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from bayeshap._core.answer import Outlook
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Settings
-from bayeshap._games.base import Game
+from bayeshap._games.base import Game, NestedGame
 
 E = TypeVar("E")
 
+MOST_EXACT = 10**9  # evaluations of one game, unless the user's budget allows more
 MOST_HELD = 2**22  # answers that a round holds at once, where it reduces many to one
 
 
@@ -26,12 +28,13 @@ class Estimator(ABC, Generic[E]):
 
     whole: ClassVar[bool] = False  # whether each coalition is asked of every unit
 
-    def __init__(self, game: Game, settings: Settings, n_features: int) -> None:
+    def __init__(self, game: Game, settings: Settings, n_features: int, engine: Engine) -> None:
         self.game, self.settings, self.n_features = game, settings, n_features
+        self._engine = engine
 
     @cached_property
     def engine(self) -> Engine:
-        return self.settings.chosen_engine._for_players(self.game.players, self.n_features)
+        return self._engine._for_players(self.game.players, self.n_features)
 
     @property
     def testing(self) -> bool:
@@ -52,6 +55,11 @@ class Estimator(ABC, Generic[E]):
         """The further evaluations that would make the answer exact."""
         return math.inf
 
+    @classmethod
+    def outlook(cls, evidence: E, posterior: Posterior) -> Outlook:
+        """How the widths are likely to fall from here."""
+        return Outlook()
+
     @abstractmethod
     def start(self) -> E:
         """Evidence before the first round."""
@@ -71,6 +79,18 @@ class Estimator(ABC, Generic[E]):
         lasting = [text for text in earlier if text in self.game.possible_cautions]
         cautions = dict.fromkeys([*posterior.cautions, *lasting, *self.game.cautions])
         return replace(posterior, cautions=tuple(cautions))
+
+
+def allowance(game: Game, settings: Settings, spent: int, upfront: int) -> int:
+    """The evaluations left: of the user's budget, or else of the default one."""
+    if settings.budget is not None:
+        return settings.budget - spent
+    if settings.method == "exact":
+        return MOST_EXACT
+    coalitions = max(4096, (128 if settings.method == "owen" else 32) * game.n_players)
+    # A noisy model's loss needs many answers for each mean, however few the background rows.
+    each = 400 if isinstance(game, NestedGame) and game.noisy else min(game.price, 400)
+    return upfront + coalitions * min(min(game.n_rows, 100) * each, 10_000) - spent
 
 
 def exact_cost(game: Game) -> float:

@@ -2,45 +2,40 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
 from bayeshap._estimators.base import Estimator, exact_cost
+from bayeshap._estimators.classical.estimator import ClassicalEstimator
+from bayeshap._estimators.classical.kernel import KernelEstimator
+from bayeshap._estimators.coalitions.estimator import CoalitionEstimator
+from bayeshap._estimators.conjugate import Conjugate
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.enumeration.estimator import Enumeration
+from bayeshap._estimators.gradients.estimator import GradientEstimator
+from bayeshap._estimators.meta.estimator import MetaEstimator
+from bayeshap._estimators.permutations.estimator import PermutationEstimator
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, NestedGame
 
 # Saved files hold these names.
-ESTIMATORS = {
-    "pairs": "coalitions.estimator.CoalitionEstimator",
-    "exact": "enumeration.estimator.Enumeration",
-    "kernel": "coalitions.estimator.KernelEstimator",
-    "draws": "classical.estimator.ClassicalEstimator",
-    "chains": "permutations.estimator.PermutationEstimator",
-    "gradient": "gradients.estimator.GradientEstimator",
-    "meta": "meta.estimator.MetaEstimator",
+ESTIMATORS: dict[str, type[Estimator[Any]]] = {
+    "pairs": CoalitionEstimator,
+    "exact": Enumeration,
+    "kernel": KernelEstimator,
+    "draws": ClassicalEstimator,
+    "chains": PermutationEstimator,
+    "gradient": GradientEstimator,
+    "meta": MetaEstimator,
 }
-MOST_EXACT = 10**9  # evaluations of one game, unless the user's budget allows more
 MANY_PLAYERS = 128  # with more, the prior on interactions gains little
 
 
 def estimator_named(name: str, game: Game, settings: Settings, n_features: int) -> Estimator[Any]:
-    module, _, kind = ESTIMATORS[name].rpartition(".")
-    estimator: Estimator[Any] = getattr(import_module(f"bayeshap._estimators.{module}"), kind)(
-        game, settings, n_features
-    )
-    return estimator
+    return ESTIMATORS[name](game, settings, n_features, engine_of(settings))
 
 
-def allowance(game: Game, settings: Settings, spent: int, upfront: int) -> int:
-    """The evaluations left: of the user's budget, or else of the default one."""
-    if settings.budget is not None:
-        return settings.budget - spent
-    if settings.method == "exact":
-        return MOST_EXACT
-    coalitions = max(4096, (128 if settings.method == "owen" else 32) * game.n_players)
-    # A noisy model's loss needs many answers for each mean, however few the background rows.
-    each = 400 if isinstance(game, NestedGame) and game.noisy else min(game.price, 400)
-    return upfront + coalitions * min(min(game.n_rows, 100) * each, 10_000) - spent
+def engine_of(settings: Settings) -> Engine:
+    return Conjugate() if settings.engine is None else settings.engine
 
 
 def choose_estimator(game: Game, settings: Settings, left: int) -> str:

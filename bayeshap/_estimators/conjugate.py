@@ -16,6 +16,7 @@ from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.coalitions.fit import fit_interactions, held_out
 from bayeshap._estimators.coalitions.regression import Noise, Regression
 from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.permutations.fit import fit_permutations
 from bayeshap._estimators.priors import cut, plain, spread_out, with_prior
 
 __all__ = ["Conjugate", "held_out"]
@@ -85,6 +86,10 @@ class Conjugate(Engine):
                 "standard deviation s0. Give both or neither."
             )
 
+    @property
+    def _has_options(self) -> bool:
+        return self != Conjugate()
+
     def _for_players(self, players: Ints, n_players: int) -> Self:
         return replace(
             self,
@@ -110,8 +115,6 @@ class Conjugate(Engine):
     def _fit_permutations(
         self, evidence: Permutations, population: Population, previous: Posterior | None, seed: int
     ) -> Posterior:
-        from bayeshap._estimators.permutations.fit import fit_permutations
-
         flat = fit_permutations(
             evidence, population, previous, n0=self.n0, s0=self.s0, noise=self.noise
         )

@@ -14,6 +14,11 @@ from bayeshap._core.types import Ints
 class Engine(ABC):
     """Holds priors, and turns evidence into a posterior. Every fit is a pure function."""
 
+    @property
+    def _has_options(self) -> bool:
+        """Whether it differs from the default engine."""
+        return True
+
     def _draft(self, testing: bool) -> Engine | None:
         """A much quicker engine for rounds that are not the last. `testing`: a rule is looking."""
         return None

@@ -6,7 +6,6 @@ import os
 from dataclasses import dataclass
 
 from bayeshap._core.checks import one_of, whole
-from bayeshap._estimators.conjugate import Conjugate
 from bayeshap._estimators.engine import Engine
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
@@ -43,7 +42,7 @@ class Settings:
             )
         if not isinstance(self.engine, Engine | None):
             raise TypeError(f"engine must be Conjugate(...) or NumPyro(...), not {self.engine!r}.")
-        if self.method != "bayes" and self.engine not in (None, Conjugate()):
+        if self.method != "bayes" and self.engine is not None and self.engine._has_options:
             raise ValueError(
                 f"method={self.method!r} has no priors. Leave out engine, or use method='bayes'."
             )
@@ -58,10 +57,6 @@ class Settings:
         if self.until is None and self.budget is None:
             return Width(relative=0.05)
         return self.until
-
-    @property
-    def chosen_engine(self) -> Engine:
-        return Conjugate() if self.engine is None else self.engine
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayeshap._core.population import Population
-from bayeshap._core.query import Query, Step
+from bayeshap._core.query import Cells, Query, Step
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.prefixes import Prefixes
 from bayeshap._models.model import Outputs
 
 GROUPS = 4  # a block of background rows is made of this many independent samples
-
-# (start, stop) -> the unit (m,) and the coalition (m, d) of each of those evaluations
-Cells = Callable[[int, int], tuple[Ints, Bools]]
 
 
 class Game(ABC):

@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayeshap._core.population import Covariates, Population
-from bayeshap._core.query import Query, Step, answer_to
+from bayeshap._core.query import Cells, Query, Step, answer_to
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._games.base import Cells, Game
+from bayeshap._games.base import Game
 from bayeshap._games.local import DerivedProblem
 from bayeshap._games.prefixes import Prefixes
 

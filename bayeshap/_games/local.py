@@ -11,10 +11,11 @@ import numpy as np
 
 from bayeshap._core.checks import require_few_players
 from bayeshap._core.population import Population
-from bayeshap._core.query import Query, Step, UserFunction, answer_to
+from bayeshap._core.query import Cells, Query, Step, UserFunction, answer_to, traced
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._games.base import Cells, Game, Problem
-from bayeshap._games.removal import Removal, read_removal
+from bayeshap._games.base import Game, Problem
+from bayeshap._games.conditional.choose import read_removal
+from bayeshap._games.removal import Removal
 from bayeshap._tables.base import Table
 from bayeshap._tables.covariates import Encoding
 from bayeshap._tables.players import Players
@@ -156,7 +157,7 @@ class LocalGame(Game):
                 coalitions = wide
             return self.row, background_rows, coalitions
 
-        return answer_to(self.problem.query(size, with_row))
+        return traced(answer_to(self.problem.query(size, with_row)), cells)
 
 
 def table_problem(

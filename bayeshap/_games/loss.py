@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayeshap._core.query import Step, answer_to
+from bayeshap._core.query import Cells, Step, answer_to, traced
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._games.base import GROUPS, Cells, Game, NestedGame
+from bayeshap._games.base import GROUPS, Game, NestedGame
 from bayeshap._games.local import DerivedProblem, TableProblem
 from bayeshap._games.losses import LOG_CAUTION, Loss
 from bayeshap._models.model import Outputs
@@ -125,7 +125,7 @@ class LossGame(NestedGame):
             return self.value(means, self.rows[units_of(size, cells)])
 
         step = self.predict(size, cells, self.rows, self.price, lambda units, places: places)
-        return step.then(values)
+        return traced(step.then(values), cells)
 
     def predict(
         self, size: int, cells: Cells, rows: Ints, each: int, pick: Callable[[Ints, Ints], Ints]

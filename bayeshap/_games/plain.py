@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._core.query import Query, Step, answer_to
+from bayeshap._core.query import Cells, Query, Step, answer_to, traced
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._games.base import Cells, Game, Problem
+from bayeshap._games.base import Game, Problem
 
 
 @dataclass(frozen=True)
@@ -60,4 +60,4 @@ class PlainGame(Game):
             wide[:, self.players] = coalitions
             return wide
 
-        return answer_to(Query(size, part, self.problem.assemble))
+        return traced(answer_to(Query(size, part, self.problem.assemble)), cells)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._core.types import Bools, Ints
 from bayeshap._tables.base import Table
 
 
@@ -31,11 +31,3 @@ class Removal:
 
     def assemble(self, table: Table, parts: Sequence[Any]) -> Any:
         return table.assemble(parts)
-
-
-def read_removal(removal: Any, table: Table, weights: Floats | None) -> Removal:
-    if isinstance(removal, str) and removal == "marginal":
-        return Removal()
-    from bayeshap._games.conditional.choose import read_conditional
-
-    return read_conditional(removal, table, weights)

@@ -15,6 +15,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from bayeshap._core.answers import Listed
+from bayeshap._core.run import Run
 from bayeshap._core.spill import Spill
 from bayeshap._io.codec import Decoder, UnknownTag
 from bayeshap._io.tags import FORMAT, VERSION
@@ -59,18 +61,22 @@ def _read(file: IO[bytes]) -> tuple[Record, bool]:
         reader, spill = _Reader(archive), Spill()
         manifest, data = reader.part("manifest"), reader.part("data")
         runs = [
-            run.spilled(spill) for part in manifest["runs"] for run in reader.part(part)["runs"]
+            run.spilled(spill) if isinstance(run, Run) else run
+            for part in manifest["runs"]
+            for run in reader.part(part)["runs"]
         ]
     if len(runs) != len(data["problem"]):
         raise _Refusal(_DAMAGED.format("some rows are missing"))
+    amortized = runs[0].estimator == "amortized"
     record = Record(
         data["problem"],
         manifest["settings"],
         manifest["outputs"],
         data["shared"],
-        tuple(runs),
+        () if amortized else tuple(runs),
         manifest["library_version"],
         manifest["earlier"],
+        Listed(tuple(runs)) if amortized else None,
     )
     return record, manifest["one_row"]
 

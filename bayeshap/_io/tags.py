@@ -11,18 +11,26 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from bayeshap._io import version1
+
 FORMAT = "bayeshap"
-VERSION = 1
+VERSION = 2
 
 # A version -> a tag -> from that version's fields to the next one's.
-UPGRADES: dict[int, dict[str, Callable[[dict[str, Any]], dict[str, Any]]]] = {}
+UPGRADES: dict[int, dict[str, Callable[[dict[str, Any]], dict[str, Any]]]] = {
+    1: {"posterior": version1.posterior, "run": version1.run}
+}
 
 HOMES = {
     "call": "_run.record.Call",
     "settings": "_estimators.settings.Settings",
     "outputs": "_models.model.Outputs",
     "run": "_core.run.Run",
-    "round": "_core.run.Round",
+    "round": "_core.answer.Round",
+    "answer": "_core.answer.Answer",
+    "outlook": "_core.answer.Outlook",
+    "state.pairs": "_estimators.coalitions.models.WarmStart",
+    "state.chains": "_estimators.permutations.state.Sampled",
     "witnesses": "_core.run.Fingerprint",
     "receipt": "_core.run.Receipt",
     "posterior": "_core.posterior.Posterior",

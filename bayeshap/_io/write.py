@@ -33,7 +33,7 @@ def write(path: str | os.PathLike[str], record: Record, *, one_row: bool) -> Non
         writer.part("data", encode(data), encode)
         parts: list[str] = []
         encode, trees = Encoder(), []
-        for left, run in enumerate(record.runs, 1 - len(record.runs)):
+        for left, run in enumerate(record.answers, 1 - len(record.answers)):
             trees.append(encode(run))
             if not left or encode.n_bytes >= PART_BYTES or len(trees) == PART_RUNS:
                 parts.append(f"runs/{len(parts)}")

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View
-from bayeshap._stopping.statistics import errors_are_independent, importance
+from bayeshap._stopping.statistics import importance
 
 
 def bar(view: View, *, ax: Axes | None = None, max_features: int | None = 15) -> Axes:
@@ -20,8 +20,8 @@ def bar(view: View, *, ax: Axes | None = None, max_features: int | None = 15) ->
         notes += ["grey: sign in doubt"] * bool(values.in_doubt.any())
     else:
         each = view.estimates
-        std = np.stack([run.posterior.std[:, view.output] for run in view.runs])
-        apart = errors_are_independent(view.runs)
+        std = np.stack([answer.posterior.std[:, view.output] for answer in view.answers])
+        apart = view.record.answers.independent
         values = Estimates(*importance(each.mean, std, each.low, each.high, apart))[shown]
         names, colours = words.labels(view, shown), [canvas.PLAIN] * len(shown)
         notes += words.top(shown, rest)

@@ -28,7 +28,7 @@ def density(
     cut = words.top(shown, rest)
     if features is not None:
         shown, cut = view.positions(features), []
-    values, posterior = view.estimates[0, shown], view.run.posterior
+    values, posterior = view.estimates[0, shown], view.answer.posterior
     ax = canvas.lined_axes(ax, words.labels(view, shown), words.readings(values), 0.42)
     for line, (j, colour) in enumerate(zip(shown, canvas.colours(values), strict=True)):
         floor, low, high = line + HEIGHT / 2, values.low[line], values.high[line]

@@ -26,7 +26,7 @@ ESS_STYLES = {
 
 def diagnostics(view: View, *, max_features: int | None = 4) -> Figure:
     reasons = {i: why_no_check(view.record, i) for i in view.rows}
-    for i, run in zip(view.rows, view.runs, strict=True):
+    for i, run in zip(view.rows, view.answers, strict=True):
         if run.fit is not None and run.fit.samples is not None and not run.fit.exact:
             return _sampler(view.one_row(i), max_features)
     for i, reason in reasons.items():
@@ -61,8 +61,8 @@ def _regression(view: View) -> Figure:
     canvas.title(fit, "Fit", ["a closer fit narrows the intervals"])
 
     if check.features is None:
-        sizes = view.run.evidence.coalitions.sum(axis=1)
-        x = np.minimum(sizes, view.run.evidence.n_players - sizes)
+        sizes = view.record.runs[view.rows[0]].evidence.coalitions.sum(axis=1)
+        x = np.minimum(sizes, view.record.runs[view.rows[0]].evidence.n_players - sizes)
         x = x + np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
         spread.locator_params(axis="x", integer=True)
         spread.set_xlabel("Features in the smaller coalition of the pair")
@@ -70,7 +70,7 @@ def _regression(view: View) -> Figure:
     else:
         x = predicted
         spread.set_xlabel("Predicted from the others")
-        what = f"the estimates from {len(view.run.evidence):,} chains"
+        what = f"the estimates from {len(view.record.runs[view.rows[0]].evidence):,} permutations"
     spread.scatter(x, errors, **dots)
     spread.axhspan(-1.96, 1.96, color=canvas.GREY, alpha=0.15, linewidth=0, zorder=0)
     spread.set_ylabel("Error, in standard deviations")
@@ -98,7 +98,7 @@ def _sampler(view: View, max_features: int | None) -> Figure:
 
     from bayeshap._plots.arviz import collection
 
-    posterior = view.run.posterior
+    posterior = view.answer.posterior
     assert posterior.samples is not None
     mixing = Mixing.of(posterior)
     ess, rhat = mixing.ess[:, view.output], mixing.rhat[:, view.output]

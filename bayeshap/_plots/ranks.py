@@ -24,7 +24,7 @@ def ranks(
         by = next((leaf.by for leaf in leaves if isinstance(leaf, TopK)), "magnitude")
     one_of("by", by, tuple(ORDERS))
     view = view.one_row()
-    chances = rank_probabilities(view.run, by)[..., view.output]
+    chances = rank_probabilities(view.answer, by)[..., view.output]
     count = len(view.split(max_features, fold=False)[0])
     order = np.argsort(chances @ np.arange(len(chances)), kind="stable")
     shown, rest = order[:count], order[count:]

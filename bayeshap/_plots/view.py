@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import stdtrit
 
+from bayeshap._core.answer import Answer
 from bayeshap._core.checks import position, probability, whole
 from bayeshap._core.posterior import Posterior
-from bayeshap._core.run import Run
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._run.record import Record
 
@@ -45,26 +45,26 @@ class View:
     @classmethod
     def of(cls, record: Record, output: str | int | None = None, level: float = 0.95) -> Self:
         level = probability("level", level)
-        rows = tuple(i for i, run in enumerate(record.runs) if run.fit is not None)
+        rows = tuple(i for i, answer in enumerate(record.answers) if answer.fit is not None)
         if not rows:
             raise ValueError("This run ended before its first round. Go on with refine(model).")
         if output is None:
-            return cls(record, _usual_output([record.runs[i] for i in rows]), level, rows)
-        names = record.problem.output_names(record.outputs) or range(len(record.runs[0].base))
+            return cls(record, _usual_output([record.answers[i] for i in rows]), level, rows)
+        names = record.problem.output_names(record.outputs) or range(len(record.answers[0].base))
         return cls(record, position("output", output, names), level, rows)
 
     def one_row(self, row: int | None = None, why: str = "") -> Self:
-        """The view of one run, by default the first."""
+        """The view of one row, by default the first."""
         return replace(self, rows=(self.rows[0] if row is None else row,), why=why)
 
     @property
-    def runs(self) -> list[Run]:
-        return [self.record.runs[i] for i in self.rows]
+    def answers(self) -> list[Answer]:
+        return [self.record.answers[i] for i in self.rows]
 
     @property
-    def run(self) -> Run:
+    def answer(self) -> Answer:
         """The first run on show."""
-        return self.record.runs[self.rows[0]]
+        return self.record.answers[self.rows[0]]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -79,7 +79,9 @@ class View:
     @cached_property
     def estimates(self) -> Estimates:
         """(rows, features)."""
-        found = [(p.mean, *p.interval(self.level)) for p in (run.posterior for run in self.runs)]
+        found = [
+            (p.mean, *p.interval(self.level)) for p in (answer.posterior for answer in self.answers)
+        ]
         return Estimates(*np.stack(found, axis=1)[..., self.output])
 
     def split(self, most: int | None, *, fold: bool = True) -> tuple[Ints, Ints]:
@@ -104,18 +106,20 @@ class View:
         own = self.estimates[:, shown]
         if not len(rest):
             return own
-        sums = np.array([_sum(run.posterior, rest, self.output, self.level) for run in self.runs])
+        sums = np.array(
+            [_sum(answer.posterior, rest, self.output, self.level) for answer in self.answers]
+        )
         parts = zip((own.mean, own.low, own.high), sums.T, strict=True)
         return Estimates(*(np.column_stack(pair) for pair in parts))
 
     def draws(self, n: int) -> Floats:
         """(n, features) joint draws for the first row on show."""
-        rng = np.random.default_rng([self.record.settings.seed, self.run.key, 0, 2])
-        return self.run.posterior.draws(n, rng)[..., self.output]
+        rng = self.answer.rng(self.record.settings.seed)
+        return self.answer.posterior.draws(n, rng)[..., self.output]
 
     @property
     def exact(self) -> bool:
-        return all(run.fit is not None and run.fit.exact for run in self.runs)
+        return all(answer.fit is not None and answer.fit.exact for answer in self.answers)
 
     @property
     def intervals(self) -> str:
@@ -125,7 +129,7 @@ class View:
     @property
     def notes(self) -> list[str]:
         """What a title must say of the choices made: the output, the rows, and any cut."""
-        notes, total = [], len(self.record.runs)
+        notes, total = [], len(self.record.answers)
         names = self.record.problem.output_names(self.record.outputs)
         if names is not None:
             notes.append(f"output {names[self.output]}")
@@ -136,14 +140,14 @@ class View:
             notes.append(f"the {len(self.rows):,} of {total:,} rows that have values")
         elif total > 1:
             notes.append(f"{total:,} rows")
-        if any(run.reason == "interrupted" for run in self.runs):
+        if any(answer.reason == "interrupted" for answer in self.answers):
             notes.append("interrupted")
         return notes
 
 
-def _usual_output(runs: Sequence[Run]) -> int:
+def _usual_output(answers: Sequence[Answer]) -> int:
     """Of two classes the second, of more the likeliest, and else the first output."""
-    ends = np.array([end for run in runs for end in (run.base, run.prediction)])
+    ends = np.array([end for answer in answers for end in (answer.base, answer.prediction)])
     totals = ends.sum(axis=1)
     if ends.shape[1] == 2:  # two classes add up to a constant, as probabilities or as logits
         return int(np.ptp(totals) <= 1e-5 * np.abs(ends).max())

@@ -16,7 +16,7 @@ def waterfall(view: View, *, ax: Axes | None = None, max_features: int | None = 
     view = view.one_row()
     shown, rest = view.split(max_features)
     values = view.folded(shown, rest)[0]
-    base, prediction = view.run.base[view.output], view.run.prediction[view.output]
+    base, prediction = view.answer.base[view.output], view.answer.prediction[view.output]
     # The path climbs from the bottom line, so that the largest value ends at the prediction.
     ends = base + np.cumsum(values.mean[::-1])[::-1]
     starts, lines = ends - values.mean, np.arange(len(ends))

@@ -1,1 +1,1 @@
-"""The result type, one file for each of its jobs."""
+"""The result type, with its tables, its diagnosis and its exports."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtr, stdtrit
 
-from bayeshap._core.run import Run
+from bayeshap._core.answer import Answer
 from bayeshap._estimators.nuts.mixing import LEAST_ESS, MOST_RHAT, Mixing
 from bayeshap._run.held_out import held_out, why_no_check
 from bayeshap._run.record import Record
@@ -77,21 +77,26 @@ class Finding(NamedTuple):
 
 
 def diagnose(record: Record) -> Diagnosis:
-    runs = record.runs
-    if all(run.fit is not None and run.fit.exact and not run.fit.scale.any() for run in runs):
+    answers = record.answers
+    if all(
+        answer.fit is not None and answer.fit.exact and not answer.fit.scale.any()
+        for answer in answers
+    ):
         return Diagnosis(
             True, True, {}, "Trust these values: they are exact.",
             ("Nothing was left to try, so the intervals have no width.", RETRAINED),
             ("Nothing: more evaluations would change no value.",),
         )  # fmt: skip
-    if runs[0].fit is not None and runs[0].fit.exact and runs[0].fit.scale.any():
+    if answers[0].fit is not None and answers[0].fit.exact and answers[0].fit.scale.any():
         return Diagnosis(
             True, True, {"data rows": 1.0}, "Trust these values: they are exact for these rows.",
             ("The intervals are for the population that the rows came from.", RETRAINED),
             ("Only more data rows would narrow them.",),
         )  # fmt: skip
-    rows = [i for i, run in enumerate(runs) if run.fit is not None and not run.fit.exact]
-    sources = _sources([runs[i] for i in rows])
+    rows = [
+        i for i, answer in enumerate(answers) if answer.fit is not None and not answer.fit.exact
+    ]
+    sources = _sources([answers[i] for i in rows])
     progress = _progress(record, rows)
     covers = "the network's error" if "network" in sources else record.covers
     found = [
@@ -107,7 +112,9 @@ def diagnose(record: Record) -> Diagnosis:
     ]
     found.sort(key=lambda finding: not finding.failed)
     trustworthy = not any(finding.failed for finding in found)
-    settled = all(run.fit is not None for run in runs) and not any(f.advice for f in progress)
+    settled = all(answer.fit is not None for answer in answers) and not any(
+        f.advice for f in progress
+    )
     if not trustworthy:
         verdict = "Do not rely on these intervals yet: a check failed."
     elif settled:
@@ -124,24 +131,26 @@ def diagnose(record: Record) -> Diagnosis:
 
 def _which(record: Record, rows: list[int]) -> str:
     """The words that name these rows. A result of one row needs none."""
-    if len(record.runs) == 1:
+    if len(record.answers) == 1:
         return ""
-    if len(rows) == len(record.runs):
+    if len(rows) == len(record.answers):
         return " in every row"
     return f" in {record.name_rows(rows)}"
 
 
 def _doubled(record: Record, rows: list[int]) -> str:
-    return f"Double the evidence: {GO_ON.format(2 * max(record.runs[i].spent for i in rows))}."
+    return f"Double the evidence: {GO_ON.format(2 * max(record.answers[i].spent for i in rows))}."
 
 
 def _evidence(record: Record) -> Iterator[Finding]:
-    runs = record.runs
-    if empty := [i for i, run in enumerate(runs) if run.fit is None]:
+    answers = record.answers
+    if empty := [i for i, answer in enumerate(answers) if answer.fit is None]:
         text = f"The run ended before its first round{_which(record, empty)}, and gave no values."
         yield Finding(text, "Finish the run: result.refine(model).", True)
     network = [
-        i for i, run in enumerate(runs) if run.fit and not run.fit.exact and run.evidence is None
+        i
+        for i, answer in enumerate(answers)
+        if answer.fit and not answer.fit.exact and answer.outlook is None
     ]
     if network:
         yield Finding(
@@ -150,13 +159,15 @@ def _evidence(record: Record) -> Iterator[Finding]:
         )
     thin = [
         i
-        for i, run in enumerate(runs)
-        if run.fit and run.evidence is not None and not run.fit.trusted
+        for i, answer in enumerate(answers)
+        if answer.fit and answer.outlook is not None and not answer.fit.trusted
     ]
     if thin:
         text = f"There is too little evidence to measure the error{_which(record, thin)}."
         yield Finding(text, _doubled(record, thin), True)
-    cautions = {text: i for i, run in enumerate(runs) if run.fit for text in run.fit.cautions}
+    cautions = {
+        text: i for i, answer in enumerate(answers) if answer.fit for text in answer.fit.cautions
+    }
     for caution, i in cautions.items():
         # A game's caution is about what is explained, and leaves the intervals right.
         failed = caution not in record.game(i).possible_cautions
@@ -166,7 +177,7 @@ def _evidence(record: Record) -> Iterator[Finding]:
 def _precision(record: Record, rows: list[int]) -> Iterator[Finding]:
     shares, doubts, count = [], 0, 0
     for i in rows:
-        posterior = record.runs[i].posterior
+        posterior = record.answers[i].posterior
         low, high = posterior.interval(0.95)
         largest = np.maximum(np.abs(posterior.mean).max(axis=0), 1e-290)
         shares.append(((high - low) / largest).max())
@@ -179,7 +190,7 @@ def _precision(record: Record, rows: list[int]) -> Iterator[Finding]:
             if shares[worst] < 0.99
             else "at least as wide as"
         )
-        where = f", in {record.name_rows([rows[worst]])}" * (len(record.runs) > 1)
+        where = f", in {record.name_rows([rows[worst]])}" * (len(record.answers) > 1)
         yield Finding(
             f"The widest 95% interval is {size} the largest value{where}. {doubts:,} of the "
             f"{count:,} estimated values have an interval that holds zero."
@@ -191,26 +202,26 @@ def _progress(record: Record, rows: list[int]) -> list[Finding]:
     rule = Width(relative=0.05) if given is None else given
     name = repr(rule) if given is not None else f"The run had no rule. The usual one, {rule!r},"
     needs = {
-        i: evaluations_to_go(record.runs[i], rule, names)
+        i: evaluations_to_go(record.answers[i], rule, names)
         for i in rows
-        if record.runs[i].reason not in ("met", "tied") and record.runs[i].evidence is not None
+        if record.answers[i].reason not in ("met", "tied") and record.answers[i].outlook is not None
     }
-    if any(record.runs[i].evidence is None for i in rows):
+    if any(record.answers[i].outlook is None for i in rows):
         advice = "For intervals that rest on the row itself: result.refine(model)."
         return [Finding("No stopping rule has been tested on these rows.", advice)]
     short = [i for i, need in needs.items() if need > 0]
     if not short:
-        tied = [i for i in rows if record.runs[i].reason == "tied"]
+        tied = [i for i in rows if record.answers[i].reason == "tied"]
         tie = f", with values too close to tell apart{_which(record, tied)}" * bool(tied)
         return [Finding(f"{name} holds{tie}.")] * bool(rows)
-    cut = any(record.runs[i].reason == "interrupted" for i in short)
+    cut = any(record.answers[i].reason == "interrupted" for i in short)
     text = f"{name} is unmet{_which(record, short)}."
     text += " The run was interrupted." if cut else " The budget is spent." * (given is not None)
     more = max(needs.values())
     if math.isinf(more):
         return [Finding(text, "Accept wider intervals: more evaluations will not meet that rule.")]
     # The forecast is good to a factor of about two, and the rule stops the run in any case.
-    total = max(record.runs[i].spent + 2 * needs[i] for i in short)
+    total = max(record.answers[i].spent + 2 * needs[i] for i in short)
     unit = 10 ** max(int(math.log10(total)) - 1, 0)
     call = GO_ON.format(math.ceil(total / unit) * unit)
     call = call if given is not None else f"{call[:-1]}, until=bs.Width(relative=0.05))"
@@ -220,11 +231,11 @@ def _progress(record: Record, rows: list[int]) -> list[Finding]:
     return [Finding(text, advice)]
 
 
-def _sources(runs: list[Run]) -> dict[str, float]:
+def _sources(answers: list[Answer]) -> dict[str, float]:
     """Each row counts the same, whatever the size of its values."""
     shares: Counter[str] = Counter()
-    for run in runs:
-        parts = run.fit.sources if run.fit else {}
+    for answer in answers:
+        parts = answer.fit.sources if answer.fit else {}
         for source, part in parts.items():
             if part > 0:
                 shares[source] += part / sum(parts.values())  # type: ignore[assignment]
@@ -249,7 +260,7 @@ def _stability(record: Record, rows: list[int]) -> Iterator[Finding]:
     """Estimates that leave an earlier round's intervals show that those were too narrow."""
     held = count = 0
     for i in rows:
-        history = record.runs[i].history
+        history = record.answers[i].history
         earlier = [
             past for past in history if past.trusted and past.spent < 0.8 * history[-1].spent
         ]
@@ -291,7 +302,7 @@ def _regression(record: Record, rows: list[int]) -> Iterator[Finding]:
 
 
 def _sampler(record: Record, rows: list[int]) -> Iterator[Finding]:
-    fits = [record.runs[i].fit for i in rows]
+    fits = [record.answers[i].fit for i in rows]
     mixings = [Mixing.of(fit) for fit in fits if fit is not None and fit.samples is not None]
     if not mixings:
         return

@@ -1,13 +1,49 @@
-"""The one result type."""
+"""The one result type. Its methods check their options, and hand the work on."""
 
 from __future__ import annotations
 
-from bayeshap._result.exports import Exports
-from bayeshap._result.lifecycle import Lifecycle
-from bayeshap._result.reports import Reports
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeshap._core.checks import one_of, probability, whole
+from bayeshap._core.nested import field_values
+from bayeshap._core.types import Floats
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.settings import Execution, Settings
+from bayeshap._games.base import Problem
+from bayeshap._models.model import Model
+from bayeshap._result.diagnosis import Diagnosis, diagnose
+from bayeshap._result.plotting import Plots
+from bayeshap._result.tables import Tables
+from bayeshap._result.to_shap import feature_table, shap_type
+from bayeshap._run.driver import refit, solve
+from bayeshap._run.handed_back import require_same_background, with_functions
+from bayeshap._run.record import Record
+from bayeshap._run.refine import refine
+from bayeshap._stopping.forecast import evaluations_to_go
+from bayeshap._stopping.rule import Rule
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from xarray import DataTree
+
+PARTIAL_NOTE = (
+    "bayeshap kept the work done so far as this exception's `partial_result` (at a prompt: "
+    "sys.last_value.partial_result). Its refine(model) goes on from there."
+)
 
 
-class Explanation(Reports, Exports, Lifecycle):
+class Explanation:
     """Shapley values with their joint posterior, as every `explain` function returns them.
 
     A result never changes, and is not built by hand. `result[i]` takes one row of it; a slice,
@@ -21,3 +57,562 @@ class Explanation(Reports, Exports, Lifecycle):
     >>> result.values.round(3), result.stop_reason
     (array([0.167, 0.167, 0.667]), 'exact')
     """
+
+    def __init__(self, record: Record, *, one_row: bool = False) -> None:
+        self._record = record
+        self._has_rows = record.problem.per_row and not one_row
+        self._has_outputs = record.answers.shape[2] != 1
+
+    @property
+    def values(self) -> Floats:
+        """The Shapley values: posterior means, which add up to `predictions - base_values`.
+
+        Their shape is (rows, features, outputs), without the rows for a game or for one row
+        taken by `result[i]`, and without the outputs where there is only one.
+        """
+        values: Floats = self._shaped(self._record.answers.mean)
+        return values
+
+    @property
+    def std(self) -> Floats:
+        """The posterior standard deviation of each value."""
+        std: Floats = self._shaped(self._record.answers.std)
+        return std
+
+    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The lower and upper ends of each value's central credible interval.
+
+        Parameters
+        ----------
+        level : float
+            The chance that an interval holds its exact value.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> result = bs.explain_game(lambda s: s.sum(axis=1) ** 2, 2)
+        >>> result.interval(0.9)
+        (array([2., 2.]), array([2., 2.]))
+        """
+        low, high = self._record.answers.interval(probability("level", level))
+        return self._shaped(low), self._shaped(high)
+
+    def draws(self, n: int = 1000, *, seed: int | None = None) -> Floats:
+        """Joint posterior draws of shape (n, *values.shape). Each adds up as the values do.
+
+        Rows and outputs are drawn independently of each other.
+
+        Parameters
+        ----------
+        n : int
+            The number of draws.
+        seed : int, optional
+            By default the run's own, so that the same call gives the same draws.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> bs.explain_game(lambda s: s.sum(axis=1) ** 3, 12, budget=200).draws(500).shape
+        (500, 12)
+        """
+        found = self._record.answers.draws(whole("n", n), self._seed(seed))
+        shaped = self._shaped(found.swapaxes(0, 1))
+        draws: Floats = shaped.swapaxes(0, 1) if self._has_rows else shaped
+        return draws
+
+    @property
+    def base_values(self) -> Any:
+        """The value of no feature, for each row and output: the background's mean prediction."""
+        return self._shaped(self._record.answers.base)
+
+    @property
+    def predictions(self) -> Any:
+        """The value of all features, for each row and output: the model's prediction."""
+        return self._shaped(self._record.answers.prediction)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The name of each feature, group or player."""
+        return list(self._record.problem.feature_names)
+
+    @property
+    def output_names(self) -> list[str] | None:
+        """The names of the explained outputs, or None for a model that has only one."""
+        return self._record.problem.output_names(self._record.outputs)
+
+    @property
+    def data(self) -> Any:
+        """What was explained: the rows, the tokens or the image. None for a plain game."""
+        data = self._record.problem.data
+        if self._record.problem.per_row and not self._has_rows and isinstance(data, np.ndarray):
+            return data[0]
+        return data
+
+    @property
+    def n_evaluations(self) -> Any:
+        """The inputs that the model was asked about: one number, or one for each row."""
+        return self._per_row(self._record.answers.spent)
+
+    @property
+    def stop_reason(self) -> Any:
+        """Why the run ended, as one string or one for each row.
+
+        `"exact"`: nothing was left to try. `"met"`: the rule holds. `"tied"`: it holds, with
+        values too close to tell apart. `"budget"`: the budget is spent. `"interrupted"`: the
+        run was cut short, and `refine` goes on with it.
+        """
+        return self._per_row(self._record.answers.reasons)
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """The options that made this result, and the `version` of bayeshap, as an audit record.
+
+        Those of the calls before the last `refine` or `refit` are under `"earlier"`.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> result = bs.explain_game(lambda s: s.sum(axis=1) ** 3, 12, budget=200, seed=7)
+        >>> result.settings["budget"], result.settings["seed"]
+        (200, 7)
+        """
+        record = self._record
+        outputs = {"output": record.outputs.wanted, "link": record.outputs.link}
+        earlier = tuple(
+            MappingProxyType({**field_values(call.settings), "version": call.version})
+            for call in record.earlier
+        )
+        own = field_values(record.settings)
+        return MappingProxyType({**own, **outputs, "version": record.version, "earlier": earlier})
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Each value with its interval, largest first, and a note on what the intervals cover.
+
+        Parameters
+        ----------
+        level : float
+            The level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by (row,) (output,) feature, with the feature's own `data`, and `value`,
+            `std`, `lower`, `upper` and `p_positive`.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> print(bs.explain_game(lambda s: s @ [1, -3], 2).summary())
+        Shapley values with 95% credible intervals
+                  value    std   lower   upper p_positive
+        feature
+        x1       -3.000  0.000  -3.000  -3.000      0.000
+        x0        1.000  0.000   1.000   1.000      1.000
+        Base value 0, prediction -2.
+        4 evaluations: exact.
+        The intervals cover the coalitions not tried. They do not cover how the model would ...
+        """
+        return self._tables.summary(level)
+
+    def top(
+        self, k: int | None = None, *, by: str | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The k leading features of each row, each with its chance of being among them.
+
+        Parameters
+        ----------
+        k : int, optional
+            How many features. By default, as in the run's `TopK` rule, or else up to 5.
+        by : {"magnitude", "positive", "negative"}, optional
+            What leads. By default, as in the run's `TopK` rule, or else by magnitude.
+        level : float
+            The level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            Indexed as `summary`, with `rank`, `data`, `value`, `lower`, `upper` and `p_top`.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> bs.explain_game(lambda s: s @ [1, -3, 2], 3).top(2)["p_top"].to_dict()
+        {'x1': 1.0, 'x2': 1.0}
+        """
+        return self._tables.top(k, by, level)
+
+    def probability_positive(self) -> pd.Series | pd.DataFrame:
+        """The posterior chance that each value is above zero.
+
+        Returns
+        -------
+        Series or DataFrame
+            Shaped as `values`. With both rows and outputs, the columns are (feature, output).
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> bs.explain_game(lambda s: s @ [1, -3], 2).probability_positive().to_dict()
+        {'x0': 1.0, 'x1': 0.0}
+        """
+        return self._tables.probability_positive()
+
+    def rank_probabilities(self, *, by: str | None = None) -> pd.DataFrame:
+        """The posterior chance that each feature holds each rank. Equal values share ranks.
+
+        Parameters
+        ----------
+        by : {"magnitude", "positive", "negative"}, optional
+            As in `top`.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by (row,) (output,) feature, with a column for each rank from 1.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> bs.explain_game(lambda s: s @ [1, -3], 2).rank_probabilities()[1].to_dict()
+        {'x0': 0.0, 'x1': 1.0}
+        """
+        return self._tables.rank_probabilities(by)
+
+    def importance(self, level: float = 0.95) -> pd.DataFrame:
+        """The mean absolute value over the rows, largest first, with its interval.
+
+        The interval is for these rows, not for the population that they came from.
+
+        Parameters
+        ----------
+        level : float
+            The level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by (output,) feature, with `importance`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> result = bs.explain(lambda x: x @ [1, -3], [[1, 1], [-3, 1]], background=[[0, 0]])
+        >>> result.importance()["importance"].to_dict()
+        {'x1': 3.0, 'x0': 2.0}
+        """
+        return self._tables.importance(level)
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """A long table with one line for each value, in the order of `values.ravel()`.
+
+        Parameters
+        ----------
+        level : float
+            The level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            With columns (`row`,) `feature`, (`output`,) and those of `summary`.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> bs.explain_game(lambda s: s @ [1, -3], 2).to_frame().columns.tolist()
+        ['feature', 'value', 'std', 'lower', 'upper', 'p_positive']
+        """
+        return self._tables.to_frame(level)
+
+    def evaluations_to_go(self, rule: Rule | None = None) -> Any:
+        """A forecast of the further evaluations that a rule needs: one number, or one a row.
+
+        It is 0 where the rule holds, and infinite where no number of evaluations would do.
+
+        Parameters
+        ----------
+        rule : Width, Sign or TopK, optional
+            By default, the run's own.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> result = bs.explain_game(lambda s: s @ range(20) > 95, 20, budget=200)
+        >>> result.evaluations_to_go(bs.Width(relative=0.02)) > 200
+        True
+        """
+        rule = self._record.settings.rule if rule is None else rule
+        if not isinstance(rule, Rule):
+            raise TypeError("Give a stopping rule to forecast, such as Width(relative=0.05).")
+        names = self.feature_names
+        rule._check(names)
+        return self._per_row(
+            [
+                math.nan if answer.fit is None else evaluations_to_go(answer, rule, names)
+                for answer in self._record.answers
+            ]
+        )
+
+    @property
+    def plot(self) -> Plots:
+        """The plots, such as `result.plot.forest()` and `result.plot.convergence()`."""
+        return Plots(self._record)
+
+    def diagnose(self) -> Diagnosis:
+        """Whether to trust the result, which source of error dominates, and what to do next.
+
+        It makes no model call. So it can find a fault, but only `check_calibration` tests the
+        intervals against exact values.
+
+        Returns
+        -------
+        Diagnosis
+            It prints in plain words. Programs read `trustworthy`, `settled` and `sources`.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> bs.explain_game(lambda s: s.sum(axis=1) ** 3, 5).diagnose().verdict
+        'Trust these values: they are exact.'
+        """
+        return diagnose(self._record)
+
+    def to_arviz(
+        self, *, draws: int | None = None, predictive: bool = False, seed: int | None = None
+    ) -> DataTree:
+        """The posterior as the `xarray.DataTree` that ArviZ reads.
+
+        `posterior` holds `shapley` over chain, draw, (row,) feature (, output). For `NumPyro`
+        these are the sampler's own chains, and `sample_stats` comes with them. Otherwise they
+        are four chains of independent draws, whose R-hat and effective sample size say nothing.
+
+        Parameters
+        ----------
+        draws : int, optional
+            For each chain. By default 1,000, or all that the sampler made.
+        predictive : bool
+            Whether to add `observed_data`, `posterior_predictive` and `log_likelihood`, each
+            with one variable, `value`, and `constant_data`, which says what was observed. Each
+            observation is predicted from the others by the closed-form regression, also under
+            `NumPyro`. Rows that are exact have no observations.
+        seed : int, optional
+            By default the run's own.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> result = bs.explain_game(lambda s: (s @ range(12)) ** 3, 12, budget=100)
+        >>> dict(result.to_arviz().posterior.sizes)
+        {'chain': 4, 'draw': 1000, 'feature': 12}
+        """
+        from bayeshap._result.to_arviz import to_arviz
+
+        one_of("predictive", predictive, (True, False))
+        return to_arviz(
+            self._record,
+            has_rows=self._has_rows,
+            draws=None if draws is None else whole("draws", draws),
+            predictive=predictive,
+            seed=self._seed(seed),
+        )
+
+    def to_shap(self, level: float = 0.95) -> Any:
+        """A `shap.Explanation`, with the intervals as its `lower_bounds` and `upper_bounds`.
+
+        It needs the shap package, whose plots then work on it.
+
+        Parameters
+        ----------
+        level : float
+            The chance that an interval holds its exact value.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> bs.explain_game(lambda s: s @ [1, 2], 2).to_shap().upper_bounds
+        array([1., 2.])
+        """
+        lower, upper = self.interval(level)
+        data = feature_table(self._record)
+        return shap_type()(
+            self.values,
+            base_values=self.base_values,
+            data=data if data is None or self._has_rows else data[0],
+            feature_names=self.feature_names,
+            output_names=self.output_names if self._has_outputs else None,
+            lower_bounds=lower,
+            upper_bounds=upper,
+            error_std=self.std,
+        )
+
+    def refine(
+        self,
+        model: Any,
+        *,
+        budget: int | None = None,
+        until: Rule | None = None,
+        background: Any = None,
+        loss: Callable[..., Any] | None = None,
+        removal: Callable[..., Any] | None = None,
+        gradient: Callable[..., Any] | None = None,
+        prior: Callable[..., Any] | None = None,
+        batch_size: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """A new result that builds on every evaluation already paid for.
+
+        With neither `budget` nor `until`, an interrupted run finishes as it would have unbroken.
+        Up to four inputs are asked again, to check that the model is the same.
+
+        Parameters
+        ----------
+        model : callable or estimator
+            The model, or the game, that was explained.
+        budget : int, optional
+            The new total for each row. Given alone, it goes towards the last rule if some row
+            has not met that yet, and is otherwise spent.
+        until : Width, Sign or TopK, optional
+            A new stopping rule. Given alone, it may spend the default budget anew, or what is
+            left of the last budget if that is more.
+        background : array or DataFrame, optional
+            Only checked against the background that the result keeps.
+        loss, removal, gradient, prior : callable, optional
+            Your own functions, for a loaded result that was made with them.
+        batch_size, n_jobs, progress, checkpoint : optional
+            As for `explain`.
+
+        Raises
+        ------
+        ValueError
+            If the model or the background is evidently another one.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> game = lambda s: s.sum(axis=1) ** 3 * s[:, 0]
+        >>> rough = bs.explain_game(game, 10, budget=100)
+        >>> rough.refine(game, budget=2**10).stop_reason
+        'exact'
+        """
+        execution = Execution(batch_size, n_jobs, progress, checkpoint)
+        functions = {"loss": loss, "removal": removal, "gradient": gradient, "prior": prior}
+        record = with_functions(self._record, functions)
+        if background is not None:
+            require_same_background(record, background)
+        salvage = partial(_keep_partial, one_row=not self._has_rows)
+        return self._like(refine(record, model, budget, until, execution, salvage))
+
+    def refit(self, engine: Engine) -> Self:
+        """A new result from the same evaluations under another engine, with no model call.
+
+        Parameters
+        ----------
+        engine : Conjugate or NumPyro
+            The engine, with its priors.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> result = bs.explain_game(lambda s: s.sum(axis=1) ** 3, 12, budget=200)
+        >>> result.refit(bs.Conjugate(interactions=False)).n_evaluations
+        200
+        """
+        if (method := self._record.settings.method) != "bayes":
+            raise ValueError(
+                f"This result was made with method={method!r}, which has no engine to change. "
+                f"Explain afresh with the default method."
+            )
+        return self._like(refit(self._record, replace(self._record.settings, engine=engine)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole result to a file, which `bayeshap.load` reads.
+
+        The file holds the explained rows and the background, and no code. It replaces any file
+        at `path`, and only once it is complete.
+
+        Parameters
+        ----------
+        path : path
+            Used as it is. The usual suffix is `.bayeshap`.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import bayeshap as bs
+        >>> result = bs.explain_game(lambda s: s.sum(axis=1) ** 2, 2)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result.save(f"{folder}/square.bayeshap")
+        ...     bs.load(f"{folder}/square.bayeshap").values
+        array([2., 2.])
+        """
+        from bayeshap._io.write import write
+
+        write(path, self._record, one_row=not self._has_rows)
+
+    def __repr__(self) -> str:
+        return repr(self._tables.glance())
+
+    def _repr_html_(self) -> str:
+        return str(self._tables.glance()._repr_html_())
+
+    def __len__(self) -> int:
+        self._require_rows()
+        return len(self._record.answers)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, rows: Any) -> Self:
+        """One row by its position, or several by a slice, a list of positions or a mask."""
+        self._require_rows()
+        one = isinstance(rows, Integral) and not isinstance(rows, bool)
+        try:
+            picked = np.arange(len(self))[rows if isinstance(rows, slice) else np.asarray(rows)]
+        except IndexError as error:
+            raise IndexError(
+                f"Can't take {rows!r} from a result of {len(self)} rows. Give a position, a "
+                f"slice, a list of positions, or a mask with one entry for each row."
+            ) from error
+        if isinstance(rows, tuple) or picked.ndim != (not one):
+            raise IndexError("A result is indexed by rows alone. For features, index `values`.")
+        if picked.size == 0:
+            raise IndexError("That selects no row, and a result has at least one.")
+        return type(self)(self._record.take(np.atleast_1d(picked)), one_row=one)
+
+    def _require_rows(self) -> None:
+        if not self._has_rows:
+            raise TypeError("This result has no rows to pick from. Index its `values` instead.")
+
+    def _shaped(self, array: NDArray[Any]) -> Any:
+        """From (row, ..., output)."""
+        array = array if self._has_outputs else array[..., 0]
+        return array if self._has_rows else array[0]
+
+    def _per_row(self, items: list[Any]) -> Any:
+        return np.array(items) if self._has_rows else items[0]
+
+    def _like(self, record: Record) -> Self:
+        return type(self)(record, one_row=not self._has_rows)
+
+    def _seed(self, seed: int | None) -> int:
+        return self._record.settings.seed if seed is None else whole("seed", seed, least=0)
+
+    @property
+    def _tables(self) -> Tables:
+        return Tables(self._record, self._has_rows)
+
+
+def solved(problem: Problem, model: Model, settings: Settings, execution: Execution) -> Explanation:
+    """Where every entry point ends."""
+    return Explanation(solve(problem, model, settings, execution, _keep_partial))
+
+
+def _keep_partial(error: BaseException, record: Record, one_row: bool = False) -> None:
+    with suppress(AttributeError):  # a frozen exception
+        error.partial_result = Explanation(record, one_row=one_row)  # type: ignore[attr-defined]
+        if PARTIAL_NOTE not in getattr(error, "__notes__", ()):
+            error.add_note(PARTIAL_NOTE)

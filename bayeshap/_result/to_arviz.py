@@ -24,7 +24,7 @@ INDEPENDENT = (
 def to_arviz(
     record: Record, *, has_rows: bool, draws: int | None, predictive: bool, seed: int
 ) -> xr.DataTree:
-    runs = record.runs
+    runs = record.answers
     sampled = [run.fit for run in runs if run.fit is not None and run.fit.samples is not None]
     shapes = [fit.samples.shape[:2] for fit in sampled if fit.samples is not None]
     chains, most = min(shapes, default=(CHAINS, 1000))
@@ -35,15 +35,10 @@ def to_arviz(
         )
     shape, d, k = (chains, draws or most), runs[0].n_features, len(runs[0].base)
     _require_room(shape, len(runs) * d * k, "posterior")
-    values = np.full((*shape, len(runs), d, k), np.nan)
+    values = runs.draws(shape[0] * shape[1], seed).reshape(*shape, len(runs), d, k)
     for i, run in enumerate(runs):
-        if run.fit is None:
-            continue
-        posterior, rng = run.posterior, np.random.default_rng([seed, run.key, 0, 2])
-        if posterior.samples is None:
-            values[:, :, i] = posterior.draws(shape[0] * shape[1], rng).reshape(*shape, d, k)
-        else:
-            values[:, :, i] = posterior.samples[: shape[0], : shape[1]]
+        if run.fit is not None and (chains_of := run.posterior.samples) is not None:
+            values[:, :, i] = chains_of[: shape[0], : shape[1]]
 
     samples = ("chain", "draw")
     groups = {
@@ -87,7 +82,7 @@ def _require_room(shape: tuple[int, int], each: int, group: str) -> None:
 
 def _statistic(record: Record, name: str, shape: tuple[int, int]) -> Any:
     """(chain, draw, row). A row that needed no sampler has False or NaN."""
-    found = [run.fit.sample_stats.get(name) if run.fit else None for run in record.runs]
+    found = [run.fit.sample_stats.get(name) if run.fit else None for run in record.answers]
     flag = any(x is not None and x.dtype == bool for x in found)
     blank = np.zeros(shape, bool) if flag else np.full(shape, np.nan)
     return np.stack([blank if x is None else x[: shape[0], : shape[1]] for x in found], axis=-1)
@@ -101,7 +96,7 @@ def _checks(
     Given the noise's scale, that prediction is normal. So its density is the pointwise log
     likelihood of a model that does not factorise, which is what ArviZ's `loo` expects of one.
     """
-    reasons = [why_no_check(record, i) for i in range(len(record.runs))]
+    reasons = [why_no_check(record, i) for i in range(len(record.answers))]
     rows = [i for i, reason in enumerate(reasons) if reason is None]
     if not rows:
         raise ValueError(f"There is nothing to predict, since {reasons[0]}. Leave out predictive.")

@@ -19,7 +19,7 @@ def shap_type() -> Any:
 
 def feature_table(record: Record) -> Any:
     """(rows, features) own values: floats where all are numbers. None where there are none."""
-    rows = [record.problem.feature_values(i) for i in range(len(record.runs))]
+    rows = [record.problem.feature_values(i) for i in range(len(record.answers))]
     if rows[0] is None:
         return None
     table = np.empty((len(rows), len(rows[0])), object)

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
+from bayeshap._core.answer import Answer
 from bayeshap._core.checks import warn
-from bayeshap._core.run import Run
 from bayeshap._run.record import Record
 from bayeshap._stopping.forecast import evaluations_to_go
 
@@ -16,17 +16,17 @@ MOST_FORECASTS = 16  # each takes many tests of the rule
 
 
 def give_warnings(record: Record) -> None:
-    cautions = [text for run in record.runs if run.fit is not None for text in run.fit.cautions]
+    cautions = [text for run in record.answers if run.fit is not None for text in run.fit.cautions]
     for text in dict.fromkeys(cautions):
         warn(text)
-    if any(run.reason == "interrupted" for run in record.runs):
+    if any(run.reason == "interrupted" for run in record.answers):
         warn(_interrupted(record))
-    elif record.settings.rule is not None and any(run.reason == "budget" for run in record.runs):
+    elif record.settings.rule is not None and any(run.reason == "budget" for run in record.answers):
         warn(_cut_short(record))
 
 
 def _interrupted(record: Record) -> str:
-    runs = record.runs
+    runs = record.answers
     unfinished = sum(run.reason == "interrupted" for run in runs)
     blank = sum(run.fit is None for run in runs)
     rows = f" with {unfinished} of {len(runs)} rows unfinished" * (len(runs) > 1)
@@ -40,7 +40,7 @@ def _interrupted(record: Record) -> str:
 def _cut_short(record: Record) -> str:
     rule, names = record.settings.rule, record.problem.feature_names
     assert rule is not None
-    short = [run for run in record.runs if run.reason == "budget"]
+    short = [run for run in record.answers if run.reason == "budget"]
     widest = heapq.nlargest(MOST_FORECASTS, short, key=_relative_width)
     needed, spent = max((evaluations_to_go(run, rule, names), run.spent) for run in widest)
     if math.isinf(needed) and widest[0].posterior.sources.get("data rows"):
@@ -49,7 +49,7 @@ def _cut_short(record: Record) -> str:
             f"that of having only these data rows. Give more rows, loosen the rule, or pass "
             f"population=False for the values of this data set alone."
         )
-    rows = f" for {len(short)} of {len(record.runs)} rows" * (len(record.runs) > 1)
+    rows = f" for {len(short)} of {len(record.answers)} rows" * (len(record.answers) > 1)
     start = f"The budget ran out before {rule!r} held{rows}."
     if math.isinf(needed):
         return (
@@ -64,6 +64,6 @@ def _cut_short(record: Record) -> str:
     )
 
 
-def _relative_width(run: Run) -> float:
+def _relative_width(run: Answer) -> float:
     last = run.history[-1]
     return float(last.spread.max() / (np.abs(last.mean).max() or 1))

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 
+from bayeshap._core.answer import Reason
 from bayeshap._core.checks import warn
-from bayeshap._core.run import Reason
 from bayeshap._core.spill import Spill
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
@@ -26,13 +25,16 @@ from bayeshap._run.record import Record
 from bayeshap._run.threads import one_thread
 from bayeshap._run.workers import Group, count_workers, share_out
 
-PARTIAL_NOTE = (
-    "bayeshap kept the work done so far as this exception's `partial_result` (at a prompt: "
-    "sys.last_value.partial_result). Its refine(model) goes on from there."
-)
+Salvage = Callable[[BaseException, Record], None]  # told of an error, and the work done before it
 
 
-def solve(problem: Problem, model: Model, settings: Settings, execution: Execution) -> Record:
+def solve(
+    problem: Problem,
+    model: Model,
+    settings: Settings,
+    execution: Execution,
+    salvage: Salvage | None = None,
+) -> Record:
     check_execution(execution)
     check_plan(problem, settings)
     asker = _asker(problem, model, [settings], execution)
@@ -52,16 +54,18 @@ def solve(problem: Problem, model: Model, settings: Settings, execution: Executi
             task = Task(game, settings, problem.feature_names)
             runs.append(task.begin(initial, len(initial) + len(shared.values)))
         record = Record(problem, settings, model.outputs, shared.values, tuple(runs))
-        record = _drive(record, asker, execution, bar)
+        record = _drive(record, asker, execution, bar, salvage)
     return _concluded(record, asker)
 
 
-def advance(record: Record, model: Model, execution: Execution) -> Record:
+def advance(record: Record, model: Model, execution: Execution, salvage: Salvage) -> Record:
     """Take every run whose reason is "interrupted" on, until the record's settings stop it."""
     calls = [call.settings for call in record.earlier] + [record.settings]
     asker = _asker(record.problem, model, calls, execution)
     with _bar(execution, 0) as bar:
-        record = _drive(record, replace(asker, tick=bar.tick if bar else None), execution, bar)
+        record = _drive(
+            record, replace(asker, tick=bar.tick if bar else None), execution, bar, salvage
+        )
     return _concluded(record, asker)
 
 
@@ -101,7 +105,9 @@ def _bar(execution: Execution, initial: int) -> Iterator[Bar | None]:
             bar.close()
 
 
-def _drive(record: Record, asker: Asker, execution: Execution, bar: Bar | None) -> Record:
+def _drive(
+    record: Record, asker: Asker, execution: Execution, bar: Bar | None, salvage: Salvage | None
+) -> Record:
     if asker.journal:
         check_rounds(asker, record)
     runs, spill, groups = list(record.runs), Spill(), _groups(record)
@@ -126,7 +132,8 @@ def _drive(record: Record, asker: Asker, execution: Execution, bar: Bar | None) 
                 take(group)
     except BaseException as error:
         if not isinstance(error, KeyboardInterrupt) or all(run.fit is None for run in runs):
-            _attach(error, replace(record, runs=tuple(runs)))
+            if salvage is not None:
+                salvage(error, replace(record, runs=tuple(runs)))
             raise
     return replace(record, runs=tuple(runs))
 
@@ -142,15 +149,6 @@ def _groups(record: Record) -> list[Group]:
         groups.append({i: runs[i] for i in range(start, stop) if runs[i].reason == "interrupted"})
         start = stop
     return [group for group in groups if group]
-
-
-def _attach(error: BaseException, record: Record) -> None:
-    # The one use of a higher layer: every entry point would otherwise have to pass its class in.
-    result = import_module("bayeshap._result.explanation").Explanation(record)
-    with suppress(AttributeError):  # a frozen exception
-        error.partial_result = result  # type: ignore[attr-defined]
-        if PARTIAL_NOTE not in getattr(error, "__notes__", ()):
-            error.add_note(PARTIAL_NOTE)
 
 
 def _concluded(record: Record, asker: Asker) -> Record:

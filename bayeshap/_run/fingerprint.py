@@ -2,44 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
-from bayeshap._core.query import Query, Step, answer_to
+from bayeshap._core.query import Cells, Query, Step, answer_to
 from bayeshap._core.run import Fingerprint
 from bayeshap._core.types import Floats
-from bayeshap._games.base import Cells, Game
+from bayeshap._games.base import Game
 from bayeshap._models.model import Model
 from bayeshap._run.evaluate import Sheet, evaluate
 
 CANDIDATES = 256  # the first evaluations of a run, among which its fingerprint are chosen
 
 
-@contextmanager
-def watching(game: Game, found: list[Fingerprint]) -> Iterator[None]:
-    """Add to `found` the fingerprint of each step made within, once that step has finished.
-
-    Estimators keep sums of values, not the values. So these are taken on their way from the game.
-    """
-    ask = game.ask
-
-    def watched(size: int, cells: Cells) -> Step[Floats]:
-        def keep(values: Floats) -> Floats:
-            if size and not found:
-                found.append(_most_telling(game, cells, values[:CANDIDATES]))
-            return values
-
-        return ask(size, cells).then(keep)
-
-    vars(game)["ask"] = watched
-    try:
-        yield
-    finally:
-        del vars(game)["ask"]
+def fingerprint_of(
+    game: Game, queries: Sequence[Query], answers: Sequence[Floats]
+) -> Fingerprint | None:
+    """From a round's answers. Estimators keep sums of values, and not the values."""
+    for query, answer in zip(queries, answers, strict=True):
+        if query.size and (origin := query.origin) is not None:
+            return _most_telling(game, origin.cells, origin.values([answer])[:CANDIDATES])
+    return None
 
 
 def _most_telling(game: Game, cells: Cells, values: Floats) -> Fingerprint:

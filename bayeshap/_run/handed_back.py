@@ -37,7 +37,7 @@ def with_functions(record: Record, given: Mapping[str, Callable[..., Any] | None
         record = replace(record, problem=problem, settings=settings)
     if "loss" in functions:
         _require_same_loss(record)
-    if any(run.reason != "exact" for run in record.runs):
+    if set(record.answers.reasons) != {"exact"}:
         for own in find((record.problem, record.settings), UserFunction):
             own.require()
     return record

@@ -31,13 +31,14 @@ class HeldOut:
 
 def why_no_check(record: Record, index: int) -> str | None:
     """The reason that a run has no regression to check, or None if it has one."""
-    run = record.runs[index]
-    if run.fit is None:
+    fit = record.answers[index].fit
+    if fit is None:
         return "the run ended before its first round"
-    if run.fit.exact:
+    if fit.exact:
         return "the values are exact"
-    if run.evidence is None:
+    if not record.runs:
         return "the values come from a network, with no evaluations of their own"
+    run = record.runs[index]
     if run.estimator not in ("pairs", "chains", "gradient", "meta") or not isinstance(
         run.evidence, Pairs | Permutations
     ):

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from bayeshap._core.answer import Reason, Round
 from bayeshap._core.query import Step
-from bayeshap._core.run import Fingerprint, Reason, Round, Run
+from bayeshap._core.run import Run
 from bayeshap._core.types import Floats
-from bayeshap._estimators.base import Estimator, exact_cost
+from bayeshap._estimators.base import Estimator, allowance, exact_cost
 from bayeshap._estimators.choose import (
-    allowance,
     choose_estimator,
+    engine_of,
     estimator_named,
     should_enumerate,
 )
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game
 from bayeshap._run.evaluate import Asker, Sheet
-from bayeshap._run.fingerprint import watching
+from bayeshap._run.fingerprint import fingerprint_of
 from bayeshap._run.record import Record
 from bayeshap._run.threads import one_thread
 
@@ -48,7 +49,7 @@ class Task:
     @cached_property
     def draft(self) -> Task | None:
         """This task under a quicker engine, for the rounds that do not end it."""
-        engine = self.settings.chosen_engine._draft(self.settings.rule is not None)
+        engine = engine_of(self.settings)._draft(self.settings.rule is not None)
         if engine is None:
             return None
         return Task(self.game, replace(self.settings, engine=engine), self.names)
@@ -74,7 +75,6 @@ class Task:
             estimator=name,
             upfront=upfront,
             spent=upfront,
-            exact_at=np.inf,
         )
 
     def verdict(self, run: Run) -> Reason | None:
@@ -97,20 +97,19 @@ class Task:
         game, left = self.game, self.left(run)
         rng = np.random.default_rng([self.settings.seed, game.key, len(run.history)])
         estimator, evidence = self.estimator(run.estimator), run.evidence
-        seen: list[Fingerprint] = []
-        wanted = run.fingerprint is None and game.price == 1 and not game.noisy
-        with watching(game, seen) if wanted else nullcontext():
-            step = estimator.propose(
-                estimator.start() if evidence is None else evidence, run.fit, left, rng
-            )
+        step = estimator.propose(
+            estimator.start() if evidence is None else evidence, run.fit, left, rng
+        )
         if step is None:
             return None
         used, cost = run.spent - run.upfront, step.cost
         if not estimator.whole and should_enumerate(game, self.settings, used, left, cost):
             return self.propose(run.but(estimator="exact", evidence=None, fit=None))
 
-        def finish(found: Any) -> Run:
-            fingerprint = seen[0] if seen else run.fingerprint
+        def finish(answers: Sequence[Floats]) -> Run:
+            found, fingerprint = step.finish(answers), run.fingerprint
+            if fingerprint is None and game.price == 1 and not game.noisy:
+                fingerprint = fingerprint_of(game, step.queries, answers)
             paid = run.but(
                 fingerprint=fingerprint, pending=(), checks=run.checks + run.owed, owed=0
             )
@@ -121,7 +120,7 @@ class Task:
                     return new
             return self.fitted(paid, found, spent)
 
-        return step.then(finish)
+        return Step(step.queries, finish)
 
     def fitted(self, run: Run, evidence: Any, spent: int) -> Run:
         estimator = self.estimator(run.estimator)
@@ -139,6 +138,7 @@ class Task:
             fit=fit,
             spent=spent,
             exact_at=spent + (0 if fit.exact else to_exact),
+            outlook=estimator.outlook(evidence, fit),
             history=(*run.history, summary),
             # A noisy game's total is itself an estimate, and the prediction follows it.
             prediction=run.base + fit.mean.sum(axis=0) if self.game.noisy else run.prediction,

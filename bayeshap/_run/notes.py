@@ -24,7 +24,7 @@ def is_missing(value: Any) -> bool:
 
 def ending(record: Record) -> str:
     """What the runs cost, and why they stopped."""
-    runs, rule = record.runs, record.settings.rule
+    runs, rule = record.answers, record.settings.rule
     least, most = min(run.spent for run in runs), max(run.spent for run in runs)
     cost = f"{most:,}" if least == most else f"{least:,} to {most:,}"
     reasons = Counter(run.reason for run in runs)

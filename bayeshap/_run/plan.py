@@ -8,7 +8,8 @@ from numbers import Integral
 
 import numpy as np
 
-from bayeshap._estimators.choose import MOST_EXACT
+from bayeshap._estimators.base import MOST_EXACT
+from bayeshap._estimators.choose import engine_of
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._run.loop import Task
@@ -32,7 +33,7 @@ def check_plan(problem: Problem, settings: Settings) -> None:
     names = problem.feature_names
     if settings.until is not None:
         settings.until._check(names)
-    settings.chosen_engine._for_players(np.arange(len(names)), len(names))
+    engine_of(settings)._for_players(np.arange(len(names)), len(names))
     own_query, shared_query = problem.initial_queries()
     own = np.full((own_query.size // len(problem), 1), np.nan)
     shared = np.full((shared_query.size, 1), np.nan)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from bayeshap._core.answers import Answers, Listed
 from bayeshap._core.nested import rebuilt
 from bayeshap._core.run import Run
 from bayeshap._core.types import Floats, Ints
@@ -31,17 +32,23 @@ class Record:
     settings: Settings
     outputs: Outputs
     shared: Floats  # (inputs, k) the model's answers to the initial query that games share
-    runs: tuple[Run, ...]  # one for each game of the problem
+    runs: tuple[Run, ...]  # one for each game of the problem; none where `found` is set
     version: str = __version__  # of the library that made it
     earlier: tuple[Call, ...] = ()  # the calls before the last `refine` or `refit`, oldest first
+    found: Answers | None = None  # answers that came from no run of the loop
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"problem": rebuilt(self.problem)}
 
     @property
+    def answers(self) -> Answers:
+        """What is reported. Only going on, and checks of the evidence, need the runs."""
+        return Listed(self.runs) if self.found is None else self.found
+
+    @property
     def covers(self) -> str:
         """Completes "The intervals cover ..."."""
-        if any(run.estimator == "amortized" for run in self.runs):
+        if self.answers[0].estimator == "amortized":
             return "the network's error, on average over rows like its training rows"
         return self.problem.covers
 
@@ -51,11 +58,14 @@ class Record:
         return replace(self, settings=settings, version=__version__, earlier=earlier)
 
     def game(self, index: int) -> Game:
-        return self.problem.game(index, self.runs[index].initial, self.shared, self.settings.noisy)
+        initial = self.runs[index].initial if self.runs else self.answers[index].prediction[None]
+        return self.problem.game(index, initial, self.shared, self.settings.noisy)
 
     def take(self, indices: Ints) -> Self:
-        runs = tuple(self.runs[i] for i in indices)
-        return replace(self, problem=self.problem.take(indices), runs=runs)
+        problem = self.problem.take(indices)
+        if self.found is not None:
+            return replace(self, problem=problem, found=self.found.take(indices))
+        return replace(self, problem=problem, runs=tuple(self.runs[i] for i in indices))
 
     def name_rows(self, rows: Sequence[int]) -> str:
         """By the labels that tables show, and by the positions that `result[i]` takes."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +10,12 @@ import numpy as np
 
 from bayeshap._core.run import Run
 from bayeshap._core.types import Floats
-from bayeshap._estimators.base import exact_cost
-from bayeshap._estimators.choose import allowance
+from bayeshap._estimators.base import allowance, exact_cost
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.checkpoint import about_next_round
-from bayeshap._run.driver import advance
+from bayeshap._run.driver import Salvage, advance
 from bayeshap._run.evaluate import Asker
 from bayeshap._run.fingerprint import (
     Question,
@@ -35,11 +35,16 @@ CHECKS = 4  # inputs asked again, at most
 
 
 def refine(
-    record: Record, model: Any, budget: int | None, until: Rule | None, execution: Execution
+    record: Record,
+    model: Any,
+    budget: int | None,
+    until: Rule | None,
+    execution: Execution,
+    salvage: Salvage,
 ) -> Record:
     check_execution(execution)
     asked = Model(model, record.outputs)
-    resuming = budget is None and until is None and not any(map(_is_amortized, record.runs))
+    resuming = budget is None and until is None and bool(record.runs)
     if not resuming:
         record = _reopened(record, _settings(record, budget, until), renew=budget is None)
     runs = list(record.runs)
@@ -56,28 +61,21 @@ def refine(
         _require_same_model(record, index, task, Asker(asked, batch_size))
         if record.version != __version__:
             record = record.under(record.settings)
-        return advance(replace(record, runs=tuple(runs)), asked, execution)
+        return advance(replace(record, runs=tuple(runs)), asked, execution, salvage)
     record = replace(record, runs=tuple(runs))
     give_warnings(record)
     return record
-
-
-def _is_amortized(run: Run) -> bool:
-    return run.estimator == "amortized"
 
 
 def _settings(record: Record, budget: int | None, until: Rule | None) -> Settings:
     old = record.settings
     new = replace(old, budget=budget, until=until)  # which checks them
     if new.until is None and new.budget is not None:
-        unmet = any(
-            run.reason in ("budget", "interrupted") and not _is_amortized(run)
-            for run in record.runs
-        )
+        unmet = any(run.reason in ("budget", "interrupted") for run in record.runs)
         return replace(new, until=old.rule) if unmet else new
     if new.budget is None and old.budget is not None:
         # The default budget anew, unless the user's own has more left than that.
-        spent = max(run.spent for run in record.runs)
+        spent = max(record.answers.spent)
         if old.budget - spent >= allowance(record.game(0), new, spent, spent):
             return replace(new, budget=old.budget)
     return new
@@ -88,24 +86,33 @@ def _reopened(record: Record, settings: Settings, renew: bool) -> Record:
     names, budget = record.problem.feature_names, settings.budget
     if settings.until is not None:
         settings.until._check(names)
-    spent = [run.spent for run in record.runs if run.reason != "exact"]
+    spent = [answer.spent for answer in record.answers if answer.reason != "exact"]
     if budget is not None and spent and budget < min(spent):
         raise ValueError(
             f"budget={budget} is less than the {min(spent):,} evaluations already spent. It is "
             f"the new total, so give more than that."
         )
-    if any(run.fit is None or _is_amortized(run) for run in record.runs):
+    if not record.runs or any(run.fit is None for run in record.runs):
         check_plan(record.problem, settings)
     record, runs = record.under(settings), []
+    if not record.runs:
+        record = replace(record, runs=tuple(_begun(record)), found=None)
     for index, run in enumerate(record.runs):
         if run.reason != "exact":
             task = Task.of(record, index, run)
-            if run.fit is None or _is_amortized(run):
+            if run.fit is None:
                 upfront = len(run.initial) + len(record.shared)
                 run = task.begin(run.initial, upfront).but(pending=run.pending)
             run = run.but(reason="interrupted", owed=_charge(task, run), renewed=run.spent * renew)
         runs.append(run)
     return replace(record, runs=tuple(runs))
+
+
+def _begun(record: Record) -> Iterator[Run]:
+    """A run for each answer that came from none. Only its prediction is of use to that."""
+    for index, answer in enumerate(record.answers):
+        task = Task(record.game(index), record.settings, record.problem.feature_names)
+        yield task.begin(answer.prediction[None], 1 + len(record.shared))
 
 
 def _charge(task: Task, run: Run) -> int:

@@ -11,8 +11,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from bayeshap._core.evidence import Pairs
-from bayeshap._core.run import Run
+from bayeshap._core.answer import Answer
 from bayeshap._core.types import Floats
 from bayeshap._stopping.future import rounds_ahead, variance_left
 from bayeshap._stopping.rule import Rule
@@ -20,27 +19,26 @@ from bayeshap._stopping.rule import Rule
 FUTURES = 15  # the same ones for every rule, so that a stricter rule never needs less
 
 
-def evaluations_to_go(run: Run, rule: Rule, names: Sequence[str]) -> float:
+def evaluations_to_go(answer: Answer, rule: Rule, names: Sequence[str]) -> float:
     """The further evaluations until `rule` holds. Infinite if no number of them would do."""
-    posterior = run.posterior
-    if posterior.trusted and rule._test(posterior, names, run.looks):
+    posterior = answer.posterior
+    if posterior.trusted and rule._test(posterior, names, answer.looks):
         return 0
     if posterior.exact:  # any width that is left is that of having only these data rows
         return math.inf if posterior.scale.any() else 0
-    further = _typical(possible_needs(run, rule, names))
+    further = _typical(possible_needs(answer, rule, names))
     return further if math.isinf(further) else math.ceil(further)
 
 
-def possible_needs(run: Run, rule: Rule, names: Sequence[str]) -> Floats:
+def possible_needs(answer: Answer, rule: Rule, names: Sequence[str]) -> Floats:
     """The further evaluations in each of several futures, which are about equally likely."""
-    posterior, growth = run.posterior, rounds_ahead(run, rule)
-    left = variance_left(run, growth, ndtri((np.arange(FUTURES)[:, None] + 0.5) / FUTURES))
+    posterior, growth = answer.posterior, rounds_ahead(answer, rule)
+    left = variance_left(answer, growth, ndtri((np.arange(FUTURES)[:, None] + 0.5) / FUTURES))
     # The need depends on gaps between values, of which the mean is a poor guess near a tie.
     moves = np.zeros((FUTURES, 1, 1))
     if any(leaf._makes_claims for leaf in rule._leaves()):
         moves = posterior.draws(FUTURES, np.random.default_rng(0), efficient=False) - posterior.mean
-    # On pairs, doubt about the fitted prior keeps the tails heavy however many there are.
-    lighter = np.ones_like(growth) if isinstance(run.evidence, Pairs) else growth
+    lighter = growth if answer.outlook is None or answer.outlook.gains_dof else np.ones_like(growth)
 
     def holds(future: int, ahead: int) -> bool:
         share = left[future, ahead]
@@ -51,10 +49,12 @@ def possible_needs(run: Run, rule: Rule, names: Sequence[str]) -> Floats:
             dof=posterior.dof * lighter[ahead],
             samples=None,
         )
-        return rule._test(then, names, run.looks + ahead + 1) is not None
+        return rule._test(then, names, answer.looks + ahead + 1) is not None
 
     stops = [bisect_left(range(len(growth)), True, key=partial(holds, i)) for i in range(FUTURES)]
-    needs = np.append((growth - 1) * max(run.spent - run.upfront, 1), run.exact_at - run.spent)
+    needs = np.append(
+        (growth - 1) * max(answer.spent - answer.upfront, 1), answer.exact_at - answer.spent
+    )
     return needs[stops]
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from bayeshap._core.posterior import Posterior
-from bayeshap._estimators.permutations.data_rows import reducible_share
 from bayeshap._stopping.rule import Rule, Verdict
 
 
@@ -20,4 +19,4 @@ class LimitedByData(Rule):
     _makes_claims: ClassVar[bool] = False
 
     def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
-        return "met" if reducible_share(posterior) <= self.share else None
+        return "met" if posterior.reducible_share <= self.share else None

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from bayeshap._core.checks import probability
-from bayeshap._estimators.permutations.estimator import PermutationEstimator
+from bayeshap._estimators.choose import estimator_named
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.gap import GapProblem
 from bayeshap._games.local import table_problem
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation
-from bayeshap._run.driver import solve
+from bayeshap._result.explanation import solved
 from bayeshap._run.evaluate import evaluate
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
@@ -148,7 +147,7 @@ def audit(
         settings = replace(settings, budget=settings.budget - spent)
     elif until is None and limit > 0:  # a gap of nothing has no largest value to go by
         settings = replace(settings, until=Width(relative=0.05) | Width(absolute=limit))
-    gap = Explanation(solve(gap_problem(), asked, settings, execution))
+    gap = solved(gap_problem(), asked, settings, execution)
     return Audit(people, use, gap, scores, spent + gap.n_evaluations)
 
 
@@ -156,4 +155,4 @@ def _least(problem: GapProblem, settings: Settings) -> int:
     """The fewest evaluations that give the gap a posterior."""
     rows = len(problem.predictions)
     game = problem.game(0, np.zeros((rows, 1)), np.zeros((0, 1)), False)
-    return rows + PermutationEstimator(game, settings, game.n_players).least
+    return rows + estimator_named("chains", game, settings, game.n_players).least

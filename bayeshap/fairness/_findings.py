@@ -54,7 +54,7 @@ class Audit:
         level : float
             The level of the gap's intervals.
         """
-        from bayeshap._result.table import report
+        from bayeshap._result.frame import report
         from bayeshap._run import notes
 
         table, people = self.gap.summary(level), self._people

@@ -99,7 +99,7 @@ class Repaired:
         """
         import pandas as pd
 
-        from bayeshap._result.table import report
+        from bayeshap._result.frame import report
 
         level, people = probability("level", level), self._people
         lines = {

@@ -20,7 +20,6 @@ from bayeshap._core.types import Floats
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import TableProblem
 from bayeshap._models.model import Model
-from bayeshap._result.arrays import Arrays
 from bayeshap._run.driver import solve
 from bayeshap._run.evaluate import evaluate
 from bayeshap._run.progress import DELAY, wants_bar
@@ -105,7 +104,7 @@ def fitted(
     inputs, totals = reader(cells, answers)
     held_cells = table.row_numbers(held)
     held_answers = np.stack([run.prediction for run in record.runs])
-    reference = Arrays(record)._each(lambda posterior: posterior.mean) / unit
+    reference = record.answers.mean / unit
 
     def error(weights: list[Floats], rows: slice = checking) -> float:
         values = reader.values(weights, held_cells[rows], held_answers[rows])

@@ -10,9 +10,10 @@ import numpy as np
 from bayeshap._api.fastshap.conformal import Errors
 from bayeshap._api.fastshap.features import Features, Support
 from bayeshap._api.fastshap.network import forward
+from bayeshap._core.answer import Answer
+from bayeshap._core.answers import Listed
 from bayeshap._core.checks import listing
 from bayeshap._core.posterior import Posterior
-from bayeshap._core.run import Round, Run
 from bayeshap._core.types import Floats
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.local import TableProblem
@@ -58,9 +59,9 @@ class Trained:
 
     def record(self, problem: TableProblem, predictions: Floats) -> tuple[Record, str | None]:
         """The result for the problem's rows, and a warning if they are unlike the training rows."""
-        d, (n, k) = len(problem.feature_names), predictions.shape
+        d, n = len(problem.feature_names), len(predictions)
         base, unit, players = self.reader.base, self.reader.unit, np.arange(d)
-        dof, runs = np.tile(self.errors.dof, (d, 1)), []
+        dof, answers = np.tile(self.errors.dof, (d, 1)), []
         distance, odd = np.empty(n), np.empty(n, bool)
         columns = np.zeros(len(problem.table.columns), bool)
         for at in chunks(n):
@@ -71,20 +72,17 @@ class Trained:
             values = self.reader.values(self.weights, cells, predictions[at])
             scales = self.errors.scale(values, distance[at])
             scales *= (unit**2)[:, None, None]
-            spreads = np.sqrt(np.einsum("nkjj->njk", scales))
-            variances = (spreads**2).sum(axis=(1, 2)).tolist()
+            variances = np.einsum("nkjj->n", scales).tolist()
             each = zip(
                 values * unit,
                 scales,
-                spreads,
                 variances,
                 predictions[at],
                 _keys(cells),
                 strict=True,
             )
-            for mean, scale, spread, variance, prediction, key in each:
-                run = Run(
-                    initial=prediction.reshape(1, k),
+            for mean, scale, variance, prediction, key in each:
+                answer = Answer(
                     base=base,
                     prediction=prediction,
                     n_features=d,
@@ -93,14 +91,14 @@ class Trained:
                     estimator="amortized",
                     upfront=1,
                     spent=1,
-                    exact_at=np.inf,
                     fit=Posterior(mean, scale, dof, sources={"network": variance}),
-                    history=(Round(1, mean, spread, dof, True),),
                     reason="budget",  # the one model call is spent, and no rule was tested
                 )
-                runs.append(run)
+                answers.append(answer)
         settings = Settings(budget=1, seed=self.seed)
-        record = Record(problem, settings, self.outputs, self.shared, tuple(runs))
+        record = Record(
+            problem, settings, self.outputs, self.shared, (), found=Listed(tuple(answers))
+        )
         if odd.any():
             names = [name for name, out in zip(problem.table.columns, columns, strict=True) if out]
             why = f" They have unseen values in {listing(names, 5)}." * bool(names)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayeshap._core.answer import Outlook
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import MOST_DOF, Posterior
@@ -27,13 +28,14 @@ from bayeshap._estimators.classical.fit import (
     minding_rare_players,
     reweighted,
 )
-from bayeshap._estimators.permutations.data_rows import reducible_share, widened, with_data_rows
+from bayeshap._estimators.permutations.data_rows import widened, with_data_rows
 from bayeshap._estimators.permutations.fit import fit_mean
 from bayeshap._estimators.permutations.sampler import (
     least_permutations,
     next_count,
     propose_permutations,
 )
+from bayeshap._estimators.permutations.state import share_seen
 from bayeshap._games.base import GROUPS, NestedGame
 
 SMALLEST_BLOCK = 12  # background rows
@@ -85,6 +87,10 @@ class ClassicalEstimator(Estimator[Draws]):
     def to_exact(self, evidence: Draws) -> float:
         ends = self.settings.method == "bayes" and not self.game.generalises
         return exact_cost(self.game) if ends else np.inf
+
+    @classmethod
+    def outlook(cls, evidence: Draws, posterior: Posterior) -> Outlook:
+        return Outlook(seen=share_seen(posterior))
 
     def start(self) -> Draws:
         k = self.game.empty.shape[1] + self.nested
@@ -162,9 +168,7 @@ class ClassicalEstimator(Estimator[Draws]):
         return "coalitions" if self.game.price == 1 else "coalitions and background rows"
 
     def _spent_out(self, posterior: Posterior) -> bool:
-        return (
-            self.game.generalises and posterior.trusted and reducible_share(posterior) < SPENT_OUT
-        )
+        return self.game.generalises and posterior.trusted and posterior.reducible_share < SPENT_OUT
 
     def _block(self, rows: float) -> int:
         """The background rows behind each value, in a run that asks `rows` for each coalition.

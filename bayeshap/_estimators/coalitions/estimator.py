@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
+from bayeshap._core.answer import Outlook
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step
 from bayeshap._core.types import Bools
 from bayeshap._estimators.base import MOST_HELD, Estimator, exact_cost
-from bayeshap._estimators.coalitions.sampler import least_pairs, next_count, propose_pairs
-from bayeshap._estimators.conjugate import Conjugate
-from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.coalitions.models import WarmStart, capacity
+from bayeshap._estimators.coalitions.sampler import (
+    least_pairs,
+    next_count,
+    propose_pairs,
+    tested_count,
+)
+from bayeshap._stopping.future import FURTHEST
 
 # With neither budget nor rule, a game of this many pairs or fewer is enumerated at once.
 FEW_PAIRS = 127
@@ -29,6 +35,23 @@ class CoalitionEstimator(Estimator[Pairs]):
 
     def to_exact(self, evidence: Pairs) -> float:
         return exact_cost(self.game) - len(evidence) * self.pair_price
+
+    @classmethod
+    def outlook(cls, evidence: Pairs, posterior: Posterior) -> Outlook:
+        sizes = [max(len(evidence), 1)]
+        while sizes[-1] < FURTHEST * sizes[0]:
+            sizes.append(sizes[-1] + tested_count(sizes[-1]))
+        # Doubt about the hyperparameters keeps the tails heavy however many pairs there are.
+        plain = Outlook(seen=None, sizes=tuple(sizes), gains_dof=False)
+        if not isinstance(posterior.state, WarmStart):
+            return plain
+        # Pairs past a surrogate's capacity teach it nothing. They only average out its error.
+        room = max(capacity(evidence.n_players) / len(evidence), 1)
+        if not posterior.state.tuned_at.any():  # a vote, which may be solved outright
+            return replace(plain, power=2.6, log_sd=0.4, room=room)
+        distinct = len(np.unique([evidence.inside[:, 0], evidence.outside[:, 0]]))
+        power = 0.85 if 2 * distinct < len(evidence) else 1.1
+        return replace(plain, power=power, log_sd=0.25, room=room)
 
     def start(self) -> Pairs:
         return Pairs.none(self.game.n_players, *self.game.ends)
@@ -72,19 +95,6 @@ class CoalitionEstimator(Estimator[Pairs]):
         if self.game.n_players < 2:
             return Posterior.certain(np.tile(evidence.total, (self.game.n_players, 1)))
         return self.with_cautions(self.engine._fit_pairs(evidence, previous, seed), previous)
-
-
-class KernelEstimator(CoalitionEstimator):
-    """Kernel SHAP: the plain regression, on pairs drawn at random."""
-
-    @cached_property
-    def engine(self) -> Engine:
-        return Conjugate(interactions=False)
-
-    def sample(
-        self, evidence: Pairs, posterior: Posterior | None, count: int, rng: np.random.Generator
-    ) -> Bools:
-        return propose_pairs(evidence, posterior, count, rng, "random")
 
 
 def unseen_pairs(evidence: Pairs) -> Bools:

@@ -12,7 +12,7 @@ from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._estimators.coalitions.calibration import share_left, slant, unsettled
-from bayeshap._estimators.coalitions.models import Memo, Model, capacity, choose, recall, remember
+from bayeshap._estimators.coalitions.models import Model, WarmStart, capacity, choose, recall
 from bayeshap._estimators.coalitions.outputs import GRID, Outputs
 from bayeshap._estimators.coalitions.regression import Noise, Regression, sandwich, satterthwaite
 from bayeshap._estimators.coalitions.surrogate import Smooth, Surrogate
@@ -41,7 +41,7 @@ def fit_interactions(
     if len(needy) == 0:
         return plain
 
-    earlier = recall(previous.memo, outputs) if previous else []
+    earlier = recall(previous.state, outputs) if previous else []
     models = chooser(outputs, needy) if chooser else choose(outputs, needy, earlier)
     mean, scale, dof = plain.mean.copy(), plain.scale.copy(), plain.dof.copy()
     drift = np.zeros(len(scale))
@@ -58,8 +58,8 @@ def fit_interactions(
         estimated = np.sqrt(2 * (surrogate.held_out[0][:, place] ** 2).mean(axis=0)) * abs(units)
         factor, dof[:, ours] = noise.revise(estimated, freedom[:, place], n - d + 1)
         scale[ours] = (spread[place] + 12 / n * floor) * (factor * units**2)[:, None, None]
-        if model.tuned_at and previous and "drift" in previous.memo:
-            drift[ours] = _drift(previous.memo, mean, n)[ours]
+        if model.tuned_at and previous and isinstance(previous.state, WarmStart):
+            drift[ours] = _drift(previous.state, mean, n)[ours]
             scale[ours] *= unsettled(drift[ours], scale[ours], evidence.coalitions)[:, None, None]
     return replace(
         plain,
@@ -67,7 +67,7 @@ def fit_interactions(
         scale=scale,
         dof=dof,
         sources={"coalitions": float(np.einsum("kjj->", scale))},
-        memo={**remember(models, outputs), "mean": mean, "drift": drift, "pairs": np.array([n])},
+        state=WarmStart.of(models, outputs, mean, drift),
     )
 
 
@@ -87,10 +87,10 @@ def _doubting_labels(plain: Posterior, outputs: Outputs, needy: Ints) -> Posteri
     return replace(plain, scale=scale, dof=np.where(ours, 3.5, plain.dof), sources=sources)
 
 
-def _drift(memo: Memo, mean: Floats, n: int) -> Floats:
+def _drift(state: WarmStart, mean: Floats, n: int) -> Floats:
     """(k,) the values' squared moves, summed over about the last doubling of the pairs."""
-    moves = mean - memo["mean"]
-    drift: Floats = moves.var(axis=0) * len(mean) + memo["drift"] * (memo["pairs"] / n) ** 4
+    moves = mean - state.mean
+    drift: Floats = moves.var(axis=0) * len(mean) + state.drift * (state.pairs / n) ** 4
     return drift
 
 
@@ -176,7 +176,7 @@ def held_out(evidence: Pairs, posterior: Posterior) -> tuple[Floats, Floats, Flo
         return evidence.odd, evidence.odd, evidence.odd
     misses, sd = Regression(evidence.coalitions).held_out(evidence)
     outputs = Outputs.of(evidence)
-    for model in recall(posterior.memo, outputs):
+    for model in recall(posterior.state, outputs):
         surrogate = model.surrogate(outputs)
         missed, spread = surrogate.held_out
         if len(missed) < len(outputs.signs):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, cast
+from typing import Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bayeshap._core.posterior import State
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.coalitions.enumerated import MOST_PLAYERS, Enumerated
 from bayeshap._estimators.coalitions.link import log_slope
@@ -19,7 +18,6 @@ from bayeshap._estimators.coalitions.surrogate import Direct, Surrogate
 from bayeshap._estimators.coalitions.tuning import Misfit, Tuning, tuned
 from bayeshap._estimators.coalitions.vote import Vote
 
-Memo = Mapping[str, NDArray[Any]]
 _MOST_LINKED_PLAYERS = 200  # with more, no affordable sample pins down the link's bend
 
 
@@ -61,28 +59,36 @@ def fitted_to(outputs: Outputs, columns: Ints) -> tuple[Floats, Floats]:
     return outputs.signs[:rows], np.ascontiguousarray(outputs.values[:, :rows, columns])
 
 
-def remember(models: list[Model], outputs: Outputs) -> Memo:
-    owners = np.full(outputs.values.shape[2], -1)
-    for number, model in enumerate(models):
-        owners[model.columns] = number
-    return {
-        "owners": owners[outputs.columns],
-        "tunings": np.array([model.tuning.packed() for model in models]),
-        "tuned_at": np.array([model.tuned_at for model in models]),
-    }
+@dataclass(frozen=True)
+class WarmStart(State):
+    """A fit's models, from which the next round's start, and how its values have been moving."""
+
+    owners: Ints  # (k,) each output's model, or -1
+    tunings: Floats  # (models, hyperparameters) packed
+    tuned_at: Ints  # (models,)
+    mean: Floats  # (d, k)
+    drift: Floats  # (k,) the values' recent squared moves
+    pairs: int
+
+    @classmethod
+    def of(cls, models: list[Model], outputs: Outputs, mean: Floats, drift: Floats) -> Self:
+        owners = np.full(outputs.values.shape[2], -1)
+        for number, model in enumerate(models):
+            owners[model.columns] = number
+        tunings = np.array([model.tuning.packed() for model in models])
+        tuned_at = np.array([model.tuned_at for model in models])
+        return cls(owners[outputs.columns], tunings, tuned_at, mean, drift, len(outputs.signs) - 1)
 
 
-def recall(memo: Memo, outputs: Outputs) -> list[Model]:
-    """The models that a fit left in its memo: none, if it was another engine's."""
-    if "tunings" not in memo:
+def recall(state: State | None, outputs: Outputs) -> list[Model]:
+    """The models that a fit left: none, if it was another engine's."""
+    if not isinstance(state, WarmStart):
         return []
-    owners = memo["owners"][np.unique(outputs.columns, return_index=True)[1]]
+    owners = state.owners[np.unique(outputs.columns, return_index=True)[1]]
     d = outputs.signs.shape[1]
     return [
         Model(np.flatnonzero(owners == number), Tuning.unpacked(packed, d), int(tuned_at))
-        for number, (packed, tuned_at) in enumerate(
-            zip(memo["tunings"], memo["tuned_at"], strict=True)
-        )
+        for number, (packed, tuned_at) in enumerate(zip(state.tunings, state.tuned_at, strict=True))
         if (owners == number).any()
     ]
 

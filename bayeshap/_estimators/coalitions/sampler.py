@@ -61,7 +61,7 @@ def propose_pairs(
         return seen[:0]
     room = max(capacity(d) - n, 0)
     outputs = Outputs.of(evidence) if posterior and room and sampler != "random" else None
-    models = recall(posterior.memo, outputs) if posterior and outputs else []
+    models = recall(posterior.state, outputs) if posterior and outputs else []
     if outputs and models and count < evidence.unseen:
         # Some pairs are left to chance. Else a surrogate that is wrongly sure of a region would
         # never be shown it.

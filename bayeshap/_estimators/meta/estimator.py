@@ -7,9 +7,10 @@ import numpy as np
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Bools
-from bayeshap._estimators.choose import allowance
+from bayeshap._estimators.base import allowance
 from bayeshap._estimators.coalitions.estimator import CoalitionEstimator
 from bayeshap._estimators.coalitions.sampler import propose_pairs
+from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.meta import network
 from bayeshap._estimators.meta.fit import fit_meta
 from bayeshap._estimators.settings import Settings
@@ -17,8 +18,8 @@ from bayeshap._games.base import Game
 
 
 class MetaEstimator(CoalitionEstimator):
-    def __init__(self, game: Game, settings: Settings, n_features: int) -> None:
-        super().__init__(game, settings, n_features)
+    def __init__(self, game: Game, settings: Settings, n_features: int, engine: Engine) -> None:
+        super().__init__(game, settings, n_features, engine)
         if game.noisy:
             raise ValueError(
                 "method='meta' takes each evaluation as exact, so it can't explain a noisy "

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._estimators.gradients.network import Singles
 from bayeshap._estimators.permutations.two_stage import Estimate, Sample
 
 STRENGTHS = (0.5, 0.8, 1.0)  # multiples of the imitation to try
@@ -29,7 +29,7 @@ class Guided(Permutations):
     coalitions: Bools  # (m, d) and its coalition
     slopes: Floats  # (m, columns, the gradient's outputs)
     horizon: int  # the evaluations that the imitation was made for; 0 before there is one
-    networks: Singles  # (k, weights)
+    networks: NDArray[np.float32]  # (k, weights)
     sizes: Floats  # (k,) what each network is multiplied by; 0 for an output that has none
     proxies: Floats  # (n, d, k) the imitation's contributions along each permutation
     proxy_mean: Floats  # (d, k) its Shapley values

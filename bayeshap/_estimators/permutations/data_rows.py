@@ -7,11 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayeshap._core.population import Population
-from bayeshap._core.posterior import MOST_DOF, Posterior
+from bayeshap._core.posterior import DATA_ROWS, MOST_DOF, Posterior
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.permutations.strata import Seen
-
-DATA_ROWS = "data rows"
 
 
 def with_data_rows(
@@ -58,9 +56,3 @@ def widened(posterior: Posterior, scale: Floats, dof: Floats | float, source: st
         samples=samples,
         sources=sources,
     )
-
-
-def reducible_share(posterior: Posterior) -> float:
-    """The share of the variance that more evaluations could remove."""
-    variance = float(np.einsum("kjj->", posterior.scale))
-    return 1 - posterior.sources.get(DATA_ROWS, 0.0) / variance if variance > 0 else 0.0

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayeshap._core.answer import Outlook
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step
@@ -16,6 +17,7 @@ from bayeshap._estimators.permutations.sampler import (
     next_count,
     propose_permutations,
 )
+from bayeshap._estimators.permutations.state import share_seen
 from bayeshap._estimators.permutations.strata import EVEN_PERMUTATIONS, differing
 
 
@@ -52,6 +54,10 @@ class PermutationEstimator(Estimator[Permutations]):
                 return None
             cost += 2 * int((moving == 2).sum()) * self.game.price
         return cost
+
+    @classmethod
+    def outlook(cls, evidence: Permutations, posterior: Posterior) -> Outlook:
+        return Outlook(seen=share_seen(posterior), aims=True)
 
     def start(self) -> Permutations:
         return Permutations.none(self.game.n_players, self.game.empty.shape[1])

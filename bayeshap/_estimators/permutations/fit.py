@@ -13,6 +13,7 @@ from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.types import Floats
 from bayeshap._estimators.permutations.control_variate import Guided, controlled
 from bayeshap._estimators.permutations.regression import Prediction, Regression, without_regression
+from bayeshap._estimators.permutations.state import Sampled
 from bayeshap._estimators.permutations.strata import N_STRATA, Seen, differing
 from bayeshap._estimators.permutations.two_stage import Estimate, Sample, adding_to_zero, estimate
 
@@ -69,7 +70,7 @@ def fit_mean(evidence: Permutations, population: Population) -> Posterior:
         bound = None if regression is None else _predict(regression, sample, output).errors
         estimates.append(estimate(sample, without_regression(sample.means, seen), bound))
     posterior = _joined(estimates, samples, units, population)
-    return replace(posterior, memo={"seen": posterior.memo["seen"]})
+    return replace(posterior, state=Sampled(float(seen.own.sum())))
 
 
 def held_out(evidence: Permutations, population: Population) -> tuple[Floats, Floats, Floats]:
@@ -159,7 +160,7 @@ def _joined(
             for output, (e, sample) in enumerate(zip(estimates, samples, strict=True))
         ),
         sources={"background rows": between, "coalitions": float(variances.sum()) - between},
-        memo={"hardness": hardness.mean(axis=0), "seen": samples[0].seen.own.sum(keepdims=True)},
+        state=Sampled(float(samples[0].seen.own.sum()), hardness.mean(axis=0)),
     )
 
 

@@ -11,6 +11,7 @@ from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.permutations.balanced import balanced
 from bayeshap._estimators.permutations.orders import contrasted, neighbours, uniform_ranks
 from bayeshap._estimators.permutations.similarity import Likeness, likeness_of
+from bayeshap._estimators.permutations.state import Sampled
 from bayeshap._estimators.permutations.strata import (
     EVEN_PERMUTATIONS,
     N_STRATA,
@@ -95,7 +96,8 @@ def propose_permutations(
 def _variances(strata: Strata, posterior: Posterior | None) -> Floats:
     """(2, strata) the variance that a unit's first permutation removes, and that a repeat does."""
     guess = GUESS / (GUESS @ strata.masses)
-    hardness = None if posterior is None else posterior.memo.get("hardness")
+    state = None if posterior is None else posterior.state
+    hardness = state.hardness if isinstance(state, Sampled) else None
     if hardness is None:
         return np.stack([guess, guess / 4])
     squares, counts = hardness[:, 0], hardness[:, 1]

@@ -22,7 +22,9 @@ FEWEST_ROWS = 20
 FALSE_ALARM = 1e-4  # the chance that normal columns are taken for others
 
 
-def read_conditional(removal: Any, table: Table, weights: Floats | None) -> Removal:
+def read_removal(removal: Any, table: Table, weights: Floats | None) -> Removal:
+    if isinstance(removal, str) and removal == "marginal":
+        return Removal()
     if callable(removal):
         return Custom.of(removal, table)
     if not isinstance(removal, str) or removal not in NAMES:

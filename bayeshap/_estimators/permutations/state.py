@@ -1,0 +1,18 @@
+"""What a fit leaves for the sampler and the forecast."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from bayeshap._core.posterior import Posterior, State
+from bayeshap._core.types import Floats
+
+
+@dataclass(frozen=True)
+class Sampled(State):
+    seen: float  # the weight of the rows that have had a permutation
+    hardness: Floats | None = None  # squared residuals and their counts, for Neyman's allocation
+
+
+def share_seen(posterior: Posterior) -> float:
+    return posterior.state.seen if isinstance(posterior.state, Sampled) else 0.0
