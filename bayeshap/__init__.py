@@ -2,6 +2,7 @@
 
 from bayeshap import fairness
 from bayeshap._api.calibration import check_calibration
+from bayeshap._api.explainer import Explainer
 from bayeshap._api.fastshap.explainer import FastSHAP
 from bayeshap._api.game import explain_game
 from bayeshap._api.gradients import jax_gradient
@@ -20,6 +21,7 @@ from bayeshap._version import __version__
 
 __all__ = [
     "Conjugate",
+    "Explainer",
     "Explanation",
     "FastSHAP",
     "NumPyro",

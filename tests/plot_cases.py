@@ -1,12 +1,14 @@
 """Small results for the tests of plots, exports and diagnosis."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
 import bayeshap as bs
+from bayeshap._core.answer import Answer
+from bayeshap._core.answers import Listed
 
 LONG = "_mean of a very long thing, measured over a very long time"
 NAMES = ["cost_$ in $US_{", LONG + " (a)", "Home", "age", "flag", "unused"]
@@ -57,6 +59,13 @@ def sampled(result, *, apart=0.0, divergences=0):
     samples[0] += apart * fit.spread
     stats = {"diverging": np.arange(1000).reshape(4, 250) < divergences}
     return altered(result, fit=replace(fit, samples=samples, sample_stats=stats))
+
+
+def as_if_from_a_network(result):
+    run = result._record.runs[0]
+    answer = Answer(**{field.name: getattr(run, field.name) for field in fields(Answer)})
+    answer = replace(answer, estimator="amortized", history=(), outlook=None)
+    return bs.Explanation(replace(result._record, runs=(), found=Listed((answer,))))
 
 
 def unfinished(result, row=0):

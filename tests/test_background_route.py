@@ -32,7 +32,7 @@ def assert_calibrated(model, permutations, runs=30, row=ROW, background=BACKGROU
     return results
 
 
-@pytest.mark.parametrize("chains", [8, 100])
+@pytest.mark.parametrize("permutations", [8, 100])
 def test_coverage_on_a_network(permutations):
     assert_calibrated(network(D, 0), permutations)
 

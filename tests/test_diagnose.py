@@ -2,7 +2,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from plot_cases import altered, game, play, sampled, table, unfinished
+from plot_cases import altered, as_if_from_a_network, game, play, sampled, table, unfinished
 
 import bayeshap as bs
 from bayeshap._result import diagnosis
@@ -84,7 +84,7 @@ def test_an_overconfident_regression_fails(monkeypatch):
 
 def test_a_prior_and_a_network_are_owned_up_to():
     assert "your prior" in said(game().refit(bs.Conjugate(prior_scale=0.1)).diagnose())
-    found = altered(game(), evidence=None, history=()).diagnose()
+    found = as_if_from_a_network(game()).diagnose()
     assert "network" in said(found)
     assert not found.settled
 

@@ -4,7 +4,7 @@ import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from plot_cases import NAMES, altered, game, play, sampled, table, unfinished
+from plot_cases import NAMES, as_if_from_a_network, game, play, sampled, table, unfinished
 from scipy.stats import norm
 
 import bayeshap as bs
@@ -92,7 +92,7 @@ def test_arviz_plots_run(plot):
     ("make", "options", "message"),
     [
         (lambda: game(d=4), {"predictive": True}, "values are exact"),
-        (lambda: altered(game(), evidence=None), {"predictive": True}, "network"),
+        (lambda: as_if_from_a_network(game()), {"predictive": True}, "network"),
         (
             lambda: bs.explain_game(play, 10, method="owen", budget=600),
             {"predictive": True},

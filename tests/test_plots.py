@@ -4,7 +4,7 @@ import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from plot_cases import LONG, altered, game, play, sampled, table, unfinished
+from plot_cases import LONG, as_if_from_a_network, game, play, sampled, table, unfinished
 
 import bayeshap as bs
 from bayeshap._plots import words
@@ -63,7 +63,7 @@ def test_results_with_no_width_or_no_rounds_draw(kind, case):
     result = {
         "exact": lambda: game(d=4),
         "zero": lambda: game(0.0, d=4),
-        "network": lambda: altered(game(d=7, budget=60), evidence=None, history=()),
+        "network": lambda: as_if_from_a_network(game(d=7, budget=60)),
     }[case]()
     figure = getattr(result.plot, kind)().figure
     if kind == "diagnostics":

@@ -97,3 +97,12 @@ def test_draws_that_never_move_have_no_rhat():
     known = Posterior.certain(np.ones((3, 1)))
     still = replace(known, scale=1e-34 * np.eye(3)[None], samples=np.ones((2, 50, 3, 1)))
     assert np.isnan(Mixing.of(still).rhat).all()
+
+
+def test_draws_of_two_results_for_one_row_are_independent():
+    first, second = (
+        bs.explain(lambda x, bend=bend: model(x) + bend * x[:, 1] ** 2, DATA[0], DATA, budget=400)
+        for bend in (0, 0.1)
+    )
+    correlation = np.corrcoef(first.draws(2000)[:, 0, 0], second.draws(2000)[:, 0, 0])[0, 1]
+    assert abs(correlation) < 4 / np.sqrt(2000)

@@ -6,11 +6,9 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from bayeshap._api.explainer import SingleCall
 from bayeshap._estimators.engine import Engine
-from bayeshap._estimators.settings import Execution, Settings
-from bayeshap._games.local import table_problem
-from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation, solved
+from bayeshap._result.explanation import Explanation
 from bayeshap._stopping.rule import Rule
 
 
@@ -117,18 +115,30 @@ def explain(
     ((2, 10), ['met', 'met'])
     >>> lower, upper = result.interval(0.95)
     """
-    settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
-    execution = Execution(batch_size, n_jobs, progress, checkpoint)
-    asked = Model(model, Outputs(output, link))
-    problem = table_problem(
-        X,
+    explainer = SingleCall(
+        model,
         background,
-        asked.estimator,
+        output=output,
+        link=link,
         groups=groups,
         fixed=fixed,
         background_weights=background_weights,
         removal=removal,
         gradient=gradient,
         feature_names=feature_names,
+        noisy=noisy,
     )
-    return solved(problem, asked, settings, execution)
+    return explainer.explain(
+        X,
+        budget=budget,
+        until=until,
+        method=method,
+        engine=engine,
+        sampler=sampler,
+        antithetic=antithetic,
+        seed=seed,
+        batch_size=batch_size,
+        n_jobs=n_jobs,
+        progress=progress,
+        checkpoint=checkpoint,
+    )

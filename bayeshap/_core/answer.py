@@ -75,6 +75,9 @@ class Answer:
 
     def rng(self, seed: int) -> np.random.Generator:
         """For draws. It is keyed by the estimate too, so that those of two results for the same
-        row are independent."""
-        estimate = hashlib.blake2b(self.posterior.mean.astype("<f8").tobytes(), digest_size=8)
+        row are independent. Its last digits, which may depend on the batch, have no say."""
+        mean = self.posterior.mean
+        largest = np.abs(mean).max() or 1.0
+        coarse = np.append(np.round(mean / largest, 5), np.round(np.log(largest), 5)) + 0.0
+        estimate = hashlib.blake2b(coarse.astype("<f8").tobytes(), digest_size=8)
         return np.random.default_rng([seed, self.key, int.from_bytes(estimate.digest())])

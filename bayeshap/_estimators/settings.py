@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bayeshap._core.checks import one_of, whole
+from bayeshap._core.prepared import Prepared
 from bayeshap._estimators.engine import Engine
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
@@ -67,6 +68,7 @@ class Execution:
     n_jobs: int | None = None
     progress: bool | None = None
     checkpoint: str | os.PathLike[str] | None = None
+    prepared: Prepared | None = field(default=None, kw_only=True)  # an Explainer's
 
     def __post_init__(self) -> None:
         if self.batch_size is not None:

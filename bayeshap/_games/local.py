@@ -45,6 +45,13 @@ class TableProblem(Problem):
     def take(self, indices: Ints) -> Self:
         return replace(self, table=self.table.take(indices))
 
+    def with_rows(self, rows: Any) -> Self:
+        """The problem of the user's new rows, with whatever is known of the background."""
+        problem = replace(self, table=self.table.with_rows(rows))
+        if "encoding" in vars(self):
+            vars(problem)["encoding"] = self.encoding.with_table(problem.table)
+        return problem
+
     @property
     def assumption(self) -> str:
         return self.removal.caveat

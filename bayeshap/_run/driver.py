@@ -10,13 +10,15 @@ import numpy as np
 
 from bayeshap._core.answer import Reason
 from bayeshap._core.checks import warn
+from bayeshap._core.prepared import Prepared
 from bayeshap._core.spill import Spill
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.model import CLIP_CAUTION, Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.checkpoint import check_initial, check_rounds, open_journal
-from bayeshap._run.evaluate import Asker
+from bayeshap._run.evaluate import Asker, Sheet
+from bayeshap._run.fingerprint import about_sheet, contradiction
 from bayeshap._run.journal import INITIAL
 from bayeshap._run.loop import Task, loop
 from bayeshap._run.plan import check_execution, check_plan
@@ -44,9 +46,13 @@ def solve(
         own, shared = sheets = asker.sheets(queries, INITIAL)
         if asker.journal:
             check_initial(asker, sheets, settings.noisy)
+        if execution.prepared is not None:
+            _recall(execution.prepared, shared, asker, settings.noisy)
         # Asked apart, the shared inputs get the same answers whichever rows are explained.
         if shared.query.size > 1:
             asker.fill([shared])
+            if (prepared := execution.prepared) is not None:
+                prepared.shared, prepared.clipped = shared.values, model.clipped
         asker.fill(sheets)
         runs = []
         for index, initial in enumerate(np.split(own.values, len(problem))):
@@ -85,6 +91,17 @@ def refit(record: Record, settings: Settings) -> Record:
     record = replace(record, runs=tuple(runs))
     give_warnings(record)
     return record
+
+
+def _recall(prepared: Prepared, sheet: Sheet, asker: Asker, noisy: bool) -> None:
+    """Take the background's predictions from an earlier call, unless the model has changed."""
+    if (known := prepared.shared) is None or sheet.done:
+        return
+    sheet.write(known)
+    if contradiction(asker.model, about_sheet(sheet, noisy), asker.batch_size):
+        sheet.done = 0
+        prepared.clear()
+    asker.model.clipped |= prepared.clipped
 
 
 def _asker(

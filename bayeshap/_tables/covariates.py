@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from typing import Self
 
@@ -46,6 +47,12 @@ class Encoding:
         self._unit = np.where(self._levels == 0, unit, 1)
         self._whole = self._scaled(cells) if stride == 1 else None
         self._all = Covariates(self._values, self._levels, {})
+
+    def with_table(self, table: Table) -> Self:
+        """For other rows against the same background."""
+        other = copy.copy(self)
+        other._table = table
+        return other
 
     def of(self, row: int, players: Ints) -> tuple[Covariates, Floats]:
         """The covariates of `players`, and the explained row on their scale."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -114,7 +114,7 @@ class Trained:
         return record, None
 
     def for_rows(self, rows: object) -> TableProblem:
-        return replace(self.problem, table=self.problem.table.with_rows(rows))
+        return self.problem.with_rows(rows)
 
 
 def chunks(n: int) -> Iterator[slice]:

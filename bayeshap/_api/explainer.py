@@ -1,0 +1,159 @@
+"""Explain rows of a table again and again, against one background."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeshap._core.prepared import Prepared
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.settings import Execution, Settings
+from bayeshap._games.local import TableProblem, table_problem
+from bayeshap._models.model import Model, Outputs
+from bayeshap._result.explanation import Explanation, solved
+from bayeshap._stopping.rule import Rule
+
+MOST_LAYOUTS = 4  # kept at once, since each holds the background in its own dtypes
+
+
+class Explainer:
+    """A model and its background, ready to explain any number of rows.
+
+    The background is read and predicted at the first call, and later calls reuse that. Each gives
+    the answer that `explain` would, and counts the background's predictions as `explain` does. An
+    explainer pickles if its model does, and threads may share it.
+
+    Parameters
+    ----------
+    model, background, output, link, groups, fixed, background_weights, removal, gradient, \
+feature_names
+        As for `explain`. The background is copied.
+    noisy : bool
+        Whether the model may give two answers to one input.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bayeshap as bs
+    >>> train = np.random.default_rng(0).normal(size=(500, 10))
+    >>> explainer = bs.Explainer(lambda x: np.tanh(x.sum(axis=1) / 3), train)
+    >>> [explainer.explain(row).values.shape for row in train[:2]]
+    [(1, 10), (1, 10)]
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        background: Any,
+        *,
+        output: str | int | None = None,
+        link: str | None = None,
+        groups: Mapping[str, Any] | None = None,
+        fixed: Any = None,
+        background_weights: Any = None,
+        removal: str | Callable[..., Any] = "marginal",
+        gradient: Callable[[Any], Any] | None = None,
+        feature_names: Sequence[str] | None = None,
+        noisy: bool = False,
+    ) -> None:
+        self._model, self._noisy = Model(model, Outputs(output, link)), noisy
+        self._background, self._weights = map(self._kept, (background, background_weights))
+        self._options: dict[str, Any] = {
+            "groups": groups,
+            "fixed": fixed,
+            "removal": removal,
+            "gradient": gradient,
+            "feature_names": feature_names,
+        }
+        self._readings: dict[Hashable, _Reading] = {}
+
+    def explain(
+        self,
+        X: Any,
+        *,
+        budget: int | None = None,
+        until: Rule | None = None,
+        method: str = "bayes",
+        engine: Engine | None = None,
+        sampler: str = "active",
+        antithetic: bool = True,
+        noisy: bool | None = None,
+        seed: int = 0,
+        batch_size: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+    ) -> Explanation:
+        """The Shapley values of the rows `X`. The options are those of `explain`.
+
+        `noisy` is by default the explainer's own.
+        """
+        noisy = self._noisy if noisy is None else noisy
+        settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
+        problem, prepared = self._read(X)
+        execution = Execution(batch_size, n_jobs, progress, checkpoint, prepared=prepared)
+        return solved(problem, copy.copy(self._model), settings, execution)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the rows of earlier calls, which a reading holds."""
+        return vars(self) | {"_readings": {}}
+
+    @staticmethod
+    def _kept(data: Any) -> Any:
+        return data.detach().clone() if hasattr(data, "detach") else copy.deepcopy(data)
+
+    def _read(self, X: Any) -> tuple[TableProblem, Prepared]:
+        """The rows decide the features' order and, with the background, the dtypes. So a reading
+        of the background serves the rows that are laid out like its first ones."""
+        layout = _layout(X)
+        if (known := self._readings.get(layout)) is not None:
+            problem = known.problem.with_rows(X)
+            # The dtypes of a list or a Series show only once it is read.
+            if isinstance(X, np.ndarray) or hasattr(X, "columns"):
+                return problem, known.prepared
+            if _batch_layout(problem) == _batch_layout(known.problem):
+                return problem, known.prepared
+        problem = table_problem(
+            X,
+            self._background,
+            self._model.estimator,
+            background_weights=self._weights,
+            **self._options,
+        )
+        reading = _Reading(problem, Prepared())
+        self._readings = dict([*self._readings.items(), (layout, reading)][-MOST_LAYOUTS:])
+        return problem, reading.prepared
+
+
+class SingleCall(Explainer):
+    """For one call, which needs no copy of its own."""
+
+    @staticmethod
+    def _kept(data: Any) -> Any:
+        return data
+
+
+@dataclass(frozen=True)
+class _Reading:
+    problem: TableProblem
+    prepared: Prepared
+
+
+def _layout(rows: Any) -> tuple[Any, ...]:
+    """The kind of table, its column labels and its dtypes."""
+    if hasattr(rows, "columns") and hasattr(rows, "dtypes"):
+        return type(rows), tuple(rows.columns), tuple(rows.dtypes)
+    first = rows[0] if isinstance(rows, list | tuple) and rows else rows
+    labels = tuple(first.keys()) if hasattr(first, "keys") else None
+    return type(rows), labels, getattr(rows, "dtype", None)
+
+
+def _batch_layout(problem: TableProblem) -> Hashable:
+    table = problem.table
+    keep = np.ones((1, len(table.columns)), bool)
+    return _layout(table.assemble([table.mix(0, np.zeros(1, int), keep)]))
