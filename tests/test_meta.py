@@ -15,7 +15,7 @@ from bayeshap._core.evidence import Pairs
 from bayeshap._estimators.coalitions.outputs import Outputs
 from bayeshap._estimators.coalitions.surrogate import Direct
 from bayeshap._estimators.coalitions.unseen import draw_evenly
-from bayeshap._estimators.meta.fit import fit_meta, predicted_tuning
+from bayeshap._estimators.meta.fit import fit_meta, predicted_hyperparameters
 from bayeshap._estimators.meta.network import shipped
 
 TRAINING = Path(__file__).parent.parent / "training"
@@ -118,13 +118,13 @@ def test_intervals_cover_and_the_network_earns_its_place(monkeypatch):
 
     def measure(method):
         results = [bs.explain_game(value, 10, budget=80, method=method) for value in games]
-        misses = np.array([result.values for result in results]) - exact
+        errors = np.array([result.values for result in results]) - exact
         half = np.array([result.interval()[1] - result.values for result in results])
-        return np.exp(np.log(np.linalg.norm(misses, axis=1)).mean()), np.abs(misses), half
+        return np.exp(np.log(np.linalg.norm(errors, axis=1)).mean()), np.abs(errors), half
 
-    error, misses, half = measure("meta")
-    assert 3 * (misses <= half).mean(axis=1).sum() >= least_hits(3 * len(games), 0.95)
-    assert np.median(half / misses) < 6  # 2.9 for normal errors of known size
+    error, errors, half = measure("meta")
+    assert 3 * (errors <= half).mean(axis=1).sum() >= least_hits(3 * len(games), 0.95)
+    assert np.median(half / errors) < 6  # 2.9 for normal errors of known size
     assert error < 0.75 * measure("kernel")[0]
     constants = dict(np.load(TRAINING / "constants.npz"))
     monkeypatch.setattr("bayeshap._estimators.meta.network.shipped", lambda: constants)
@@ -193,8 +193,8 @@ def test_the_numpy_pass_equals_the_training_one(monkeypatch):
     from differentiable import PriorCase, padded, posterior_mean
 
     outputs = Outputs.of(evidence_of(network(9, 4), 9, 30))
-    tuning = predicted_tuning(outputs.signs, outputs.values, shipped())
-    ours = Direct(outputs.signs, outputs.values, tuning).estimate[0][:, 0]
+    hyper = predicted_hyperparameters(outputs.signs, outputs.values, shipped())
+    ours = Direct(outputs.signs, outputs.values, hyper).estimate[0][:, 0]
     case = padded(PriorCase.of(outputs.signs, outputs.values[..., 0], ours), 40, 12)
     with jax.enable_x64(True):
         theirs = np.array(jax.jit(posterior_mean)(shipped(), case)[0])

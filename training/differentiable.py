@@ -9,28 +9,28 @@ import numpy as np
 
 from bayeshap._core.algebra import point_weights
 from bayeshap._estimators.coalitions.kernel import (
-    echo_shape,
-    echoes,
     legendre,
     noise_shapes,
     size_curves,
+    size_effect_shape,
+    size_effects,
     sizes_of,
 )
-from bayeshap._estimators.meta import network, reading
+from bayeshap._estimators.meta import features, network
 
 
 class PriorCase(NamedTuple):
-    seen: network.Reading
-    guide: np.ndarray
+    seen: network.Features
+    log_effects: np.ndarray
     signs: np.ndarray
     odd: np.ndarray
     curves: np.ndarray
     shapes: np.ndarray
     point_weights: np.ndarray
-    echoes: np.ndarray
+    size_effects: np.ndarray
     # For each size from 0 to d - 1: the noise's shapes, and the echo's weight in the values.
     all_shapes: np.ndarray
-    echo_weights: np.ndarray
+    size_effect_weights: np.ndarray
     exact: np.ndarray  # less its mean over players
 
     @classmethod
@@ -40,15 +40,20 @@ class PriorCase(NamedTuple):
             each[sizes] for each in (size_curves(d, True), noise_shapes(d), point_weights(d))
         )
         odd = (values[0] - values[1]) / 2
-        weights = np.append(0, 2 * echo_shape(d, True)[1:-1] / (d - 1))
-        echo = echoes(signs, True), noise_shapes(d)[:-1], weights
+        weights = np.append(0, 2 * size_effect_shape(d, True)[1:-1] / (d - 1))
+        size_effect = size_effects(signs, True), noise_shapes(d)[:-1], weights
         return cls(
-            *reading.before(signs, values), signs, odd, *by_size, *echo, exact - exact.mean()
+            *features.before(signs, values),
+            signs,
+            odd,
+            *by_size,
+            *size_effect,
+            exact - exact.mean(),
         )
 
 
 class StretchCase(NamedTuple):
-    seen: network.Reading
+    seen: network.Features
     # Each (d,), in units of the spread before the stretch.
     errors: np.ndarray
     floor: np.ndarray  # the variance that is added after the stretch
@@ -60,7 +65,7 @@ def posterior_mean(weights: network.Weights, case: PriorCase) -> tuple[jnp.ndarr
     numbers, own = network.prior(weights, case.seen, jnp)
     signs, players, pairs = case.signs, case.seen.player_shares > 0, case.seen.pair_shares > 0
     d, n = players.sum(), pairs.sum()
-    smooth = numbers[2] * case.guide + own[0]
+    smooth = numbers[2] * case.log_effects + own[0]
     shares = jnp.exp(jnp.stack([smooth, 0.3 * smooth + own[1]])) * players
     rates = jnp.exp(numbers[:2, None]) * shares / shares.sum(axis=1, keepdims=True)
     rough, level, curve = jnp.exp(numbers[3:6])
@@ -68,9 +73,11 @@ def posterior_mean(weights: network.Weights, case: PriorCase) -> tuple[jnp.ndarr
 
     gram = level / d * signs @ signs.T + curve * case.curves @ case.curves.T
     cross = (2 * level / d + noise * case.point_weights)[:, None] * signs
-    echo = jnp.sqrt(noise)[:, None] * case.echoes  # as large as the noise, as in `Tuning.first`
-    gram += echo @ echo.T
-    cross += echo * (case.echo_weights @ jnp.exp(case.all_shapes @ numbers[6:] / 2))
+    size_effect = (
+        jnp.sqrt(noise)[:, None] * case.size_effects
+    )  # as large as the noise, as in `Tuning.first`
+    gram += size_effect @ size_effect.T
+    cross += size_effect * (case.size_effect_weights @ jnp.exp(case.all_shapes @ numbers[6:] / 2))
     nodes, masses = legendre(16)
     for rate, height in zip(rates / (1 + rates / 3), (1, rough), strict=True):
         near = jnp.exp((signs * rate) @ signs.T)
@@ -84,15 +91,15 @@ def posterior_mean(weights: network.Weights, case: PriorCase) -> tuple[jnp.ndarr
     gram += jnp.diag(noise)  # padded pairs have a noise of 1 and nothing else
     solved = jnp.linalg.solve(gram, case.odd)
     mean = solved @ cross
-    misfit = jnp.linalg.slogdet(gram)[1] / n + jnp.log(solved @ case.odd / n)
-    return (mean - mean.sum() / d) * players, misfit / 2
+    nll = jnp.linalg.slogdet(gram)[1] / n + jnp.log(solved @ case.odd / n)
+    return (mean - mean.sum() / d) * players, nll / 2
 
 
 def prior_loss(weights: network.Weights, case: PriorCase) -> jnp.ndarray:
     """The log error, with the misfit: the sampler needs a prior that describes the game."""
-    mean, misfit = posterior_mean(weights, case)
+    mean, nll = posterior_mean(weights, case)
     squared = ((mean - case.exact) ** 2).sum() / ((case.exact**2).sum() + 1e-6)
-    return jnp.log(squared + 1e-6) / 2 + 0.5 * misfit
+    return jnp.log(squared + 1e-6) / 2 + 0.5 * nll
 
 
 def stretch_loss(weights: network.Weights, case: StretchCase) -> jnp.ndarray:
@@ -114,7 +121,7 @@ def padded(case: PriorCase | StretchCase, n: int, d: int) -> PriorCase | Stretch
     def each(arrays: tuple, shapes: list[tuple[int, ...]]) -> list[np.ndarray]:
         return [pad(array, *shape) for array, shape in zip(arrays, shapes, strict=True)]
 
-    seen = network.Reading(*each(case.seen, [(d,), (n,), (), (n, d), (d,), (n,)]))
+    seen = network.Features(*each(case.seen, [(d,), (n,), (), (n, d), (d,), (n,)]))
     if isinstance(case, StretchCase):
         return StretchCase(seen, *each(case[1:], [(d,)] * 3))
     shapes = [(d,), (n, d), (n,), (n,), (n,), (n,), (n, d), (d,), (d,), (d,)]

@@ -28,8 +28,8 @@ from bayeshap._estimators.coalitions.models import recall
 from bayeshap._estimators.coalitions.outputs import Outputs
 from bayeshap._estimators.coalitions.sampler import least_pairs, next_count, propose_pairs
 from bayeshap._estimators.coalitions.unseen import draw_evenly
-from bayeshap._estimators.meta import network, reading
-from bayeshap._estimators.meta.fit import Stretched, fit_meta, predicted_tuning
+from bayeshap._estimators.meta import features, network
+from bayeshap._estimators.meta.fit import Rescaled, fit_meta, predicted_hyperparameters
 
 HERE = Path(__file__).parent
 SHAPES = {
@@ -45,18 +45,18 @@ Weights = dict[str, np.ndarray]
 def first_weights(rng: np.random.Generator) -> Weights:
     """Random hidden layers, and last layers of zeros."""
     signs, values = np.sign(rng.normal(size=(12, 5))), rng.normal(size=(2, 12))
-    weights = _layers("prior", reading.before(signs, values)[0], 12, 32, rng)
+    weights = _layers("prior", features.before(signs, values)[0], 12, 32, rng)
     size = len(weights["prior.game"]) - 1 - 12 + 32
     weights["prior.summary"] = rng.normal(size=(size + 1, 32)) / size**0.5
     weights |= {"prior.numbers": np.zeros((33, 9)), "prior.own": np.zeros((33, 2))}
-    tuning = predicted_tuning(signs, values[..., None], weights)
-    (part,) = Stretched(signs, values[..., None], tuning, weights).parts
-    weights |= _layers("stretch", reading.after(values, part, 0), 6, 12, rng)
+    hyper = predicted_hyperparameters(signs, values[..., None], weights)
+    (part,) = Rescaled(signs, values[..., None], hyper, weights).parts
+    weights |= _layers("stretch", features.after(values, part, 0), 6, 12, rng)
     return weights | {"stretch.own": np.zeros((13, 1))}
 
 
 def _layers(
-    name: str, seen: network.Reading, narrow: int, wide: int, rng: np.random.Generator
+    name: str, seen: network.Features, narrow: int, wide: int, rng: np.random.Generator
 ) -> Weights:
     players, pairs, game = (each.shape[-1] for each in seen[:3])
     shapes = {
@@ -130,7 +130,7 @@ def stretch_cases(games: int, weights: Weights, rng: np.random.Generator) -> Ite
                 surrogate = model.surrogate(outputs)
                 own = surrogate.uncertainty[0][0].diagonal() * outputs.units**2 + 1e-300
                 yield StretchCase(
-                    reading.after(outputs.values[..., 0], surrogate.parts[0], 0),
+                    features.after(outputs.values[..., 0], surrogate.parts[0], 0),
                     (fit.mean[:, 0] - game.shapley) / np.sqrt(own),
                     np.maximum(fit.spread[:, 0] ** 2 / own - 1, 0),
                     fit.dof[:, 0],

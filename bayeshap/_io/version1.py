@@ -14,6 +14,7 @@ Fields = dict[str, Any]
 def posterior(fields: Fields) -> Fields:
     memo = fields.pop("memo")
     if "tunings" in memo:
+        memo["hyperparameters"], memo["fitted_at"] = memo.pop("tunings"), memo.pop("tuned_at")
         return fields | {"state": WarmStart(**memo | {"pairs": int(memo["pairs"][0])})}
     if "seen" in memo:
         return fields | {"state": Sampled(float(memo["seen"][0]), memo.get("hardness"))}

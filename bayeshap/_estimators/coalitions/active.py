@@ -22,7 +22,7 @@ MOST_CHOSEN = 512  # in one round; the cost grows as its cube
 _MOST_MODELS = 3
 
 
-class Outlook:
+class Candidates:
     """What observing each pair of a pool would teach, kept up to date as pairs are taken."""
 
     def __init__(self, cross: Floats, among: Floats, weight: float, count: int) -> None:
@@ -67,12 +67,12 @@ def for_models(
     pool = surrogates[0].suggest(size * 3 // 4, rng)
     pool = seen[:0] if pool is None else pool
     pool = np.concatenate([pool, draw_evenly(np.concatenate([seen, pool]), size - len(pool), rng)])
-    outlooks = [
-        Outlook(cross, among, float(importance[model.columns] @ variance), count)
+    pools = [
+        Candidates(cross, among, float(importance[model.columns] @ variance), count)
         for model, surrogate in zip(leading, surrogates, strict=True)
         for cross, among, variance in surrogate.prospects(2.0 * pool - 1)
     ]
-    return pool[_greedy(outlooks, np.zeros(len(pool), int), np.array([count]), focused)]
+    return pool[_greedy(pools, np.zeros(len(pool), int), np.array([count]), focused)]
 
 
 def for_regression(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools:
@@ -91,22 +91,22 @@ def for_regression(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools
         centred(pairs) * np.sqrt(weights[pair_sizes(pairs) - 1, None]) for pairs in (seen, pool)
     )
     cross = np.asarray(np.linalg.solve(old.T @ old + 0.1 * np.eye(d), new.T).T, float)
-    outlook = Outlook(cross, cross @ new.T + np.eye(len(pool)), 1.0, counts.sum())
-    return pool[_greedy([outlook], pair_sizes(pool) - 1, counts.copy(), focused=False)]
+    candidates = Candidates(cross, cross @ new.T + np.eye(len(pool)), 1.0, counts.sum())
+    return pool[_greedy([candidates], pair_sizes(pool) - 1, counts.copy(), focused=False)]
 
 
-def _greedy(outlooks: list[Outlook], kinds: Ints, wanted: Ints, focused: bool) -> list[int]:
+def _greedy(pools: list[Candidates], kinds: Ints, wanted: Ints, focused: bool) -> list[int]:
     """Take the best pair again and again, until `wanted[kind]` of each kind are taken."""
     barred = np.where(wanted[kinds] > 0, 0, -np.inf)
     taken = []
     for _ in range(wanted.sum()):
-        gains = sum((outlook.gains(focused) for outlook in outlooks), barred)
+        gains = sum((candidates.gains(focused) for candidates in pools), barred)
         pair = int(np.argmax(gains >= gains.max() * (1 - 1e-9)))  # ties go to the first
         taken.append(pair)
         barred[pair] = -np.inf
         wanted[kinds[pair]] -= 1
         if wanted[kinds[pair]] == 0:
             barred[kinds == kinds[pair]] = -np.inf
-        for outlook in outlooks:
-            outlook.take(pair)
+        for candidates in pools:
+            candidates.take(pair)
     return taken

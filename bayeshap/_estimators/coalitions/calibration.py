@@ -20,7 +20,7 @@ from bayeshap._estimators.coalitions.regression import influence_of
 _TINY = 1e-300
 
 
-def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, Floats]:
+def calibrated(parts: list[Part], loo_residuals: Floats, sd: Floats) -> tuple[Floats, Floats]:
     """(k, d, d) scale matrices and (d, k) degrees of freedom."""
     first, *others = parts
     n, d = first.influence.shape
@@ -29,18 +29,22 @@ def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, F
     for part in parts:
         process, squares = part.process, part.influence**2
         own += process.variance[:, None, None] * _positive(part.covariance)
-        moved += process.misses.T**2 @ squares
+        moved += process.loo_residuals.T**2 @ squares
         expected += process.variance[:, None] * (1 / process.precision @ squares)
-    surprise = _surprise(misses, sd)
+    variance_ratio = _variance_ratio(loo_residuals, sd)
     # Misses that are larger than expected come from a heavy tail, most of which is still unseen.
-    tail = np.clip(surprise, 1, 3)
-    factors = (surprise**0.6 * tail**0.8)[:, None] * (moved / expected) ** 0.25
+    tail = np.clip(variance_ratio, 1, 3)
+    factors = (variance_ratio**0.6 * tail**0.8)[:, None] * (moved / expected) ** 0.25
     # A claim far below the moves rests on the tuning alone, which has switched off the noise and
     # the rough layer. That is one of several tunings that fit, more so with a link to tune too.
     claimed = np.einsum("kjj->kj", own) + _TINY
-    leaning = np.clip(moved.sum(axis=1) / (claimed.sum(axis=1) * surprise + _TINY), 0.4, 20)
-    leaning = np.clip(leaning * share_left(first.process.signs[1:] > 0), 0.1, 10)[:, None]
-    factors *= 0.86 * (1 + (leaning / 4.5) ** 3) if others else 0.75 * leaning**0.3
+    jackknife_ratio = np.clip(
+        moved.sum(axis=1) / (claimed.sum(axis=1) * variance_ratio + _TINY), 0.4, 20
+    )
+    jackknife_ratio = np.clip(jackknife_ratio * share_left(first.process.signs[1:] > 0), 0.1, 10)[
+        :, None
+    ]
+    factors *= 0.86 * (1 + (jackknife_ratio / 4.5) ** 3) if others else 0.75 * jackknife_ratio**0.3
     # So does a value's claim that is far below the other values'.
     each = factors * claimed + _TINY
     factors *= np.minimum(each.mean(axis=1, keepdims=True) / each, 100) ** 0.3
@@ -55,7 +59,7 @@ def calibrated(parts: list[Part], misses: Floats, sd: Floats) -> tuple[Floats, F
     return stretch @ own @ stretch.mT, np.tile(dof, (d, 1))
 
 
-def slant(coalitions: Bools, misses: Floats, mean: Floats) -> Floats:
+def bias_covariance(coalitions: Bools, loo_residuals: Floats, mean: Floats) -> Floats:
     """(k, d, d) the variance that is added where the misses pull the values one way.
 
     A prior or a link that is not quite the game's leaves such a bias, and more pairs do not
@@ -63,13 +67,13 @@ def slant(coalitions: Bools, misses: Floats, mean: Floats) -> Floats:
     counts.
     """
     influence, _, included = influence_of(coalitions)
-    misses = misses * (1 - included)[:, None]
-    pull, chance = influence.T @ misses, np.vecdot(influence, influence) @ misses**2
+    loo_residuals = loo_residuals * (1 - included)[:, None]
+    pull, chance = influence.T @ loo_residuals, np.vecdot(influence, influence) @ loo_residuals**2
     # The usual bias spreads or squeezes all the values together, and that alone is seen sooner.
     # Each pair has had a part in the mean, which may account for some of a pull along it.
     along = (pull * mean).sum(axis=0)
     along -= np.clip(along, 0, chance / 2)
-    along *= _beyond(along**2, 4 * ((influence @ mean * misses) ** 2).sum(axis=0))
+    along *= _beyond(along**2, 4 * ((influence @ mean * loo_residuals) ** 2).sum(axis=0))
     spread = along * mean / ((mean**2).sum(axis=0) + _TINY)
     pull *= np.sqrt(_beyond((pull**2).sum(axis=0), 2 * chance))
     biases = np.stack([0.3**0.5 * pull.T, 0.5**0.5 * spread.T], axis=2)
@@ -89,20 +93,20 @@ def share_left(coalitions: Bools) -> float:
     return float(np.average(1 - size_counts(coalitions) / pairs_of_size(d), weights=sides(d)))
 
 
-def unsettled(drift: Floats, scale: Floats, coalitions: Bools) -> Floats:
+def drift_factor(drift: Floats, scale: Floats, coalitions: Bools) -> Floats:
     """(k,) the factor on a variance that is far below the values' recent squared moves."""
     ratio = drift * share_left(coalitions) / (np.einsum("kjj->k", scale) + _TINY)
     factor: Floats = (1 + ratio / 10) ** 0.45
     return factor
 
 
-def _surprise(misses: Floats, sd: Floats) -> Floats:
+def _variance_ratio(loo_residuals: Floats, sd: Floats) -> Floats:
     """(k,) squared misses over their expected size: mostly in total, and partly pair by pair."""
     typical = (sd**2).mean(axis=0) + _TINY
-    in_total = (misses**2).mean(axis=0) / typical
-    each = (misses**2 / (sd**2 + 1e-3 * typical)).mean(axis=0)
-    surprise: Floats = in_total**0.75 * each**0.25
-    return surprise
+    in_total = (loo_residuals**2).mean(axis=0) / typical
+    each = (loo_residuals**2 / (sd**2 + 1e-3 * typical)).mean(axis=0)
+    variance_ratio: Floats = in_total**0.75 * each**0.25
+    return variance_ratio
 
 
 def _positive(covariance: Floats) -> Floats:

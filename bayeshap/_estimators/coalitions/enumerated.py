@@ -9,7 +9,7 @@ from scipy.linalg import hadamard
 
 from bayeshap._core.algebra import centred, point_weights
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._estimators.coalitions.kernel import Kernel, echoes, size_curves
+from bayeshap._estimators.coalitions.kernel import Kernel, size_curves, size_effects
 from bayeshap._estimators.coalitions.process import Part
 from bayeshap._estimators.coalitions.surrogate import Linked
 
@@ -69,7 +69,7 @@ def _lattice(d: int) -> tuple[Ints, Floats]:
 @lru_cache(maxsize=4)
 def _by_size(d: int, odd: bool) -> tuple[Floats, Floats]:
     """Each pair's curves in size, and its echoes."""
-    return size_curves(d, odd)[_lattice(d)[0]], echoes(2.0 * _members(d) - 1, odd)
+    return size_curves(d, odd)[_lattice(d)[0]], size_effects(2.0 * _members(d) - 1, odd)
 
 
 def _locate(signs: Floats) -> tuple[Ints, Floats]:
@@ -99,7 +99,7 @@ def _spectrum(kernel: Kernel) -> Floats:
 def _convolve(rows: Floats, kernel: Kernel, spectrum: Floats) -> Floats:
     """Each row times the covariance among all pairs, without its noise."""
     d = kernel.rates.shape[1]
-    (curves, parts), sd = _by_size(d, kernel.odd), kernel.echo_sd[_lattice(d)[0]]
+    (curves, parts), sd = _by_size(d, kernel.odd), kernel.size_effect_sd[_lattice(d)[0]]
     found = ((rows * sd) @ parts) @ parts.T
     found *= sd
     found += (kernel.curve * (rows @ curves)) @ curves.T

@@ -47,7 +47,7 @@ class CoalitionEstimator(Estimator[Pairs]):
             return plain
         # Pairs past a surrogate's capacity teach it nothing. They only average out its error.
         room = max(capacity(evidence.n_players) / len(evidence), 1)
-        if not posterior.state.tuned_at.any():  # a vote, which may be solved outright
+        if not posterior.state.fitted_at.any():  # a vote, which may be solved outright
             return replace(plain, power=2.6, log_sd=0.4, room=room)
         distinct = len(np.unique([evidence.inside[:, 0], evidence.outside[:, 0]]))
         power = 0.85 if 2 * distinct < len(evidence) else 1.1

@@ -11,7 +11,7 @@ from bayeshap._core.algebra import centred, sample_weights
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._estimators.coalitions.calibration import share_left, slant, unsettled
+from bayeshap._estimators.coalitions.calibration import bias_covariance, drift_factor, share_left
 from bayeshap._estimators.coalitions.models import Model, WarmStart, capacity, choose, recall
 from bayeshap._estimators.coalitions.outputs import GRID, Outputs
 from bayeshap._estimators.coalitions.regression import Noise, Regression, sandwich, satterthwaite
@@ -27,7 +27,7 @@ Chooser = Callable[[Outputs, Ints], list[Model]]
 def fit_interactions(
     evidence: Pairs, previous: Posterior | None, noise: Noise, chooser: Chooser | None = None
 ) -> Posterior:
-    """By default the models are tuned on the evidence, starting from those of `previous`."""
+    """By default the models are fitted to the evidence, starting from those of `previous`."""
     n, d = evidence.coalitions.shape
     regression = Regression(evidence.coalitions)
     plain = regression.posterior(evidence, noise)
@@ -36,13 +36,13 @@ def fit_interactions(
     outputs = Outputs.of(evidence)
     odd = outputs.odd
     rough, residuals = regression.solve(odd[1:], 2 * odd[0])
-    needy = np.flatnonzero(np.sqrt((residuals**2).mean(axis=0)) > _ADDITIVE)
-    plain = _doubting_labels(plain, outputs, needy)
-    if len(needy) == 0:
+    interacting = np.flatnonzero(np.sqrt((residuals**2).mean(axis=0)) > _ADDITIVE)
+    plain = _widen_labels(plain, outputs, interacting)
+    if len(interacting) == 0:
         return plain
 
     earlier = recall(previous.state, outputs) if previous else []
-    models = chooser(outputs, needy) if chooser else choose(outputs, needy, earlier)
+    models = chooser(outputs, interacting) if chooser else choose(outputs, interacting, earlier)
     mean, scale, dof = plain.mean.copy(), plain.scale.copy(), plain.dof.copy()
     drift = np.zeros(len(scale))
     for model in models:
@@ -58,9 +58,11 @@ def fit_interactions(
         estimated = np.sqrt(2 * (surrogate.held_out[0][:, place] ** 2).mean(axis=0)) * abs(units)
         factor, dof[:, ours] = noise.revise(estimated, freedom[:, place], n - d + 1)
         scale[ours] = (spread[place] + 12 / n * floor) * (factor * units**2)[:, None, None]
-        if model.tuned_at and previous and isinstance(previous.state, WarmStart):
+        if model.fitted_at and previous and isinstance(previous.state, WarmStart):
             drift[ours] = _drift(previous.state, mean, n)[ours]
-            scale[ours] *= unsettled(drift[ours], scale[ours], evidence.coalitions)[:, None, None]
+            scale[ours] *= drift_factor(drift[ours], scale[ours], evidence.coalitions)[
+                :, None, None
+            ]
     return replace(
         plain,
         mean=mean,
@@ -71,13 +73,13 @@ def fit_interactions(
     )
 
 
-def _doubting_labels(plain: Posterior, outputs: Outputs, needy: Ints) -> Posterior:
+def _widen_labels(plain: Posterior, outputs: Outputs, interacting: Ints) -> Posterior:
     """Give a width to each two-valued output that has shown no interaction to model.
 
     A label that has followed one or two players so far may yet flip on a rarer coalition.
     """
     labels = (np.abs(outputs.values) == 1).all(axis=(0, 1))
-    labels[needy] = False
+    labels[interacting] = False
     ours = labels[outputs.columns]
     if not ours.any():
         return plain
@@ -105,8 +107,10 @@ def _posterior(
     if isinstance(surrogate, Smooth):
         scale = scale + _unseen_jumps(outputs.signs[1:used] > 0, values)
         if used > 2 * d:  # with fewer pairs, the regression that measures the pull is too loose
-            misses = surrogate.held_out[0][1:]
-            scale += slant(outputs.signs[1:used] > 0, misses, mean - mean.mean(axis=0))
+            loo_residuals = surrogate.held_out[0][1:]
+            scale += bias_covariance(
+                outputs.signs[1:used] > 0, loo_residuals, mean - mean.mean(axis=0)
+            )
     if used < n:
         mean, scale, dof = _corrected(mean, scale, dof, surrogate, outputs.signs, values, used)
     return mean - mean.mean(axis=0), scale + summing_error, dof
@@ -174,7 +178,7 @@ def held_out(evidence: Pairs, posterior: Posterior) -> tuple[Floats, Floats, Flo
     """Each pair's odd part, its prediction from the other pairs, and that one's sd: each (n, k)."""
     if len(evidence) == 0:
         return evidence.odd, evidence.odd, evidence.odd
-    misses, sd = Regression(evidence.coalitions).held_out(evidence)
+    loo_residuals, sd = Regression(evidence.coalitions).held_out(evidence)
     outputs = Outputs.of(evidence)
     for model in recall(posterior.state, outputs):
         surrogate = model.surrogate(outputs)
@@ -187,6 +191,6 @@ def held_out(evidence: Pairs, posterior: Posterior) -> tuple[Floats, Floats, Flo
             spread = np.vstack([spread, np.broadcast_to(typical, later.shape)])
         ours = np.flatnonzero(np.isin(outputs.columns, model.columns))
         place = np.searchsorted(model.columns, outputs.columns[ours])
-        misses[:, ours] = missed[1:, place] * outputs.units[ours]
+        loo_residuals[:, ours] = missed[1:, place] * outputs.units[ours]
         sd[:, ours] = spread[1:, place] * np.abs(outputs.units[ours])
-    return evidence.odd, evidence.odd - misses, sd
+    return evidence.odd, evidence.odd - loo_residuals, sd

@@ -38,16 +38,16 @@ def size_curves(d: int, odd: bool) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def echo_shape(d: int, odd: bool) -> Floats:
+def size_effect_shape(d: int, odd: bool) -> Floats:
     """(d + 1,) by size, what gives centred signs a length near 1 and the part's parity."""
     size = np.arange(d + 1)
     shape: Floats = np.sqrt((d - 1) / np.maximum(size * (d - size), 1)) / 2
     return shape if odd else shape * (2 * size / d - 1)
 
 
-def echoes(signs: Floats, odd: bool) -> Floats:
-    """(n, d) each player's part in the echo, where the noise has variance 1."""
-    shape = echo_shape(signs.shape[1], odd)[sizes_of(signs), None]
+def size_effects(signs: Floats, odd: bool) -> Floats:
+    """(n, d) the features of the size-dependent main effects, for noise of variance 1."""
+    shape = size_effect_shape(signs.shape[1], odd)[sizes_of(signs), None]
     parts: Floats = shape * (signs - signs.mean(axis=1, keepdims=True))
     return parts
 
@@ -74,10 +74,10 @@ class Kernel:
 
     It adds up five terms. In the first, each set of players has an independent effect whose
     variance is the product of their tanh(rate), for each row of `rates`. Then come each player's
-    own effect (or a constant, in the even part), a curve in size, an echo and noise. The noise is
-    part of the game: what a pair is seen to have of it counts towards the values. The echo is a
-    second effect of each player, which grows and fades with size as the noise does. Without it,
-    players who matter only in small coalitions pass for noise, which would average out.
+    main effect (or a constant, in the even part), a curve in size, size-dependent main effects
+    and white noise. The noise is part of the game, so it counts towards the values. The
+    size-dependent effects scale with size as the noise does. Without them, players who matter
+    only in small coalitions pass for noise, which would average out.
     """
 
     odd: bool
@@ -85,7 +85,7 @@ class Kernel:
     heights: Floats  # (layers,)
     level: float
     curve: float
-    echo: float  # its variance over the noise's
+    size_effect: float  # its variance over the noise's
     noise: Floats  # (d + 1,) by size
 
     def between(self, left: Floats, right: Floats) -> Floats:
@@ -104,20 +104,22 @@ class Kernel:
         return found
 
     @property
-    def echo_sd(self) -> Floats:
+    def size_effect_sd(self) -> Floats:
         """(d + 1,) by size."""
-        return np.sqrt(self.echo * self.noise)
+        return np.sqrt(self.size_effect * self.noise)
 
     @property
-    def _echo_value(self) -> float:
-        """The Shapley value of a unit of a player's echo. Every size counts alike in it."""
-        return 2 * float((self.echo_sd * echo_shape(len(self.noise) - 1, odd=True))[1:-1].mean())
+    def _size_effect_value(self) -> float:
+        """The Shapley value of a unit of a size-dependent main effect."""
+        return 2 * float(
+            (self.size_effect_sd * size_effect_shape(len(self.noise) - 1, odd=True))[1:-1].mean()
+        )
 
     def _by_size(self, signs: Floats) -> Floats:
-        """The curve and the echo, as features whose products are their covariance."""
+        """The terms in size, as features whose products are their covariance."""
         sizes = sizes_of(signs)
         curves = self.curve**0.5 * size_curves(signs.shape[1], self.odd)[sizes]
-        return np.hstack([curves, self.echo_sd[sizes, None] * echoes(signs, self.odd)])
+        return np.hstack([curves, self.size_effect_sd[sizes, None] * size_effects(signs, self.odd)])
 
     def stationary(self, left: Floats, right: Floats) -> Floats:
         """The terms that depend only on which players two coalitions disagree about."""
@@ -144,7 +146,7 @@ class Kernel:
         two, and the product over players of (1 + tanh(rate) z t) is a polynomial in t.
         """
         d = signs.shape[1]
-        cross = 2 * self.level * signs + self._echo_value * self._by_size(signs)[:, -d:]
+        cross = 2 * self.level * signs + self._size_effect_value * self._by_size(signs)[:, -d:]
         for rates, height in zip(self.rates, self.heights, strict=True):
             nodes, weights, strength, factor = _diagonal(rates, height)
             along = nodes[:, None] * strength
@@ -159,7 +161,7 @@ class Kernel:
         """(d, d) prior covariance of the Shapley values, less their mean."""
         d = self.rates.shape[1]
         own = np.full(d, 4 * self.level + 2 * (self.noise @ point_weights(d)) / (d - 1))
-        own += self._echo_value**2
+        own += self._size_effect_value**2
         covariance = np.zeros((d, d))
         for rates, height in zip(self.rates, self.heights, strict=True):
             nodes, weights, strength, factor = _diagonal(rates, height)

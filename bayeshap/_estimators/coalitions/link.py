@@ -29,7 +29,7 @@ def log_slope(shape: Floats, x: Floats) -> tuple[Floats, Floats]:
     return shape[:2] @ gradient[:2], gradient
 
 
-class Stretcher:
+class LinkIntegrator:
     """Puts one set of values through many links, by summing the slope over fine steps."""
 
     def __init__(self, values: Floats) -> None:

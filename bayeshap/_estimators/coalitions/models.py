@@ -1,4 +1,4 @@
-"""Which surrogates a game gets, and how much work goes into tuning them."""
+"""Which surrogates a game gets, and how much work goes into their hyperparameters."""
 
 from __future__ import annotations
 
@@ -11,11 +11,15 @@ import numpy as np
 from bayeshap._core.posterior import State
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.coalitions.enumerated import MOST_PLAYERS, Enumerated
+from bayeshap._estimators.coalitions.hyperparameters import (
+    Hyperparameters,
+    NegativeLogLikelihood,
+    optimised,
+)
 from bayeshap._estimators.coalitions.link import log_slope
 from bayeshap._estimators.coalitions.outputs import Outputs
 from bayeshap._estimators.coalitions.sampled import MOST_SAMPLED, Sampled
 from bayeshap._estimators.coalitions.surrogate import Direct, Surrogate
-from bayeshap._estimators.coalitions.tuning import Misfit, Tuning, tuned
 from bayeshap._estimators.coalitions.vote import Vote
 
 _MOST_LINKED_PLAYERS = 200  # with more, no affordable sample pins down the link's bend
@@ -28,17 +32,17 @@ def capacity(d: int) -> int:
 
 @dataclass(frozen=True)
 class Model:
-    """A tuning, and the distinct outputs that share it."""
+    """Hyperparameters, and the distinct outputs that share them."""
 
     columns: Ints
-    tuning: Tuning
-    tuned_at: int  # how many pairs there were; 0 for a vote, which needs no tuning
+    hyper: Hyperparameters
+    fitted_at: int  # how many pairs there were; 0 for a vote, which has no hyperparameters
 
     def surrogate(self, outputs: Outputs) -> Surrogate:
         signs, values = fitted_to(outputs, self.columns)
-        tuning = self.tuning.packed() if self.tuned_at else np.empty(0)
-        build = _build if len(signs) <= 600 or not self.tuned_at else _build.__wrapped__
-        return build(signs.shape, signs.tobytes(), values.tobytes(), tuning.tobytes())
+        hyper = self.hyper.packed() if self.fitted_at else np.empty(0)
+        build = _build if len(signs) <= 600 or not self.fitted_at else _build.__wrapped__
+        return build(signs.shape, signs.tobytes(), values.tobytes(), hyper.tobytes())
 
 
 @lru_cache(maxsize=3)
@@ -48,10 +52,10 @@ def _build(shape: tuple[int, int], pairs: bytes, worths: bytes, packed: bytes) -
     values = np.frombuffer(worths).reshape(2, shape[0], -1)
     if not packed:
         return Vote(signs, values)
-    tuning = Tuning.unpacked(np.frombuffer(packed), shape[1])
-    if not tuning.linked:
-        return Direct(signs, values, tuning)
-    return (Enumerated if shape[1] <= MOST_PLAYERS else Sampled)(signs, values, tuning)
+    hyper = Hyperparameters.unpacked(np.frombuffer(packed), shape[1])
+    if not hyper.linked:
+        return Direct(signs, values, hyper)
+    return (Enumerated if shape[1] <= MOST_PLAYERS else Sampled)(signs, values, hyper)
 
 
 def fitted_to(outputs: Outputs, columns: Ints) -> tuple[Floats, Floats]:
@@ -64,8 +68,8 @@ class WarmStart(State):
     """A fit's models, from which the next round's start, and how its values have been moving."""
 
     owners: Ints  # (k,) each output's model, or -1
-    tunings: Floats  # (models, hyperparameters) packed
-    tuned_at: Ints  # (models,)
+    hyperparameters: Floats  # (models, hyperparameters) packed
+    fitted_at: Ints  # (models,)
     mean: Floats  # (d, k)
     drift: Floats  # (k,) the values' recent squared moves
     pairs: int
@@ -75,9 +79,11 @@ class WarmStart(State):
         owners = np.full(outputs.values.shape[2], -1)
         for number, model in enumerate(models):
             owners[model.columns] = number
-        tunings = np.array([model.tuning.packed() for model in models])
-        tuned_at = np.array([model.tuned_at for model in models])
-        return cls(owners[outputs.columns], tunings, tuned_at, mean, drift, len(outputs.signs) - 1)
+        hyperparameters = np.array([model.hyper.packed() for model in models])
+        fitted_at = np.array([model.fitted_at for model in models])
+        return cls(
+            owners[outputs.columns], hyperparameters, fitted_at, mean, drift, len(outputs.signs) - 1
+        )
 
 
 def recall(state: State | None, outputs: Outputs) -> list[Model]:
@@ -87,8 +93,10 @@ def recall(state: State | None, outputs: Outputs) -> list[Model]:
     owners = state.owners[np.unique(outputs.columns, return_index=True)[1]]
     d = outputs.signs.shape[1]
     return [
-        Model(np.flatnonzero(owners == number), Tuning.unpacked(packed, d), int(tuned_at))
-        for number, (packed, tuned_at) in enumerate(zip(state.tunings, state.tuned_at, strict=True))
+        Model(np.flatnonzero(owners == number), Hyperparameters.unpacked(packed, d), int(fitted_at))
+        for number, (packed, fitted_at) in enumerate(
+            zip(state.hyperparameters, state.fitted_at, strict=True)
+        )
         if (owners == number).any()
     ]
 
@@ -102,43 +110,43 @@ def grouped(outputs: Outputs, columns: Ints) -> Ints:
 def choose(outputs: Outputs, columns: Ints, earlier: list[Model]) -> list[Model]:
     starts = {tuple(model.columns): model for model in earlier}
     groups = grouped(outputs, columns)
-    return [_retuned(outputs, group, starts.get(tuple(group))) for group in groups]
+    return [_refitted(outputs, group, starts.get(tuple(group))) for group in groups]
 
 
-def _retuned(outputs: Outputs, columns: Ints, earlier: Model | None) -> Model:
+def _refitted(outputs: Outputs, columns: Ints, earlier: Model | None) -> Model:
     signs, values = fitted_to(outputs, columns)
     n, d = signs.shape
     two_valued = len(columns) == 1 and (np.abs(outputs.values[..., columns]) == 1).all()
-    if two_valued and d <= _MOST_LINKED_PLAYERS and not (earlier and earlier.tuned_at):
-        vote = Model(columns, Tuning.first(d), tuned_at=0)
+    if two_valued and d <= _MOST_LINKED_PLAYERS and not (earlier and earlier.fitted_at):
+        vote = Model(columns, Hyperparameters.first(d), fitted_at=0)
         if cast(Vote, vote.surrogate(outputs)).fits:
             return vote
     # The error of a sampled sum would soon be more than the link saves.
     may_link = len(columns) == 1 and d <= _MOST_LINKED_PLAYERS and n > 1.5 * d
     may_link &= d <= MOST_PLAYERS or len(outputs.signs) <= n + 2 * MOST_SAMPLED
-    enough = max(256, d + 160)  # pairs to tune on
-    tuning, before = Tuning.first(d).with_powers(0.3 * may_link), 0
-    if earlier and earlier.tuned_at and (may_link or not earlier.tuning.linked):
-        tuning, before = earlier.tuning, earlier.tuned_at
+    enough = max(256, d + 160)  # pairs in the marginal likelihood
+    hyper, before = Hyperparameters.first(d).with_powers(0.3 * may_link), 0
+    if earlier and earlier.fitted_at and (may_link or not earlier.hyper.linked):
+        hyper, before = earlier.hyper, earlier.fitted_at
         if may_link and before <= 1.5 * d:
-            tuning = tuning.with_powers(0.3)
+            hyper = hyper.with_powers(0.3)
     if before >= enough and (n < 1.8 * before or before >= 2 * enough):
-        return Model(columns, tuning, before)
+        return Model(columns, hyper, before)
 
     values = values[..., :: -(-len(columns) // 32)]
-    tuning = tuning.guided(signs, values)
+    hyper = hyper.with_main_effects(signs, values)
     steps = 6 if n < 1.4 * before else 8 if n <= 1.5 * d else 10 if before else 20
     steps = max(4, int(steps * min(1, (500 / enough) ** 1.5)))
 
-    def misfit(most: int, with_link: bool) -> Misfit:
+    def nll(most: int, with_link: bool) -> NegativeLogLikelihood:
         rows = np.linspace(0, n - 1, min(n, most)).astype(int)
-        return Misfit(signs[rows], values[:, rows], with_link)
+        return NegativeLogLikelihood(signs[rows], values[:, rows], with_link)
 
-    if may_link and (before < enough or tuning.linked):
-        tuning = tuned(tuning, misfit(enough, with_link=True), steps)
-        bend = log_slope(tuning.shape, values.ravel())[0].std()
+    if may_link and (before < enough or hyper.linked):
+        hyper = optimised(hyper, nll(enough, with_link=True), steps)
+        bend = log_slope(hyper.shape, values.ravel())[0].std()
         if bend > (0.1 if d <= MOST_PLAYERS else 0.3):
-            return Model(columns, tuning, n)
+            return Model(columns, hyper, n)
         steps //= 2
-    tuning = tuned(tuning.with_powers(0), misfit(enough + 200, with_link=False), steps)
-    return Model(columns, tuning, n)
+    hyper = optimised(hyper.with_powers(0), nll(enough + 200, with_link=False), steps)
+    return Model(columns, hyper, n)

@@ -18,7 +18,7 @@ _ALIKE = 1e-4  # outputs this close are one: single precision blurs a mirror ima
 class Outputs:
     """Output j is close to a constant plus `units[j] * values[..., columns[j]]`.
 
-    Values are rounded to a grid. Tuning and the choice of pairs would amplify the last digits,
+    Values are rounded to a grid. The optimiser and the sampler would amplify the last digits,
     which a change of units disturbs; this way they get the very same numbers.
     """
 

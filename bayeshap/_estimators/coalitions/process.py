@@ -34,7 +34,7 @@ class Process:
         self.variance: Floats = (white**2).mean(axis=0)  # (k,) the kernel's factor
         self.solved: Floats = self.whiten.T @ white
         self.precision: Floats = np.einsum("ij,ij->j", self.whiten, self.whiten)
-        self.misses: Floats = self.solved / self.precision[:, None]  # (n, k) leaving one out
+        self.loo_residuals: Floats = self.solved / self.precision[:, None]  # (n, k) leaving one out
 
     def predict(self, signs: Floats) -> Floats:
         return self.kernel.times(signs, self.signs, self.solved)
@@ -55,7 +55,7 @@ class Part:
         white = process.whiten @ cross(process.signs)
         return cls(process, cross, white, prior - white.T @ white, process.whiten.T @ white)
 
-    def outlook(self, signs: Floats) -> tuple[Floats, Floats]:
+    def covariances(self, signs: Floats) -> tuple[Floats, Floats]:
         """The posterior covariances of unseen pairs: with the values, and among themselves."""
         process = self.process
         between = process.kernel.between(signs, process.signs).T

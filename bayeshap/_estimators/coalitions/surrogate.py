@@ -15,9 +15,9 @@ import numpy as np
 
 from bayeshap._core.types import Bools, Floats
 from bayeshap._estimators.coalitions.calibration import calibrated
+from bayeshap._estimators.coalitions.hyperparameters import Hyperparameters
 from bayeshap._estimators.coalitions.link import Link
 from bayeshap._estimators.coalitions.process import Part, Process
-from bayeshap._estimators.coalitions.tuning import Tuning
 
 
 class Prospect(NamedTuple):
@@ -70,15 +70,15 @@ class Smooth(Surrogate):
         return calibrated(self.parts, *self.held_out)
 
     def prospects(self, signs: Floats) -> list[Prospect]:
-        return [Prospect(*part.outlook(signs), part.process.variance) for part in self.parts]
+        return [Prospect(*part.covariances(signs), part.process.variance) for part in self.parts]
 
 
 class Direct(Smooth):
     """A process on the game's own scale. All is in closed form, and the even part drops out."""
 
-    def __init__(self, signs: Floats, values: Floats, tuning: Tuning) -> None:
+    def __init__(self, signs: Floats, values: Floats, hyper: Hyperparameters) -> None:
         self.odd = (values[0] - values[1]) / 2
-        self.process = Process(tuning.kernel(odd=True), signs, self.odd)
+        self.process = Process(hyper.kernel(odd=True), signs, self.odd)
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -92,7 +92,7 @@ class Direct(Smooth):
     @property
     def held_out(self) -> tuple[Floats, Floats]:
         process = self.process
-        return process.misses, np.sqrt(process.variance / process.precision[:, None])
+        return process.loo_residuals, np.sqrt(process.variance / process.precision[:, None])
 
     def predict(self, signs: Floats) -> Floats:
         return self.process.predict(signs)
@@ -105,14 +105,14 @@ class Linked(Smooth):
     with the link replaced by its slope at each coalition.
     """
 
-    def __init__(self, signs: Floats, values: Floats, tuning: Tuning) -> None:
+    def __init__(self, signs: Floats, values: Floats, hyper: Hyperparameters) -> None:
         self.signs, self.odd = signs, (values[0] - values[1]) / 2
-        self.link = Link.of(tuning.shape)
+        self.link = Link.of(hyper.shape)
         linked = self.link.forward(values)
         self.middle = linked.mean()
         self.linked = (linked[0] - linked[1]) / 2, (linked[0] + linked[1]) / 2 - self.middle
         self.processes = [
-            Process(tuning.kernel(odd), signs, observed)
+            Process(hyper.kernel(odd), signs, observed)
             for odd, observed in zip((True, False), self.linked, strict=True)
         ]
         typical = sum(np.median(each.variance / each.precision) for each in self.processes)
@@ -126,7 +126,9 @@ class Linked(Smooth):
     @cached_property
     def held_out(self) -> tuple[Floats, Floats]:
         odd, even = self.processes
-        predicted, slopes = self.unlink(self.linked[0] - odd.misses, self.linked[1] - even.misses)
+        predicted, slopes = self.unlink(
+            self.linked[0] - odd.loo_residuals, self.linked[1] - even.loo_residuals
+        )
         variances = np.stack([each.variance / each.precision[:, None] for each in (odd, even)])
         return self.odd - predicted, np.sqrt((slopes**2 * variances).sum(axis=0))
 

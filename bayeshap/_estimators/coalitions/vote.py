@@ -110,9 +110,9 @@ class Vote(Surrogate):
         share = (left / pairs_of_size(d) / np.maximum(size_counts(sample), 1))[sizes - 1]
         tosses = 4 * (doubt * share) @ point_weights(d)[sizes] / (d - 1)
         scale = slopes @ self.covariance @ slopes.T + tosses * (np.eye(d) - 1 / d)
-        misses, sd = self.held_out
-        surprise = ((misses**2).sum() + 1) / ((sd**2).sum() + 1)
-        return np.asarray(1.3 * max(surprise, 1) * scale)
+        loo_residuals, sd = self.held_out
+        variance_ratio = ((loo_residuals**2).sum() + 1) / ((sd**2).sum() + 1)
+        return np.asarray(1.3 * max(variance_ratio, 1) * scale)
 
     def _expected(self, signs: Floats) -> Floats:
         """(2, m) the expected value of each coalition, and of its complement."""
@@ -125,7 +125,7 @@ class Vote(Surrogate):
         return self.odd - (inside - outside) / 2, np.sqrt(2 + 1e-6 - inside**2 - outside**2) / 2
 
     def predict(self, signs: Floats) -> Floats:
-        """The soft vote that `estimate` sums, so that its misses measure that sum's error."""
+        """The soft vote that `estimate` sums, so that its residuals measure that sum's error."""
         inside, outside = erf(_members(signs) @ self.weights / self.blur / 2**0.5).reshape(2, -1)
         odd: Floats = (inside - outside)[:, None] / 2
         return odd

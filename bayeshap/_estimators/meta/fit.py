@@ -10,24 +10,24 @@ from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.coalitions.fit import fit_interactions
+from bayeshap._estimators.coalitions.hyperparameters import Hyperparameters
 from bayeshap._estimators.coalitions.models import Model, fitted_to, grouped
 from bayeshap._estimators.coalitions.outputs import Outputs
 from bayeshap._estimators.coalitions.regression import Noise
 from bayeshap._estimators.coalitions.surrogate import Direct
-from bayeshap._estimators.coalitions.tuning import Tuning
-from bayeshap._estimators.meta import network, reading
+from bayeshap._estimators.meta import features, network
 
 _DOF = 6.0  # errors have heavy tails, as the prior is itself a guess
 _MOST_READ = 8  # outputs that have a say in a prior which they share
 
 
 def fit_meta(evidence: Pairs, weights: network.Weights) -> Posterior:
-    def predicted(outputs: Outputs, needy: Ints) -> list[Model]:
+    def predicted(outputs: Outputs, interacting: Ints) -> list[Model]:
         models: list[Model] = []
-        for columns in grouped(outputs, needy):
+        for columns in grouped(outputs, interacting):
             signs, values = fitted_to(outputs, columns)
-            tuning = predicted_tuning(signs, values, weights)
-            models.append(Predicted(columns, tuning, len(signs), weights))
+            hyper = predicted_hyperparameters(signs, values, weights)
+            models.append(Predicted(columns, hyper, len(signs), weights))
         return models
 
     return fit_interactions(evidence, None, Noise(), predicted)
@@ -37,40 +37,44 @@ def fit_meta(evidence: Pairs, weights: network.Weights) -> Posterior:
 class Predicted(Model):
     weights: network.Weights
 
-    def surrogate(self, outputs: Outputs) -> Stretched:
-        return Stretched(*fitted_to(outputs, self.columns), self.tuning, self.weights)
+    def surrogate(self, outputs: Outputs) -> Rescaled:
+        return Rescaled(*fitted_to(outputs, self.columns), self.hyper, self.weights)
 
 
-def predicted_tuning(signs: Floats, values: Floats, weights: network.Weights) -> Tuning:
+def predicted_hyperparameters(
+    signs: Floats, values: Floats, weights: network.Weights
+) -> Hyperparameters:
     """The network's prior for each output in `values` (2, n, k), averaged on the log scale."""
     n, d = signs.shape
-    tunings = []
+    hyperparameters = []
     for output in np.moveaxis(values, 2, 0)[:: -(-values.shape[2] // _MOST_READ)]:
         # Of many pairs it reads an even spread, by a ranking that ignores the order they came in.
         ranked = np.lexsort([np.abs(output[0] - output[1]), -np.abs(signs.sum(axis=1))])
         rows = ranked[np.linspace(0, n - 1, min(n, max(320, d + 160))).round().astype(int)]
-        seen, guide = reading.before(signs[rows], output[:, rows])
+        seen, log_effects = features.before(signs[rows], output[:, rows])
         head, own = network.prior(weights, seen)
-        numbers = Tuning.first(d).numbers
+        numbers = Hyperparameters.first(d).numbers
         numbers[: len(head)], numbers[-own.size :] = head, own.ravel()
-        tunings.append(Tuning(numbers, guide).packed())
+        hyperparameters.append(Hyperparameters(numbers, log_effects).packed())
     # Rounded, since the choice of pairs would amplify the last digits.
-    return Tuning.unpacked(np.mean(tunings, axis=0).astype(np.float32).astype(float), d)
+    return Hyperparameters.unpacked(
+        np.mean(hyperparameters, axis=0).astype(np.float32).astype(float), d
+    )
 
 
-class Stretched(Direct):
+class Rescaled(Direct):
     """The closed-form posterior, with each value's spread corrected by the network."""
 
     def __init__(
-        self, signs: Floats, values: Floats, tuning: Tuning, weights: network.Weights
+        self, signs: Floats, values: Floats, hyper: Hyperparameters, weights: network.Weights
     ) -> None:
-        super().__init__(signs, values, tuning)
+        super().__init__(signs, values, hyper)
         self.values, self.weights = values, weights
 
     @property
     def uncertainty(self) -> tuple[Floats, Floats]:
         (part,), (n, d), k = self.parts, self.process.signs.shape, self.values.shape[2]
-        readings = (reading.after(self.values[..., column], part, column) for column in range(k))
+        readings = (features.after(self.values[..., column], part, column) for column in range(k))
         factors = np.array([network.stretch(self.weights, seen) for seen in readings])
         # Each value gets its own factor, and then their sum is made certain again.
         stretch = factors[:, None, :] * (np.eye(d) - 1 / d)

@@ -25,7 +25,7 @@ _STRETCH_REACH = 6.0
 _LEAST_STRETCH = 0.85
 
 
-class Reading(NamedTuple):
+class Features(NamedTuple):
     """What a network is shown of one output of one game."""
 
     players: Array  # (d, features)
@@ -44,7 +44,7 @@ def shipped() -> Weights:
         return {name: stored[name].astype(float) for name in stored}
 
 
-def prior(weights: Weights, seen: Reading, xp: ModuleType = np) -> tuple[Array, Array]:
+def prior(weights: Weights, seen: Features, xp: ModuleType = np) -> tuple[Array, Array]:
     """(9,) the prior's numbers for the game, and (2, d) each player's own log rates."""
     game, players = _encode(weights, "prior", seen, xp)
     game = _layer(weights["prior.summary"], [seen.player_shares @ players, game], seen.game, xp)
@@ -52,7 +52,7 @@ def prior(weights: Weights, seen: Reading, xp: ModuleType = np) -> tuple[Array, 
     return numbers, _bounded(_dense(weights["prior.own"], players), _OWN_REACH, xp).T
 
 
-def stretch(weights: Weights, seen: Reading, xp: ModuleType = np) -> Array:
+def stretch(weights: Weights, seen: Features, xp: ModuleType = np) -> Array:
     """(d,) the factor on each value's spread.
 
     It can narrow an interval only a little, since on games unlike its own the network may be
@@ -63,7 +63,7 @@ def stretch(weights: Weights, seen: Reading, xp: ModuleType = np) -> Array:
     return _LEAST_STRETCH + (1 - _LEAST_STRETCH) * xp.exp(wish)
 
 
-def _encode(weights: Weights, name: str, seen: Reading, xp: ModuleType) -> tuple[Array, Array]:
+def _encode(weights: Weights, name: str, seen: Features, xp: ModuleType) -> tuple[Array, Array]:
     def layer(part: str, own: list[Array], shared: Array) -> Array:
         return _layer(weights[f"{name}.{part}"], own, shared, xp)
 

@@ -105,8 +105,8 @@ def textbook(evidence, centre, sd):
     response = evidence.odd[:, 0] - (evidence.coalitions - 0.5) @ start
     precision = (basis.T / sd**2) @ basis + (design.T * weights) @ design
     shift = np.linalg.solve(precision, design.T @ (weights * response))
-    misfit = weights @ response**2 - shift @ precision @ shift
-    return start + basis @ shift, basis @ np.linalg.inv(precision) @ basis.T, misfit
+    squares = weights @ response**2 - shift @ precision @ shift
+    return start + basis @ shift, basis @ np.linalg.inv(precision) @ basis.T, squares
 
 
 def test_known_noise_is_the_normal_normal_model():
@@ -126,10 +126,10 @@ def test_unknown_noise_is_the_normal_inverse_chi_square_model(vague):
     centre, sd = np.linspace(-0.1, 0.2, 8), np.linspace(0.02, 0.1, 8) * (1e6 if vague else 1)
     prior = {} if vague else {"prior_mean": centre, "prior_scale": sd}
     posterior = Conjugate(interactions=False, n0=4, s0=0.2, **prior)._fit_pairs(evidence, None, 0)
-    mean, covariance, misfit = textbook(evidence, centre, sd / 0.2)
+    mean, covariance, squares = textbook(evidence, centre, sd / 0.2)
     dof = 4 + 30 - 7 * vague
     np.testing.assert_allclose(posterior.mean[:, 0], mean, atol=1e-10)
-    np.testing.assert_allclose(posterior.scale[0], (0.16 + misfit) / dof * covariance, atol=1e-12)
+    np.testing.assert_allclose(posterior.scale[0], (0.16 + squares) / dof * covariance, atol=1e-12)
     np.testing.assert_allclose(posterior.dof, dof)
 
 
@@ -185,7 +185,7 @@ def test_two_class_probabilities_share_one_model(dtype, slack):
         evidence.coalitions, play(lambda s: both(s)[:, 0], 9, 40)[0].coalitions
     )
     np.testing.assert_allclose(posterior.mean[:, 0], -posterior.mean[:, 1], atol=slack)
-    assert len(posterior.state.tunings) == 1
+    assert len(posterior.state.hyperparameters) == 1
 
 
 def test_many_outputs_of_every_kind_share_the_evaluations():

@@ -18,12 +18,12 @@ from bayeshap._estimators.coalitions.kernel import (
     sizes_of,
 )
 from bayeshap._estimators.coalitions.process import Part, Process
-from bayeshap._estimators.meta.network import Reading
+from bayeshap._estimators.meta.network import Features
 
 _TINY = 1e-30
 
 
-def before(signs: Floats, values: Floats) -> tuple[Reading, Floats]:
+def before(signs: Floats, values: Floats) -> tuple[Features, Floats]:
     """What the prior's network reads, and (d,) the guide: the log size of each plain effect.
 
     What a linear fit leaves of the odd part, and the even part, are each put under a fixed prior.
@@ -33,13 +33,17 @@ def before(signs: Floats, values: Floats) -> tuple[Reading, Floats]:
     odd, even = (values[0] - values[1]) / 2, values.mean(axis=0) - values.mean()
     effects = np.linalg.solve(signs.T @ signs + 1e-6 * np.eye(d), signs.T @ odd)
     linear, sizes = effects @ effects + _TINY, np.abs(effects)
-    guide = np.log(sizes + 0.1 * sizes.mean() + _TINY)
-    guide -= guide.mean()
-    rates = np.exp(np.outer([0.7, 0.2], guide))
+    log_effects = np.log(sizes + 0.1 * sizes.mean() + _TINY)
+    log_effects -= log_effects.mean()
+    rates = np.exp(np.outer([0.7, 0.2], log_effects))
     rates *= np.array([[1.2], [3.0]]) / rates.sum(axis=1, keepdims=True)
     layers = [parity_parts((signs * each) @ signs.T, each.sum()) for each in rates]
 
-    players = [guide, _log(effects**2 * d / linear, 8), np.sign(effects) * np.tanh(odd[0] * 4)]
+    players = [
+        log_effects,
+        _log(effects**2 * d / linear, 8),
+        np.sign(effects) * np.tanh(odd[0] * 4),
+    ]
     pairs = [_log(odd**2 / (odd @ odd / n + _TINY), 4), np.abs(values).max(axis=0)]
     game = [_log(odd[0] ** 2 / linear, 6)]
     for is_odd, observed in ((True, odd - signs @ effects), (False, even)):
@@ -64,18 +68,18 @@ def before(signs: Floats, values: Floats) -> tuple[Reading, Floats]:
         game.append(4 * _log(solved @ solved / process.precision.sum(), 3))
         pairs.append(_log(solved**2 / process.precision + 0.05, 5))
     pairs.append(_log(even**2 / (even.var() + _TINY) + 0.05, 4))
-    return _reading(signs, values, players, pairs, game), guide
+    return _features(signs, values, players, pairs, game), log_effects
 
 
-def after(values: Floats, part: Part, column: int) -> Reading:
+def after(values: Floats, part: Part, column: int) -> Features:
     """What the intervals' network reads: how the fit fares when each pair is left out in turn."""
     process, squares = part.process, part.influence**2
     signs, kernel = process.signs, process.kernel
     d, odd = signs.shape[1], (values[0] - values[1]) / 2
     variance = process.variance[column] + _TINY
-    misses = process.misses[:, column] ** 2 / variance
+    loo_residuals = process.loo_residuals[:, column] ** 2 / variance
     own = np.abs(part.covariance.diagonal()) + _TINY
-    moved, expected = misses @ squares + _TINY, 1 / process.precision @ squares + _TINY
+    moved, expected = loo_residuals @ squares + _TINY, 1 / process.precision @ squares + _TINY
     found = (part.influence.T @ odd + 2 * odd[0] / d) ** 2 + _TINY
     players = [
         2 * _log(moved / expected, 5),
@@ -83,28 +87,28 @@ def after(values: Floats, part: Part, column: int) -> Reading:
         _log(own / own.mean(), 5),
         _log(found / (variance * own) + 0.1, 10) / 2,
         _log(found / found.mean() + 1e-3, 8),
-        _log(moved**2 / (misses**2 @ squares**2 + _TINY**2), 4),
+        _log(moved**2 / (loo_residuals**2 @ squares**2 + _TINY**2), 4),
         *(_log(rates / rates.mean(), 5) for rates in kernel.rates),
     ]
     noise = kernel.noise[sizes_of(signs)] * process.precision
-    pairs = [_log(misses * process.precision + 0.05, 6), _log(noise, 8)]
+    pairs = [_log(loo_residuals * process.precision + 0.05, 6), _log(noise, 8)]
     game = [
-        2 * _log(misses.sum() / (1 / process.precision).sum(), 5),
+        2 * _log(loo_residuals.sum() / (1 / process.precision).sum(), 5),
         2 * _log(moved.sum() / expected.sum(), 5),
-        _log((misses**2).mean() / (misses.mean() ** 2 + _TINY) / 3, 4),
+        _log((loo_residuals**2).mean() / (loo_residuals.mean() ** 2 + _TINY) / 3, 4),
         _log(variance * own.sum() / found.sum(), 14) / 2,
         _log(noise.mean(), 8),
     ]
-    return _reading(signs, values, players, pairs, game)
+    return _features(signs, values, players, pairs, game)
 
 
-def _reading(
+def _features(
     signs: Floats,
     values: Floats,
     players: list[Floats],
     pairs: list[Floats],
     game: list[Floats],
-) -> Reading:
+) -> Features:
     n, d = signs.shape
     sides = signs * -np.sign(signs.sum(axis=1, keepdims=True))
     sizes = [
@@ -115,7 +119,7 @@ def _reading(
         _log(len(np.unique(values)) / values.size, 4),
         2 * np.abs(values).mean() - 1,
     ]
-    return Reading(
+    return Features(
         np.column_stack(players),
         np.column_stack([*pairs, 2 * noise_shapes(d)[sizes_of(signs), 1:]]),
         np.array(game + sizes),

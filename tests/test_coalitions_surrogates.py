@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy.special import erf, expit
 
-from bayeshap._estimators.coalitions.calibration import slant
+from bayeshap._estimators.coalitions.calibration import bias_covariance
 from bayeshap._estimators.coalitions.enumerated import Enumerated
+from bayeshap._estimators.coalitions.hyperparameters import Hyperparameters, NegativeLogLikelihood
 from bayeshap._estimators.coalitions.link import Link
 from bayeshap._estimators.coalitions.sampled import Sampled
-from bayeshap._estimators.coalitions.tuning import Misfit, Tuning
 from bayeshap._estimators.coalitions.unseen import draw_evenly
 from bayeshap._estimators.coalitions.vote import soft_vote
 
@@ -31,9 +31,9 @@ def case(d, n):
     inner = rng.standard_normal((d, 3)) / d**0.5
     values = expit(np.tanh(np.stack([signs, -signs]) @ inner + 0.3).sum(axis=2, keepdims=True) * 2)
     values = 2 * (values - values.min()) / np.ptp(values) - 1
-    first = Tuning.first(d)
-    tuning = replace(first, numbers=first.numbers + rng.normal(0, 0.3, len(first.numbers)))
-    return signs, values, tuning.with_powers(0.6).guided(signs, values)
+    first = Hyperparameters.first(d)
+    hyper = replace(first, numbers=first.numbers + rng.normal(0, 0.3, len(first.numbers)))
+    return signs, values, hyper.with_powers(0.6).with_main_effects(signs, values)
 
 
 @pytest.mark.parametrize("d", [6, 9])
@@ -46,21 +46,21 @@ def test_the_kernels_shapley_values(d):
 
 
 @pytest.mark.parametrize("with_link", [False, True])
-def test_the_misfits_gradient(with_link):
-    signs, values, tuning = case(6, 20)
-    misfit = Misfit(signs, values, with_link)
+def test_the_likelihoods_gradient(with_link):
+    signs, values, hyper = case(6, 20)
+    nll = NegativeLogLikelihood(signs, values, with_link)
 
     def at(move):
-        return misfit(replace(tuning, numbers=tuning.numbers + move))[0]
+        return nll(replace(hyper, numbers=hyper.numbers + move))[0]
 
-    differences = [(at(move) - at(-move)) / 2e-5 for move in 1e-5 * np.eye(len(tuning.numbers))]
-    np.testing.assert_allclose(misfit(tuning)[1], differences, atol=1e-5)
+    differences = [(at(move) - at(-move)) / 2e-5 for move in 1e-5 * np.eye(len(hyper.numbers))]
+    np.testing.assert_allclose(nll(hyper)[1], differences, atol=1e-5)
 
 
 @pytest.mark.parametrize("d", [7, 10])
 def test_the_transform_sums_over_every_pair(d):
-    seen, values, tuning = case(d, 25)
-    surrogate = Enumerated(seen, values, tuning)
+    seen, values, hyper = case(d, 25)
+    surrogate = Enumerated(seen, values, hyper)
     signs, to_values = all_pairs(d)
     match = np.trunc(signs @ seen.T / d)  # +1 or -1 where a pair has been seen
     unseen = ~match.any(axis=1)
@@ -86,8 +86,8 @@ def test_misses_that_pull_one_way_add_variance_and_others_do_not():
     signs = case(20, 1000)[0][1:]
     noise = np.random.default_rng(0).standard_normal((1000, 1))
     mean = np.linspace(-10, 10, 20)[:, None]
-    assert not slant(signs > 0, noise, mean).any()
-    (added,) = slant(signs > 0, noise + signs[:, :1] - signs[:, 1:2], mean)
+    assert not bias_covariance(signs > 0, noise, mean).any()
+    (added,) = bias_covariance(signs > 0, noise + signs[:, :1] - signs[:, 1:2], mean)
     assert added[0, 0] > 0.5 < -added[0, 1]  # 0.3 of a pull of 2, squared, less chance's share
     assert added.diagonal()[2:].max() < 0.1 * added[0, 0]
 
