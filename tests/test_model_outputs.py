@@ -160,7 +160,7 @@ CLASSIFIER = LinearDiscriminantAnalysis().fit(CELLS, np.resize([1, 2], 12))
         (lambda x: x[:, : 1 + (len(x) > 1)], {}, "1 outputs for each input, and 2 before"),
         (score, {"link": "logit"}, "needs probabilities"),
         (score, {"link": "probit"}, "link must be one of"),
-        (score, {"output": [0, 1]}, "one label or position"),
+        (score, {"output": [[0, 1]]}, "a label or a position"),
         (CLASSIFIER, {"output": 0}, "Unknown output 0.*1, 2"),
         (LogisticRegression, {}, "fitted instance"),
         (3, {}, "function of a batch"),

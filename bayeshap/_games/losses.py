@@ -117,6 +117,18 @@ def read_loss(loss: str | Callable[..., Any] | None, y: Any, n_rows: int, model:
             f"loss must be 'squared', 'log' or a function of (prediction, label), not {loss!r}."
         )
     logits, wanted = model.outputs.link == "logit", model.outputs.wanted
+    if model.outputs.link in ("log", "margin"):
+        raise ValueError(
+            f"The {loss} loss needs predictions on the scale of y, which link="
+            f"{model.outputs.link!r} does not give. Leave out the link, or pass your own "
+            f"loss(prediction, label), which gets them on the link's scale."
+        )
+    if isinstance(wanted, tuple):
+        if model.classes is not None or loss == "log":
+            raise ValueError(
+                "A loss is over all classes, or one against the rest: give one output."
+            )
+        wanted = None  # y has a column for each of those outputs
     if model.classes is None and loss == "squared":
         if labels.dtype.kind not in "biuf":
             raise ValueError(
@@ -171,9 +183,7 @@ def _is_missing(cell: Any) -> bool:
 def _default(labels: NDArray[Any], model: Model) -> str:
     if model.classes is not None:
         return "log"
-    tags = getattr(model.estimator, "__sklearn_tags__", None)
-    kind = tags().estimator_type if tags else getattr(model.estimator, "_estimator_type", None)
-    if kind == "regressor" or (labels.dtype.kind == "f" and (labels % 1).any()):
+    if model.kind == "regressor" or (labels.dtype.kind == "f" and (labels % 1).any()):
         return "squared"
     raise ValueError(
         "Neither the model nor y shows whether this is a regression or a classification. "
@@ -213,7 +223,7 @@ def _positions(labels: NDArray[Any], classes: list[Any] | None) -> tuple[Ints, i
 def _wanted_class(model: Model) -> int:
     wanted = model.outputs.wanted
     if model.classes is not None:
-        return int(model._column([str(label) for label in model.classes]) or 0)
+        return model.position(wanted, [str(label) for label in model.classes])
     if not isinstance(wanted, int | np.integer) or wanted < 0:
         raise ValueError(
             f"The model has no classes_, so output must be a position from 0, not {wanted!r}."

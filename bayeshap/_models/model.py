@@ -1,90 +1,128 @@
-"""The user's model: what to call, and how to read what it returns."""
+"""The one place where the user's model comes in."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from bayeshap._core.checks import listing, one_of, position
 from bayeshap._core.types import Floats
+from bayeshap._models.answers import Reply, as_floats, read_reply
+from bayeshap._models.estimators import is_a, kind_of, unwrap
+from bayeshap._models.links import CLIP_CAUTION, LINKS, linked
+from bayeshap._models.method import estimator_of, method_of
 
-LOGIT_CLIP = 1e-12
-CLIP_CAUTION = (
-    f"The model returned probabilities at or next to 0 or 1, where the logit is infinite. They "
-    f"were clipped to {LOGIT_CLIP:g} from either end, a logit of ±{-logit(LOGIT_CLIP):.1f}, and "
-    f"the values depend on that clip. To avoid it, leave out link='logit' or explain the model's "
-    f"raw margin."
-)
-_USE_SCORES = "Explain a score: pass the estimator's predict_proba, or its decision_function."
+__all__ = ["CLIP_CAUTION", "Model", "Outputs", "as_floats"]
+
+Label = str | int | float
 
 
 @dataclass(frozen=True)
 class Outputs:
     """Which of the model's outputs are explained, and on what scale."""
 
-    wanted: str | int | float | None = None  # the user's `output`
+    wanted: Label | Sequence[Label] | None = None  # the user's `output`
     link: str | None = None
     names: tuple[str, ...] = ()  # of all the model's outputs; empty before its first answer
-    column: int | None = None  # where `wanted` stands among them
+    column: int | tuple[int, ...] | None = None  # where `wanted` stands among them
+
+    @property
+    def columns(self) -> list[int]:
+        if self.column is None:
+            return list(range(len(self.names)))
+        return [self.column] if isinstance(self.column, int) else list(self.column)
 
     @property
     def explained(self) -> tuple[str, ...]:
-        return self.names if self.column is None else (self.names[self.column],)
+        return tuple(self.names[column] for column in self.columns)
 
 
 class Model:
-    """A function of a batch whose answers are checked, and given as floats (inputs, outputs)."""
+    """A function of a batch whose answers are checked, and given as floats (inputs, outputs).
+
+    Attributes
+    ----------
+    given
+        What the user handed in: an estimator, one of its methods, or a function.
+    estimator
+        That estimator, or the method's.
+    steps, final
+        The transformers of any pipelines in it, and the estimator that scores what they make.
+        Searches and other wrappers that change no score are looked through.
+    kind
+        scikit-learn's word for `final`, such as "classifier" or "regressor", or None.
+    function, method, scale
+        What is called, its name, and what it returns before `outputs.link` is applied:
+        "probability", "margin", "prediction" (after any inverse link) or "unknown".
+    classes
+        The labels that the outputs stand for, or None.
+    """
 
     def __init__(self, model: Any, outputs: Outputs) -> None:
-        one_of("link", outputs.link, (None, "identity", "logit"))
-        self.function = _function_of(model)
-        self.estimator = getattr(self.function, "__self__", model)
-        self.classes = _classes_of(self.estimator)
-        self.outputs = replace(outputs, wanted=_plain_output(outputs.wanted))
+        one_of("link", outputs.link, LINKS)
+        self.given, self.estimator = model, estimator_of(model)
+        self.steps, self.final = unwrap(self.estimator)
+        self.kind = kind_of(self.final)
+        method = method_of(model, margin=outputs.link == "margin")
+        self.function, self.method, self.scale = method.function, method.name, method.scale
+        self.classes = method.classes
+        self.outputs = replace(outputs, wanted=_plain_outputs(outputs.wanted))
         self.clipped = False
-        called = getattr(self.function, "__name__", "")
-        if self.classes is not None and called == "predict":
-            raise ValueError(f"A classifier's predict returns class labels. {_USE_SCORES}")
-        if self.classes is not None and called == "predict_proba":
-            self._column([str(label) for label in self.classes])  # a wrong name fails at once
-        self._margin = called == "decision_function"
-        pairwise = getattr(self.estimator, "decision_function_shape", None) == "ovo"
-        if called == "transform" or (self._margin and pairwise and len(self.classes or ()) > 2):
-            self.classes = None  # these columns are not classes, whatever their number
+        # A binary margin favours the second class. Its negative is the first's, if that is needed.
+        self.both_classes = len(outputs.names) == 2 or (
+            outputs.link == "margin" and outputs.wanted is not None and not outputs.names
+        )
+        self._by_head: bool | None = None  # how the answers so far were read
+        self._shape_is_sure = self.scale != "unknown"
+        if self.scale == "probability":
+            self._check_names_early()
 
     def __call__(self, batch: Any, size: int) -> Floats:
-        returned = self.function(batch)
-        values = as_floats(returned, size)
+        square = size == len(self.outputs.names) > 1
+        if square and not self._shape_is_sure and hasattr(batch, "__getitem__"):
+            # A square answer could be transposed unnoticed. Those to two smaller batches can't.
+            return np.concatenate([self(batch[:-1], size - 1), self(batch[-1:], 1)])
+        return self.read(self.function(batch), size)
+
+    def read(self, returned: Any, size: int) -> Floats:
+        """(size, explained outputs) on the link's scale, from what `function` returned."""
+        reply = read_reply(returned, size)
+        self._require_same_layout(reply)
+        values, clipped = linked(self.select(reply.values, reply.names), self.outputs.link)
+        self.clipped |= clipped
+        return values
+
+    def select(self, values: Floats, names: Sequence[str] | None = None) -> Floats:
+        """The explained outputs, from a last axis that has all of `function`'s.
+
+        This is linear, so it serves Shapley values as it does predictions.
+        """
+        if self.scale == "margin" and values.shape[-1] == 1 and len(self.classes or ()) == 2:
+            if self.both_classes:
+                values, names = np.concatenate([-values, values], axis=-1), None
+            elif self.classes:
+                self.classes = self.classes[1:]
         if not self.outputs.names:
-            names = self._names(returned, values.shape[1])
-            self.outputs = replace(self.outputs, names=tuple(names), column=self._column(names))
-        if values.shape[1] != len(self.outputs.names):
+            own = self._names(names, values.shape[-1])
+            self.outputs = replace(self.outputs, names=tuple(own), column=self._column(own))
+        known = self.outputs.names
+        if values.shape[-1] != len(known):
             raise ValueError(
-                f"The model returned {values.shape[1]} outputs for each input, and "
-                f"{len(self.outputs.names)} before. It must be the same model, with the same "
-                f"outputs, for every batch."
+                f"The model returned {values.shape[-1]} outputs for each input, and "
+                f"{len(known)} before. It must be the same model, with the same outputs, for "
+                f"every batch."
             )
-        if self.outputs.column is not None:
-            values = values[:, [self.outputs.column]]
-        return self._logit(values) if self.outputs.link == "logit" else values
+        if names is not None and tuple(names) != known:
+            values = self._in_order(values, names)
+        return values if self.outputs.column is None else values[..., self.outputs.columns]
 
-    def _names(self, returned: Any, width: int) -> list[str]:
-        if self.classes is not None and len(self.classes) == width:
-            return [str(label) for label in self.classes]
-        if self._margin and width == 1 and self.classes is not None and len(self.classes) == 2:
-            self.classes = self.classes[1:]  # the one margin is in favour of the second class
-            return [str(self.classes[0])]
-        return [str(name) for name in getattr(returned, "columns", range(width))]
-
-    def _column(self, names: list[str]) -> int | None:
-        wanted = self.outputs.wanted
-        if wanted is None:
-            return None
+    def position(self, wanted: Any, names: Sequence[str] | None = None) -> int:
+        """Where a label, or else a position, stands among all the model's outputs."""
+        names = self.outputs.names if names is None else names
         if self.classes is not None and len(self.classes) == len(names):
             if wanted in self.classes:
                 return self.classes.index(wanted)
@@ -96,100 +134,69 @@ class Model:
                 )
         return position("output", wanted, names)
 
-    def _logit(self, values: Floats) -> Floats:
-        outside = (values < -1e-6) | (values > 1 + 1e-6)
-        if outside.any():
+    def _column(self, names: Sequence[str]) -> int | tuple[int, ...] | None:
+        wanted = self.outputs.wanted
+        if not isinstance(wanted, tuple):
+            return None if wanted is None else self.position(wanted, names)
+        columns = tuple(self.position(one, names) for one in wanted)
+        if len(set(columns)) < len(columns):
+            raise ValueError(f"output={list(wanted)} names an output twice. List each once.")
+        return columns
+
+    def _check_names_early(self) -> None:
+        """XGBoost's classifier of several labels has the classes 0 and 1, whatever their number."""
+        if self.classes is not None and not is_a(self.final, "xgboost"):
+            self._column([str(label) for label in self.classes])
+
+    def _names(self, names: Sequence[str] | None, width: int) -> list[str]:
+        if self.classes is not None and len(self.classes) == width:
+            return [str(label) for label in self.classes]
+        return [str(name) for name in names or range(width)]
+
+    def _in_order(self, values: Floats, names: Sequence[str]) -> Floats:
+        """Named outputs may come in any order."""
+        known = self.outputs.names
+        if sorted(names) == sorted(known):
+            return values[..., [names.index(name) for name in known]]
+        if self.classes is None and known != tuple(map(str, range(len(known)))):
             raise ValueError(
-                f"link='logit' needs probabilities, and the model returned {values[outside][0]:g}. "
-                f"Pass predict_proba, or leave out the link."
+                f"The model returned the outputs {listing(names)}, and {listing(known)} before. "
+                f"It must give the same ones for every batch: call a pipeline with top_k=None."
             )
-        clipped = np.clip(values, LOGIT_CLIP, 1 - LOGIT_CLIP)
-        self.clipped |= bool((clipped != values).any())
-        linked: Floats = logit(clipped)
-        return linked
+        return values
+
+    def _require_same_layout(self, reply: Reply) -> None:
+        size, width = reply.values.shape
+        if not self._shape_is_sure and self._by_head not in (None, reply.by_head):
+            raise ValueError(
+                "The model returns a list or tuple of arrays, and its first answer was square, so "
+                "that inputs could not be told from outputs. Return one array of shape (inputs, "
+                "outputs): join heads with np.column_stack, and rows with np.array."
+            )
+        self._by_head = reply.by_head
+        self._shape_is_sure |= size != width or width == 1
 
 
-def as_floats(returned: Any, size: int, what: str = "model") -> Floats:
-    """(size, outputs) floats from a numpy, pandas, polars, JAX or torch value, or a list."""
-    if hasattr(returned, "detach"):  # torch
-        returned = returned.detach().cpu().double().numpy()
-    elif hasattr(returned, "toarray"):  # scipy.sparse
-        returned = returned.toarray()
-    elif isinstance(returned, np.ma.MaskedArray):
-        returned = np.ma.filled(returned.astype(float), np.nan)
-    elif isinstance(returned, Mapping):
-        raise ValueError(
-            f"The {what} returned a mapping with the keys {listing(returned)}. Wrap it in a "
-            f"function that returns the one array to explain."
-        )
-    elif hasattr(returned, "cat") and hasattr(returned, "iloc"):
-        raise ValueError(f"The {what} returned categories, which are labels. {_USE_SCORES}")
-    try:
-        values = np.asarray(returned)
-    except ValueError as error:
-        raise ValueError(f"The {what} must return one array of numbers: {error}") from error
-    if values.ndim == 0 and size == 1 and returned is not None:
-        values = values.reshape(1)
-    elif values.ndim == 1 and size == 1:  # a model that squeezes its answer
-        values = values[None]
-    if values.ndim not in (1, 2) or len(values) != size or values.size == 0:
-        found = f"shape {values.shape}" if values.ndim else repr(returned)
-        raise ValueError(
-            f"The {what} returned {found} for a batch of {size} inputs. It must return one value "
-            f"for each: an array of length {size}, with shape ({size},) or ({size}, outputs)."
-            + " Wrap it in a function that picks or flattens its outputs."
-            * (values.ndim > 2)
-        )
-    if values.dtype.kind == "O" and not any(isinstance(v, str | bytes) for v in values.flat):
-        values = np.array([_number(v) for v in values.flat]).reshape(values.shape)
-    if values.dtype.kind in "Mmc":
-        raise ValueError(f"The {what} returned {values.dtype} values. It must return real numbers.")
-    if values.dtype.kind in "OUST":
-        raise ValueError(
-            f"The {what} returned labels such as {values.ravel()[:1].tolist()[0]!r}, not real "
-            f"numbers. {_USE_SCORES}"
-        )
-    return values.astype(float, copy=False).reshape(size, -1)
+def _plain_outputs(wanted: Any) -> Label | tuple[Label, ...] | None:
+    if wanted is None:
+        return None
+    if isinstance(wanted, str) or not isinstance(wanted, Iterable) or _is_scalar_array(wanted):
+        return _plain_output(wanted)
+    several = tuple(map(_plain_output, wanted))
+    if not several or isinstance(wanted, set | frozenset):
+        raise ValueError(f"output must list at least one output, in order, not {wanted!r}.")
+    return several
 
 
-def _number(value: Any) -> float:
-    """NaN for None or pandas.NA, which the check of finite answers then reports."""
-    try:
-        return float(value)
-    except TypeError:
-        return np.nan
+def _is_scalar_array(value: Any) -> bool:
+    return getattr(value, "shape", None) == ()
 
 
-def _plain_output(wanted: Any) -> str | int | float | None:
-    plain = wanted.item() if isinstance(wanted, np.generic) else wanted
-    if plain is None or isinstance(plain, str | int | float):
+def _plain_output(wanted: Any) -> Label:
+    plain = wanted.item() if _is_scalar_array(wanted) else wanted
+    if isinstance(plain, Label):
         return plain
     raise TypeError(
-        f"output must be one label or position, not {wanted!r}. Leave it out to explain them all."
+        f"output must be a label or a position, or a list of them, not {wanted!r}. Leave it out to "
+        f"explain them all."
     )
-
-
-def _function_of(model: Any) -> Callable[[Any], Any]:
-    if isinstance(model, type):
-        raise TypeError(f"model is the class {model.__name__}. Pass a fitted instance of it.")
-    for candidate in (
-        getattr(model, "predict_proba", None),
-        getattr(model, "inplace_predict", None),  # XGBoost's Booster, whose predict wants a DMatrix
-        getattr(model, "predict", None),
-        model,
-    ):
-        if callable(candidate):
-            function: Callable[[Any], Any] = candidate
-            return function
-    raise TypeError(
-        f"model must be a function of a batch, or a fitted estimator with predict_proba or "
-        f"predict, not {type(model).__name__}."
-    )
-
-
-def _classes_of(estimator: Any) -> list[Any] | None:
-    classes = getattr(estimator, "classes_", None)
-    if classes is None or any(np.ndim(label) for label in classes):
-        return None
-    labels: list[Any] = np.asarray(classes).tolist()
-    return labels

@@ -121,8 +121,7 @@ def outcome(model: Model, wanted: Any) -> int:
             f"The model has {len(names)} outputs, and a gap is measured on one. Pass output=, "
             f"one of {listing(names)}."
         )
-    chosen = Model(model.function, replace(model.outputs, wanted=wanted))._column(names)
-    return len(names) - 1 if chosen is None else chosen
+    return len(names) - 1 if wanted is None else model.position(wanted)
 
 
 def class_positions(y: NDArray[Any], model: Model) -> Ints:

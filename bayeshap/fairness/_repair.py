@@ -122,9 +122,8 @@ def _held_out(n: int, people: _people.Comparison, share: float, seed: int) -> Bo
 
 
 def _are_chances(outputs: Floats, model: Model) -> bool:
-    called = getattr(model.function, "__name__", "")
     within = bool(((outputs > -1e-9) & (outputs < 1 + 1e-9)).all())
-    return within and called not in ("predict", "decision_function")
+    return within and model.scale not in ("prediction", "margin")
 
 
 def _merits(

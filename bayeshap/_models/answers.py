@@ -1,0 +1,168 @@
+"""From whatever a model returns to floats of shape (inputs, outputs), and their names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeshap._core.checks import listing
+from bayeshap._core.types import Floats
+from bayeshap._models.estimators import is_a
+from bayeshap._models.hugging_face import scores_by_label
+
+USE_SCORES = (
+    "Explain a score: pass the estimator's predict_proba or decision_function, or link='margin'."
+)
+_LABEL_KEYS = {"label", "labels", "class", "classes", "class_id", "class_ids"}
+
+
+@dataclass(frozen=True)
+class Reply:
+    values: Floats  # (inputs, outputs)
+    names: tuple[str, ...] | None = None  # where the answer names its outputs
+    by_head: bool = False  # it came as one array for each output, not for each input
+
+
+def read_reply(returned: Any, size: int) -> Reply:
+    if not hasattr(returned, "shape") and hasattr(returned, "logits"):
+        returned = returned.logits
+    elif is_a(returned, "statsmodels") and hasattr(returned, "predicted_values"):
+        returned = returned.predicted_values
+    elif isinstance(returned, tuple) and hasattr(returned, "_fields"):
+        returned = dict(zip(returned._fields, returned, strict=True))
+    if isinstance(returned, Mapping):
+        alone = size == 1 and "scores" in returned
+        return _records([returned], size) if alone else _named_heads(returned, size)
+    if isinstance(returned, list | tuple) and returned:
+        if scores_by_label(returned[0]) is not None:
+            return _records(returned, size)
+        if _are_heads(returned, size):
+            return _heads(returned, size)
+        if hasattr(returned[0], "detach"):
+            returned = [_array(row) for row in returned]
+    values, columns = as_floats(returned, size), getattr(returned, "columns", None)
+    return Reply(values, None if columns is None else tuple(map(str, columns)))
+
+
+def as_floats(returned: Any, size: int, what: str = "model") -> Floats:
+    """(size, outputs) floats from a numpy, pandas, polars, JAX or torch value, or a list."""
+    dtypes = returned.dtypes if hasattr(returned, "columns") else [getattr(returned, "dtype", None)]
+    if any(is_a(dtype, "pandas", "CategoricalDtype") for dtype in dtypes):
+        raise ValueError(f"The {what} returned categories, which are labels. {USE_SCORES}")
+    try:
+        values = _array(returned)
+    except ValueError as error:
+        raise ValueError(f"The {what} must return one array of numbers: {error}") from error
+    if values.ndim == 0 and values.dtype.kind == "O" and returned is not None:
+        raise ValueError(
+            f"The {what} returned a {type(returned).__name__}, which is not an array. Wrap it in "
+            f"a function that returns the numbers to explain."
+        )
+    if size == 1 and values.ndim < 2 and returned is not None:  # a model that squeezes its answer
+        values = values.reshape(1, -1)
+    if values.ndim not in (1, 2) or len(values) != size or values.size == 0:
+        found = f"shape {values.shape}" if values.ndim else repr(returned)
+        raise ValueError(
+            f"The {what} returned {found} for a batch of {size} inputs. It must return one value "
+            f"for each: an array of length {size}, with shape ({size},) or ({size}, outputs)."
+            + " Wrap it in a function that picks or flattens its outputs." * (values.ndim > 2)
+            + " Transpose it, if it has a row for each output." * (values.shape[1:] == (size,))
+        )
+    if values.dtype.kind == "O" and not any(isinstance(v, str | bytes) for v in values.flat):
+        values = np.array([_number(v, what) for v in values.flat]).reshape(values.shape)
+    if values.dtype.kind in "Mmc" or values.dtype.names:
+        raise ValueError(f"The {what} returned {values.dtype} values. It must return real numbers.")
+    if values.dtype.kind in "OUST":
+        label = next(v for v in values.ravel().tolist() if isinstance(v, str | bytes))
+        raise ValueError(
+            f"The {what} returned labels such as {label!r}, not real numbers. {USE_SCORES}"
+        )
+    floats: Floats = values.astype(float, copy=False).reshape(size, -1)
+    return floats
+
+
+def _array(returned: Any) -> Any:
+    if hasattr(returned, "columns"):  # a frame's columns are its attributes too
+        return np.asarray(returned)
+    if hasattr(returned, "detach"):  # torch. Not every device has float64.
+        return returned.detach().cpu().double().numpy()
+    if hasattr(returned, "toarray"):  # scipy.sparse
+        return returned.toarray()
+    if isinstance(returned, np.ma.MaskedArray):
+        return np.ma.filled(returned.astype(float), np.nan)
+    return np.asarray(returned)
+
+
+def _number(value: Any, what: str) -> float:
+    """NaN for None or pandas.NA, which the check of finite answers then reports."""
+    if value is None or is_a(value, "pandas", "NAType"):
+        return np.nan
+    try:
+        return float(value)
+    except TypeError:
+        raise ValueError(
+            f"The {what} returned a {type(value).__name__} for each input, not a number. Wrap it "
+            f"in a function that returns the numbers to explain."
+        ) from None
+
+
+def _are_heads(parts: Sequence[Any], size: int) -> bool:
+    """Whether there is an array for each output, as from Keras, and not one for each input."""
+    shapes = [tuple(getattr(part, "shape", ())) for part in parts]
+    if len(parts) != size:
+        return any(shape[:1] == (size,) for shape in shapes)
+    if not all(shape[:1] == (size,) for shape in shapes):
+        return False
+    # A square fits both readings. This is the likelier, and `Model` checks it on another size.
+    return isinstance(parts, tuple) or any(len(shape) > 1 for shape in shapes)
+
+
+def _heads(parts: Sequence[Any], size: int) -> Reply:
+    shapes = [tuple(getattr(part, "shape", ())) for part in parts]
+    if not all(shape[:1] == (size,) and len(shape) <= 2 for shape in shapes):
+        found = ", ".join(str(s or type(p).__name__) for s, p in zip(shapes, parts, strict=True))
+        raise ValueError(
+            f"The model returned a {type(parts).__name__} of parts with the shapes {found}, for a "
+            f"batch of {size} inputs. Wrap it in a function that returns the one to explain, such "
+            f"as lambda x: model(x)[0]."
+        )
+    heads = [as_floats(part, size) for part in parts]
+    names = tuple(
+        f"{number}[{place}]" if head.shape[1] > 1 else str(number)
+        for number, head in enumerate(heads)
+        for place in range(head.shape[1])
+    )
+    return Reply(np.hstack(heads), names if len(heads) > 1 else None, by_head=len(heads) > 1)
+
+
+def _named_heads(heads: Mapping[Any, Any], size: int) -> Reply:
+    shapes = {tuple(h.shape) if hasattr(h, "shape") else np.shape(h) for h in heads.values()}
+    columns = {(size,), (size, 1)} | ({()} if size == 1 else set())
+    if not heads or not shapes <= columns or _LABEL_KEYS & set(heads):
+        raise ValueError(
+            f"The model returned a mapping with the keys {listing(heads)}, which are not one "
+            f"score each. Wrap it in a function that returns the one array to explain."
+        )
+    values = np.hstack([as_floats(head, size) for head in heads.values()])
+    return Reply(values, tuple(map(str, heads)))
+
+
+def _records(answers: Sequence[Any], size: int) -> Reply:
+    """A mapping for each input."""
+    records = [scores_by_label(answer) or {} for answer in answers]
+    keys = list(records[0])
+    if any(record.keys() != records[0].keys() for record in records):
+        raise ValueError(
+            "The model returned other labels for some inputs than for others. It must score every "
+            "label each time: pass a pipeline itself, or call it with top_k=None."
+        )
+    cells = [[record[key] for key in keys] for record in records]
+    if any(isinstance(cell, str | Mapping) or np.ndim(cell) for cell in cells[0]):
+        raise ValueError(
+            f"The model returned a mapping for each input, with the keys {listing(keys)}, which "
+            f"are not one score each. Wrap it in a function that returns the numbers to explain."
+        )
+    return Reply(as_floats(cells, size), tuple(map(str, keys)))

@@ -1,0 +1,84 @@
+"""What an estimator is, by scikit-learn's tags and attributes. No library is imported to tell."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+
+def is_a(thing: Any, package: str, *names: str) -> bool:
+    """Whether it derives from a class of that package: one of those named, or else any."""
+    return any(
+        kind.__module__.partition(".")[0] == package and (not names or kind.__name__ in names)
+        for kind in type(thing).__mro__
+    )
+
+
+def unwrap(estimator: Any) -> tuple[tuple[Any, ...], Any]:
+    """The transformers that a batch goes through, and the estimator that then scores it.
+
+    Only wrappers that hand on their estimator's scores unchanged are opened.
+    """
+    steps: list[Any] = []
+    if is_a(estimator, "sklearn", "Pipeline"):
+        *steps, inner = (step for _, step in estimator.steps)
+        # imbalanced-learn's samplers act only in fitting.
+        steps = [s for s in steps if hasattr(s, "transform") and not hasattr(s, "fit_resample")]
+    elif is_a(estimator, "sklearn", "RFE") and hasattr(estimator, "estimator_"):
+        steps, inner = [estimator], estimator.estimator_
+    elif is_a(estimator, "sklearn", "FrozenEstimator"):
+        inner = estimator.estimator
+    elif is_a(estimator, "sklearn", "BaseThresholdClassifier", "SelfTrainingClassifier"):
+        inner = getattr(estimator, "estimator_", estimator.estimator)
+    elif hasattr(estimator, "best_estimator_"):
+        inner = estimator.best_estimator_
+    else:
+        return (), estimator
+    later, final = unwrap(inner)
+    return (*steps, *later), final
+
+
+def kind_of(estimator: Any) -> str | None:
+    """Such as "classifier", "regressor", "clusterer", "outlier_detector" or "density_estimator"."""
+    kind = getattr(estimator, "_estimator_type", None)
+    with suppress(AttributeError, ImportError):  # no tags, or a mixin's without a base's
+        kind = estimator.__sklearn_tags__().estimator_type or kind
+    if isinstance(kind, str):
+        return "density_estimator" if kind == "DensityEstimator" else kind
+    return "classifier" if len(_labels(estimator)) else None
+
+
+def classes_of(estimator: Any) -> list[Any] | None:
+    """The labels of a classifier of one target."""
+    labels = _labels(estimator)
+    if not len(labels) or any(np.ndim(label) for label in labels):
+        return None
+    classes: list[Any] = np.asarray(labels).tolist()
+    return classes
+
+
+def classes_by_target(estimator: Any) -> list[list[Any]] | None:
+    """The labels of a classifier of several targets."""
+    labels = _labels(estimator)
+    if not len(labels) or not all(np.ndim(label) for label in labels):
+        return None
+    return [np.asarray(label).tolist() for label in labels]
+
+
+def scores_pairs(estimator: Any) -> bool:
+    """Whether `decision_function` has a column for each pair of classes."""
+    final = unwrap(estimator)[1]
+    if is_a(final, "sklearn", "StackingClassifier"):
+        return scores_pairs(final.final_estimator_)
+    if is_a(final, "sklearn", "BaggingClassifier"):
+        return scores_pairs(final.estimator_)
+    pairwise = getattr(final, "decision_function_shape", None) == "ovo"
+    return pairwise and len(_labels(final)) > 2
+
+
+def _labels(estimator: Any) -> Any:
+    """CatBoost's regressors and rankers have an empty `classes_`."""
+    classes = getattr(estimator, "classes_", None)
+    return () if classes is None else classes
