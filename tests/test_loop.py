@@ -164,3 +164,19 @@ def test_a_users_sampler_keeps_the_prediction_and_ignores_the_batch_size():
     )
     np.testing.assert_allclose(small.values, large.values, atol=1e-9)
     np.testing.assert_allclose(small.predictions, MODEL(DATA[:1]))
+
+
+def test_one_bad_answer_loses_none_of_the_others_in_its_batch(tmp_path):
+    def spoilt(s):
+        return np.where((np.arange(len(s)) == 5) & (len(s) > 2), np.nan, MODEL(s))
+
+    options = {"method": "exact", "checkpoint": tmp_path / "file"}
+    with pytest.raises(ValueError, match="returned NaN") as caught:
+        bs.explain_game(spoilt, D, **options)
+    refined, resumed = Counted(MODEL), Counted(MODEL)
+    for result in (
+        caught.value.partial_result.refine(refined),
+        bs.explain_game(resumed, D, **options),
+    ):
+        np.testing.assert_allclose(result.values, shapley(MODEL, D), atol=1e-12)
+    assert sum(refined.sizes) == sum(resumed.sizes) == 1 + 4  # with the check of the model

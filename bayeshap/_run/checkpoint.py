@@ -10,11 +10,12 @@ from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.model import Outputs
 from bayeshap._run.digest import digest
-from bayeshap._run.evaluate import Asker, Sheet
-from bayeshap._run.fingerprint import Question, about_sheet, contradiction
+from bayeshap._run.evaluate import Evaluator
+from bayeshap._run.fingerprint import Question, about_request, contradiction
 from bayeshap._run.journal import Journal
-from bayeshap._run.loop import Task
 from bayeshap._run.record import Record
+from bayeshap._run.request import Request
+from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
 
 
@@ -31,39 +32,45 @@ def open_journal(
     return journal
 
 
-def check_initial(asker: Asker, sheets: Sequence[Sheet], noisy: bool) -> None:
-    questions = [about_sheet(sheet, noisy)[-1] for sheet in sheets if sheet.done]
-    _require_same_model(asker, questions)
+def check_initial(evaluator: Evaluator, requests: Sequence[Request], noisy: bool) -> None:
+    questions = [about_request(request, noisy)[-1] for request in requests if request.known.any()]
+    _require_same_model(evaluator, questions)
 
 
-def check_rounds(asker: Asker, record: Record) -> None:
+def check_rounds(evaluator: Evaluator, record: Record) -> None:
     """Two models may agree on the initial evaluations, so some answers of a round are tried too."""
-    assert asker.journal is not None
+    assert evaluator.journal is not None
     initial = digest(record.shared, [run.initial for run in record.runs])
-    asker.journal.bind("model", [initial], "another model")
-    places = asker.journal.places()
+    evaluator.journal.bind("model", [initial], "another model")
+    places = evaluator.journal.places()
     for index, run in enumerate(record.runs):
         if run.reason == "interrupted" and (index, len(run.history)) in places:
-            questions = about_next_round(asker, Task.of(record, index, run), index, run)
+            questions = about_next_round(evaluator, Task.of(record, index, run), index, run)
             if questions:
-                return _require_same_model(asker, questions)
+                return _require_same_model(evaluator, questions)
     return None
 
 
-def about_next_round(asker: Asker, task: Task, index: int, run: Run) -> list[Question]:
+def about_next_round(evaluator: Evaluator, task: Task, index: int, run: Run) -> list[Question]:
     """Questions on what is already known of the run's next round, for each function in it."""
     with one_thread:
-        step = task.propose(run)
-    sheets = asker.sheets(step.queries if step else (), (index, len(run.history)), run.pending)
-    known = {sheet.query.function is None: sheet for sheet in reversed(sheets) if sheet.done}
-    return [question for one in known.values() for question in about_sheet(one, task.game.noisy)]
+        step = task.ask(run)
+    requests = evaluator.requests(
+        step.queries if step else (), (index, len(run.history)), run.pending
+    )
+    known = {
+        request.query.function is None: request
+        for request in reversed(requests)
+        if request.known.any()
+    }
+    return [question for one in known.values() for question in about_request(one, task.game.noisy)]
 
 
-def _require_same_model(asker: Asker, questions: Sequence[Question]) -> None:
-    assert asker.journal is not None
-    why = contradiction(asker.model, questions, asker.batch_size) if questions else None
+def _require_same_model(evaluator: Evaluator, questions: Sequence[Question]) -> None:
+    assert evaluator.journal is not None
+    why = contradiction(evaluator.model, questions, evaluator.batch_size) if questions else None
     if why:
-        asker.journal.refuse(
+        evaluator.journal.refuse(
             f"belongs to a call with another model, or with a random one that needs noisy=True: "
             f"{why}"
         )

@@ -17,13 +17,15 @@ from bayeshap._games.base import Problem
 from bayeshap._models.model import CLIP_CAUTION, Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.checkpoint import check_initial, check_rounds, open_journal
-from bayeshap._run.evaluate import Asker, Sheet
-from bayeshap._run.fingerprint import about_sheet, contradiction
+from bayeshap._run.evaluate import Evaluator
+from bayeshap._run.fingerprint import about_request, contradiction
 from bayeshap._run.journal import INITIAL
-from bayeshap._run.loop import Task, loop
+from bayeshap._run.loop import loop
 from bayeshap._run.plan import check_execution, check_plan
 from bayeshap._run.progress import Bar, wants_bar
 from bayeshap._run.record import Record
+from bayeshap._run.request import Request
+from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
 from bayeshap._run.workers import Group, count_workers, share_out
 
@@ -39,40 +41,40 @@ def solve(
 ) -> Record:
     check_execution(execution)
     check_plan(problem, settings)
-    asker = _asker(problem, model, [settings], execution)
+    evaluator = _evaluator(problem, model, [settings], execution)
     queries = problem.initial_queries()
     with _bar(execution, sum(query.size for query in queries)) as bar:
-        asker = replace(asker, tick=bar.tick if bar else None)
-        own, shared = sheets = asker.sheets(queries, INITIAL)
-        if asker.journal:
-            check_initial(asker, sheets, settings.noisy)
+        evaluator = replace(evaluator, tick=bar.tick if bar else None)
+        own, shared = requests = evaluator.requests(queries, INITIAL)
+        if evaluator.journal:
+            check_initial(evaluator, requests, settings.noisy)
         if execution.prepared is not None:
-            _recall(execution.prepared, shared, asker, settings.noisy)
+            _recall(execution.prepared, shared, evaluator, settings.noisy)
         # Asked apart, the shared inputs get the same answers whichever rows are explained.
         if shared.query.size > 1:
-            asker.fill([shared])
+            evaluator.fill([shared])
             if (prepared := execution.prepared) is not None:
                 prepared.shared, prepared.clipped = shared.values, model.clipped
-        asker.fill(sheets)
+        evaluator.fill(requests)
         runs = []
         for index, initial in enumerate(np.split(own.values, len(problem))):
             game = problem.game(index, initial, shared.values, settings.noisy)
             task = Task(game, settings, problem.feature_names)
             runs.append(task.begin(initial, len(initial) + len(shared.values)))
         record = Record(problem, settings, model.outputs, shared.values, tuple(runs))
-        record = _drive(record, asker, execution, bar, salvage)
-    return _concluded(record, asker)
+        record = _drive(record, evaluator, execution, bar, salvage)
+    return _concluded(record, evaluator)
 
 
 def advance(record: Record, model: Model, execution: Execution, salvage: Salvage) -> Record:
     """Take every run whose reason is "interrupted" on, until the record's settings stop it."""
     calls = [call.settings for call in record.earlier] + [record.settings]
-    asker = _asker(record.problem, model, calls, execution)
+    evaluator = _evaluator(record.problem, model, calls, execution)
     with _bar(execution, 0) as bar:
         record = _drive(
-            record, replace(asker, tick=bar.tick if bar else None), execution, bar, salvage
+            record, replace(evaluator, tick=bar.tick if bar else None), execution, bar, salvage
         )
-    return _concluded(record, asker)
+    return _concluded(record, evaluator)
 
 
 def refit(record: Record, settings: Settings) -> Record:
@@ -93,23 +95,23 @@ def refit(record: Record, settings: Settings) -> Record:
     return record
 
 
-def _recall(prepared: Prepared, sheet: Sheet, asker: Asker, noisy: bool) -> None:
+def _recall(prepared: Prepared, request: Request, evaluator: Evaluator, noisy: bool) -> None:
     """Take the background's predictions from an earlier call, unless the model has changed."""
-    if (known := prepared.shared) is None or sheet.done:
+    if (known := prepared.shared) is None or request.known.any():
         return
-    sheet.write(known)
-    if contradiction(asker.model, about_sheet(sheet, noisy), asker.batch_size):
-        sheet.done = 0
+    request.write(slice(None), known)
+    if contradiction(evaluator.model, about_request(request, noisy), evaluator.batch_size):
+        request.known[:] = False
         prepared.clear()
-    asker.model.clipped |= prepared.clipped
+    evaluator.model.clipped |= prepared.clipped
 
 
-def _asker(
+def _evaluator(
     problem: Problem, model: Model, calls: Sequence[Settings], execution: Execution
-) -> Asker:
+) -> Evaluator:
     path = execution.checkpoint
     journal = None if path is None else open_journal(path, problem, model.outputs, calls)
-    return Asker(model, execution.batch_size or problem.batch_size, journal)
+    return Evaluator(model, execution.batch_size or problem.batch_size, journal)
 
 
 @contextmanager
@@ -123,10 +125,14 @@ def _bar(execution: Execution, initial: int) -> Iterator[Bar | None]:
 
 
 def _drive(
-    record: Record, asker: Asker, execution: Execution, bar: Bar | None, salvage: Salvage | None
+    record: Record,
+    evaluator: Evaluator,
+    execution: Execution,
+    bar: Bar | None,
+    salvage: Salvage | None,
 ) -> Record:
-    if asker.journal:
-        check_rounds(asker, record)
+    if evaluator.journal:
+        check_rounds(evaluator, record)
     runs, spill, groups = list(record.runs), Spill(), _groups(record)
     workers = count_workers(execution.n_jobs) if len(groups) > 1 else 1
     if bar:
@@ -140,11 +146,11 @@ def _drive(
 
     try:
         if workers > 1:
-            share_out(record, groups, asker, workers, take)
+            share_out(record, groups, evaluator, workers, take)
         while groups:
             group = groups.pop(0)
             try:
-                loop(record, group, asker, bar.report if bar else None)
+                loop(record, group, evaluator, bar.report if bar else None)
             finally:
                 take(group)
     except BaseException as error:
@@ -168,8 +174,8 @@ def _groups(record: Record) -> list[Group]:
     return [group for group in groups if group]
 
 
-def _concluded(record: Record, asker: Asker) -> Record:
-    if asker.model.clipped or (asker.journal and asker.journal.fact("clipped")):
+def _concluded(record: Record, evaluator: Evaluator) -> Record:
+    if evaluator.model.clipped or (evaluator.journal and evaluator.journal.fact("clipped")):
         warn(CLIP_CAUTION)
     give_warnings(record)
     return record

@@ -10,45 +10,43 @@ import numpy as np
 
 from bayeshap._core.query import Query
 from bayeshap._core.run import Receipt
-from bayeshap._core.types import Floats
+from bayeshap._core.types import Floats, Ints
 from bayeshap._models.model import Model
-from bayeshap._run.digest import digest
 from bayeshap._run.journal import Journal, Place
+from bayeshap._run.request import Request, ranges
 
-
-class Sheet:
-    """A query and its answers, which are filled in from the start."""
-
-    def __init__(self, query: Query, place: Place, number: int) -> None:
-        self.query, self.place, self.number = query, place, number
-        self.values: Floats = np.empty((0, 0))
-        self.done = 0
-
-    def write(self, values: Floats) -> None:
-        if not self.done:
-            self.values = np.empty((self.query.size, values.shape[1]))
-        self.values[self.done : self.done + len(values)] = values
-        self.done += len(values)
-
-    def accept(self, receipt: Receipt) -> None:
-        """Take stored answers, if they come next and were given to these very inputs."""
-        stop = receipt.start + len(receipt.values)
-        if receipt.start == self.done < stop <= self.query.size:
-            inputs = digest(self.query.part(receipt.start, stop))
-            if digest(inputs, receipt.values) == receipt.seal:
-                self.write(receipt.values)
-
-    def receipt(self, start: int, stop: int, inputs: str | None = None) -> Receipt:
-        values = self.values[start:stop].copy()
-        seal = digest(inputs or digest(self.query.part(start, stop)), values)
-        return Receipt(self.number, start, values, seal)
-
-
-Piece = tuple[Sheet, int, int]  # a range of a query's inputs
+Piece = tuple[Request, int, int]  # a range of a query's inputs
 
 
 @dataclass(frozen=True)
-class Asker:
+class Batch:
+    """The inputs of one call: ranges of queries that are alike but for their inputs."""
+
+    pieces: Sequence[Piece]
+
+    @property
+    def query(self) -> Query:
+        return self.pieces[0][0].query
+
+    @property
+    def size(self) -> int:
+        return sum(stop - start for _, start, stop in self.pieces)
+
+    def inputs(self) -> Any:
+        return self.query.assemble([one.query.part(*bounds) for one, *bounds in self.pieces])
+
+    def locate(self, rows: Ints) -> Iterator[tuple[Request, Ints, slice]]:
+        """Each request among these ascending rows, its positions, and its slice of `rows`."""
+        offset = 0
+        for request, start, stop in self.pieces:
+            low, high = rows.searchsorted([offset, offset + stop - start])
+            if low < high:
+                yield request, rows[low:high] + (start - offset), slice(low, high)
+            offset += stop - start
+
+
+@dataclass(frozen=True)
+class Evaluator:
     """Gets answers from the model, but first from wherever they are already kept."""
 
     model: Model
@@ -56,89 +54,87 @@ class Asker:
     journal: Journal | None = None
     tick: Callable[[int], None] | None = None  # told the evaluations of each batch
 
-    def sheets(
+    def requests(
         self, queries: Sequence[Query], place: Place, pending: Iterable[Receipt] = ()
-    ) -> list[Sheet]:
-        """A sheet for each query of a round, with the answers that are already paid for."""
-        sheets = [Sheet(query, place, number) for number, query in enumerate(queries)]
+    ) -> list[Request]:
+        """One for each query of a round, with the answers that are already paid for."""
+        requests = [Request(query, place, number) for number, query in enumerate(queries)]
         for receipts in (pending, self.journal.recall(place) if self.journal else ()):
             for receipt in receipts:
-                if receipt.query < len(sheets):
-                    sheets[receipt.query].accept(receipt)
-        return sheets
+                if receipt.query < len(requests):
+                    requests[receipt.query].accept(receipt)
+        return requests
 
-    def receipts(self, sheets: Iterable[Sheet]) -> tuple[Receipt, ...]:
+    def receipts(self, requests: Iterable[Request]) -> tuple[Receipt, ...]:
         return tuple(
-            sheet.receipt(start, min(start + self.batch_size, sheet.done))
-            for sheet in sheets
-            for start in range(0, sheet.done, self.batch_size)
+            request.receipt(start, stop)
+            for request in requests
+            for start, stop in ranges(request.known, self.batch_size)
         )
 
-    def fill(self, sheets: Sequence[Sheet]) -> None:
+    def fill(self, requests: Sequence[Request]) -> None:
         """Ask for all that is missing. Small queries of one kind share a call."""
-        for pieces in _batches(sheets, self.batch_size):
-            self._ask(pieces)
-        for sheet in sheets:
-            if not sheet.query.size:
-                sheet.values = np.empty((0, len(self.model.outputs.explained)))
+        for batch in _batches(requests, self.batch_size):
+            function, inputs = batch.query.function, batch.inputs()
+            values = self.model(inputs, batch.size) if function is None else function(inputs)
+            self._keep(batch, np.arange(batch.size), values)
+        for request in requests:
+            if not request.query.size:
+                request.values = np.empty((0, len(self.model.outputs.explained)))
 
-    def _ask(self, pieces: Sequence[Piece]) -> None:
-        first = pieces[0][0].query
-        parts = [sheet.query.part(start, stop) for sheet, start, stop in pieces]
-        # Before the call, because a model may write to its input.
-        inputs = [digest(part) for part in parts] if self.journal else []
-        batch, size = first.assemble(parts), sum(stop - start for _, start, stop in pieces)
-        del parts
-        values = self.model(batch, size) if first.function is None else first.function(batch)
-        finite = np.isfinite(values).all()
-        for sheet, start, stop in pieces:
-            mine, values = values[: stop - start], values[stop - start :]
-            if not finite:
-                _require_finite(mine, sheet.query, start)
-            sheet.write(mine)
+    def _keep(self, batch: Batch, rows: Ints, values: Floats) -> None:
+        """Store the answers to some of a batch's inputs. A bad one raises after that."""
+        if not np.isfinite(values).all():
+            good = np.isfinite(values).all(axis=1)
+            self._keep(batch, rows[good], values[good])
+            request, positions, _ = next(batch.locate(rows[~good]))
+            raise ValueError(_not_finite(request.query, int(positions[0]), values[~good][0]))
+        located = list(batch.locate(rows))
+        for request, positions, part in located:
+            request.write(positions, values[part])
         if self.journal:
-            self.journal.note(
-                [
-                    (sheet.place, sheet.receipt(start, stop, asked))
-                    for (sheet, start, stop), asked in zip(pieces, inputs, strict=True)
-                ],
-                self.model.clipped,
-            )
+            receipts = [
+                (request.place, request.receipt(start, stop))
+                for request, positions, _ in located
+                for start, stop in _stretches(positions)
+            ]
+            self.journal.note(receipts, self.model.clipped)
         if self.tick:
-            self.tick(size * first.price)
+            self.tick(len(rows) * batch.query.price)
 
 
 def evaluate(model: Model, queries: Sequence[Query], batch_size: int) -> list[Floats]:
     """Each query's answers, (size, outputs)."""
-    asker = Asker(model, batch_size)
-    sheets = asker.sheets(queries, (0, 0))
-    asker.fill(sheets)
-    return [sheet.values for sheet in sheets]
+    evaluator = Evaluator(model, batch_size)
+    requests = evaluator.requests(queries, (0, 0))
+    evaluator.fill(requests)
+    return [request.values for request in requests]
 
 
-def _batches(sheets: Sequence[Sheet], batch_size: int) -> Iterator[list[Piece]]:
+def _stretches(positions: Ints) -> list[tuple[int, int]]:
+    parts = np.split(positions, np.flatnonzero(np.diff(positions) > 1) + 1)
+    return [(int(part[0]), int(part[-1]) + 1) for part in parts]
+
+
+def _batches(requests: Sequence[Request], batch_size: int) -> Iterator[Batch]:
     pieces: list[Piece] = []
     room, kind = batch_size, None
-    for sheet in sheets:
-        query = sheet.query
-        for start in range(sheet.done, query.size, batch_size):
-            stop = min(start + batch_size, query.size)
+    for request in requests:
+        query = request.query
+        for start, stop in request.missing(batch_size):
             if pieces and (stop - start > room or kind != (query.assemble, query.function)):
-                yield pieces
+                yield Batch(pieces)
                 pieces, room = [], batch_size
-            pieces.append((sheet, start, stop))
+            pieces.append((request, start, stop))
             room, kind = room - (stop - start), (query.assemble, query.function)
     if pieces:
-        yield pieces
+        yield Batch(pieces)
 
 
-def _require_finite(values: Floats, query: Query, start: int) -> None:
-    if np.isfinite(values).all():
-        return
-    place, output = np.argwhere(~np.isfinite(values))[0].tolist()
-    culprit = query.assemble([query.part(start + place, start + place + 1)])
-    what = "NaN" if np.isnan(values[place, output]) else "an infinite value"
-    raise ValueError(
+def _not_finite(query: Query, position: int, answer: Floats) -> str:
+    culprit = query.assemble([query.part(position, position + 1)])
+    what = "NaN" if np.isnan(answer).any() else "an infinite value"
+    return (
         f"The {'model' if query.function is None else 'gradient'} returned {what} for this "
         f"input:\n{_shown(culprit)}\nIt must return a finite number for every input, also for "
         f"those with some features removed."

@@ -13,7 +13,8 @@ from bayeshap._core.run import Fingerprint
 from bayeshap._core.types import Floats
 from bayeshap._games.base import Game
 from bayeshap._models.model import Model
-from bayeshap._run.evaluate import Sheet, evaluate
+from bayeshap._run.evaluate import evaluate
+from bayeshap._run.request import Request
 
 CANDIDATES = 256  # the first evaluations of a run, among which its fingerprint are chosen
 
@@ -59,12 +60,13 @@ def about_input(query: Query, index: int, known: Floats, noise: float) -> Questi
     return Question(answer_to(one), known[None], noise)
 
 
-def about_sheet(sheet: Sheet, noisy: bool) -> list[Question]:
+def about_request(request: Request, noisy: bool) -> list[Question]:
     """The lowest and the highest of the answers so far."""
-    known = sheet.values[: sheet.done]
+    positions = np.flatnonzero(request.known)
+    known = request.values[positions]
     noise = noise_bound(known) if noisy else 0.0
     picked = {int(known[:, -1].argmin()), int(known[:, -1].argmax())}
-    return [about_input(sheet.query, index, known[index], noise) for index in sorted(picked)]
+    return [about_input(request.query, int(positions[i]), known[i], noise) for i in sorted(picked)]
 
 
 def noise_bound(answers: Floats) -> float:

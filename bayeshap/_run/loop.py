@@ -1,155 +1,24 @@
-"""The one loop: propose, evaluate, update, test."""
+"""The one loop: ask, evaluate, tell, test."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Self
 
-import numpy as np
-
-from bayeshap._core.answer import Reason, Round
-from bayeshap._core.query import Step
 from bayeshap._core.run import Run
-from bayeshap._core.types import Floats
-from bayeshap._estimators.base import Estimator, allowance, exact_cost
-from bayeshap._estimators.choose import (
-    choose_estimator,
-    engine_of,
-    estimator_named,
-    should_enumerate,
-)
-from bayeshap._estimators.settings import Settings
-from bayeshap._games.base import Game
-from bayeshap._run.evaluate import Asker, Sheet
-from bayeshap._run.fingerprint import fingerprint_of
+from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.record import Record
+from bayeshap._run.task import Proposal, Task
 from bayeshap._run.threads import one_thread
 
 MOST_AT_ONCE = 2**20  # evaluations: further runs wait, as the answers of a round are all held
 
 
-@dataclass(frozen=True)
-class Task:
-    """One game under given settings. Its steps are pure functions of the run's state."""
-
-    game: Game
-    settings: Settings
-    names: tuple[str, ...]
-    _estimators: dict[str, Estimator[Any]] = field(default_factory=dict, repr=False)
-
-    @classmethod
-    def of(cls, record: Record, index: int, run: Run) -> Self:
-        game = record.problem.game(index, run.initial, record.shared, record.settings.noisy)
-        return cls(game, record.settings, record.problem.feature_names)
-
-    @cached_property
-    def draft(self) -> Task | None:
-        """This task under a quicker engine, for the rounds that do not end it."""
-        engine = engine_of(self.settings)._draft(self.settings.rule is not None)
-        if engine is None:
-            return None
-        return Task(self.game, replace(self.settings, engine=engine), self.names)
-
-    def estimator(self, name: str) -> Estimator[Any]:
-        if name not in self._estimators:
-            self._estimators[name] = estimator_named(
-                name, self.game, self.settings, len(self.names)
-            )
-        return self._estimators[name]
-
-    def begin(self, initial: Floats, upfront: int) -> Run:
-        left = allowance(self.game, self.settings, upfront, upfront)
-        name = choose_estimator(self.game, self.settings, left)
-        base, prediction = self.game.ends
-        return Run(
-            initial=initial,
-            base=base,
-            prediction=prediction,
-            n_features=len(self.names),
-            players=self.game.players,
-            key=self.game.key,
-            estimator=name,
-            upfront=upfront,
-            spent=upfront,
-        )
-
-    def verdict(self, run: Run) -> Reason | None:
-        if run.fit is None:
-            return None
-        if run.fit.exact:
-            return "met" if self.settings.noisy else "exact"  # a random model is never exact
-        rule = self.settings.rule
-        if rule is None or not run.fit.trusted:
-            return None
-        return rule._test(run.posterior, self.names, run.looks)
-
-    def left(self, run: Run) -> int:
-        """The evaluations that the budget still allows."""
-        spent = run.spent + run.owed
-        return allowance(self.game, self.settings, spent, max(run.upfront, run.renewed))
-
-    def propose(self, run: Run) -> Step[Run] | None:
-        """The next round, which ends in the next state. None when the budget is spent."""
-        game, left = self.game, self.left(run)
-        rng = np.random.default_rng([self.settings.seed, game.key, len(run.history)])
-        estimator, evidence = self.estimator(run.estimator), run.evidence
-        step = estimator.propose(
-            estimator.start() if evidence is None else evidence, run.fit, left, rng
-        )
-        if step is None:
-            return None
-        used, cost = run.spent - run.upfront, step.cost
-        if not estimator.whole and should_enumerate(game, self.settings, used, left, cost):
-            return self.propose(run.but(estimator="exact", evidence=None, fit=None))
-
-        def finish(answers: Sequence[Floats]) -> Run:
-            found, fingerprint = step.finish(answers), run.fingerprint
-            if fingerprint is None and game.price == 1 and not game.noisy:
-                fingerprint = fingerprint_of(game, step.queries, answers)
-            paid = run.but(
-                fingerprint=fingerprint, pending=(), checks=run.checks + run.owed, owed=0
-            )
-            spent = run.spent + run.owed + cost
-            if (draft := self.draft) is not None:
-                new = draft.fitted(paid, found, spent)
-                if not draft.verdict(new) and draft.propose(new) is not None:
-                    return new
-            return self.fitted(paid, found, spent)
-
-        return Step(step.queries, finish)
-
-    def fitted(self, run: Run, evidence: Any, spent: int) -> Run:
-        estimator = self.estimator(run.estimator)
-        entropy = np.random.SeedSequence([self.settings.seed, self.game.key, len(run.history), 1])
-        fit = estimator.fit(evidence, run.fit, int(entropy.generate_state(1)[0]))
-        whole = fit.embedded(run.players, run.n_features)
-        summary = Round(spent, whole.mean, whole.spread, whole.dof, whole.trusted)
-        to_exact = estimator.to_exact(evidence)
-        if self.game.generalises:  # no number of evaluations takes all the width away
-            to_exact = np.inf
-        elif self.settings.method == "bayes":  # which may drop its sample, and enumerate
-            to_exact = min(to_exact, exact_cost(self.game))
-        return run.but(
-            evidence=evidence,
-            fit=fit,
-            spent=spent,
-            exact_at=spent + (0 if fit.exact else to_exact),
-            outlook=estimator.outlook(evidence, fit),
-            history=(*run.history, summary),
-            # A noisy game's total is itself an estimate, and the prediction follows it.
-            prediction=run.base + fit.mean.sum(axis=0) if self.game.noisy else run.prediction,
-            reason="interrupted",
-        )
-
-
 def loop(
     record: Record,
     runs: dict[int, Run],
-    asker: Asker,
+    evaluator: Evaluator,
     report: Callable[[Task, int, Run], None] | None = None,
 ) -> None:
     """Take `runs`, by their games' positions, to their ends. They go in step, to share calls.
@@ -160,37 +29,41 @@ def loop(
     tasks = {i: Task.of(record, i, run) for i, run in runs.items() if run.reason == "interrupted"}
     queue = deque(tasks)
     while queue:
-        steps: dict[int, Step[Run]] = {}
+        proposals: dict[int, Proposal] = {}
         cost = 0
         with one_thread:
             while queue and cost < MOST_AT_ONCE:
                 i = queue.popleft()
                 verdict = tasks[i].verdict(runs[i])
-                step = None if verdict else tasks[i].propose(runs[i])
-                if step is None:
+                proposal = None if verdict else tasks[i].ask(runs[i])
+                if proposal is None:
                     runs[i] = runs[i].ended(verdict or "budget")
                 else:
-                    steps[i], cost = step, cost + step.cost
+                    proposals[i], cost = proposal, cost + proposal.step.cost
                 if report:
                     report(tasks[i], i, runs[i])
-        _play(steps, runs, asker)
-        queue.extend(steps)
+        _one_round(tasks, proposals, runs, evaluator)
+        queue.extend(proposals)
 
 
-def _play(steps: dict[int, Step[Run]], runs: dict[int, Run], asker: Asker) -> None:
-    """One round of each run."""
-    sheets: dict[int, list[Sheet]] = {
-        i: asker.sheets(step.queries, (i, len(runs[i].history)), runs[i].pending)
-        for i, step in steps.items()
+def _one_round(
+    tasks: dict[int, Task],
+    proposals: dict[int, Proposal],
+    runs: dict[int, Run],
+    evaluator: Evaluator,
+) -> None:
+    requests = {
+        i: evaluator.requests(proposal.queries, (i, len(runs[i].history)), runs[i].pending)
+        for i, proposal in proposals.items()
     }
     try:
-        asker.fill([sheet for mine in sheets.values() for sheet in mine])
+        evaluator.fill([request for mine in requests.values() for request in mine])
         with one_thread:
-            for i, step in steps.items():
-                runs[i] = step.finish([sheet.values for sheet in sheets[i]])
-                del sheets[i]
+            for i, proposal in proposals.items():
+                runs[i] = tasks[i].tell(proposal, [request.values for request in requests[i]])
+                del requests[i]
     except BaseException:
         with suppress(Exception):  # the first error is the one to report
-            for i, mine in sheets.items():
-                runs[i] = runs[i].but(pending=asker.receipts(mine))
+            for i, mine in requests.items():
+                runs[i] = runs[i].but(pending=evaluator.receipts(mine))
         raise

@@ -12,7 +12,7 @@ from bayeshap._estimators.base import MOST_EXACT
 from bayeshap._estimators.choose import engine_of
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
-from bayeshap._run.loop import Task
+from bayeshap._run.task import Task
 
 BEYOND_REACH = 10**12  # evaluations, whatever the budget: days of work with a free model
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bayeshap._core.run import Run
-from bayeshap._run.loop import Task
+from bayeshap._run.task import Task
 from bayeshap._stopping.forecast import evaluations_to_go
 
 DELAY = 2.0  # seconds before a bar that nobody asked for appears

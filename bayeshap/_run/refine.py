@@ -16,7 +16,7 @@ from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.checkpoint import about_next_round
 from bayeshap._run.driver import Salvage, advance
-from bayeshap._run.evaluate import Asker
+from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.fingerprint import (
     Question,
     about_fingerprint,
@@ -24,9 +24,9 @@ from bayeshap._run.fingerprint import (
     contradiction,
     noise_bound,
 )
-from bayeshap._run.loop import Task
 from bayeshap._run.plan import check_execution, check_plan
 from bayeshap._run.record import Record
+from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
 from bayeshap._stopping.rule import Rule
 from bayeshap._version import __version__
@@ -54,11 +54,11 @@ def refine(
         task = Task.of(record, index, run)
         with one_thread:
             verdict = task.verdict(run)
-            if verdict or task.propose(run) is None:
+            if verdict or task.ask(run) is None:
                 runs[index] = run.ended(verdict or "budget")
                 continue
         batch_size = execution.batch_size or record.problem.batch_size
-        _require_same_model(record, index, task, Asker(asked, batch_size))
+        _require_same_model(record, index, task, Evaluator(asked, batch_size))
         if record.version != __version__:
             record = record.under(record.settings)
         return advance(replace(record, runs=tuple(runs)), asked, execution, salvage)
@@ -132,14 +132,14 @@ def _charge(task: Task, run: Run) -> int:
     return charge
 
 
-def _require_same_model(record: Record, index: int, task: Task, asker: Asker) -> None:
+def _require_same_model(record: Record, index: int, task: Task, evaluator: Evaluator) -> None:
     run = record.runs[index]
     questions = _about_initial(record, index, task)
     if run.fingerprint is not None:
         questions.append(about_fingerprint(task.game, run.fingerprint))
     elif run.pending:
-        questions += about_next_round(asker, task, index, run)
-    why = contradiction(asker.model, questions, asker.batch_size)
+        questions += about_next_round(evaluator, task, index, run)
+    why = contradiction(evaluator.model, questions, evaluator.batch_size)
     if why:
         hint = "" if record.settings.noisy else ", with noisy=True if it is random"
         raise ValueError(

@@ -19,7 +19,7 @@ import numpy as np
 from bayeshap._core.nested import find
 from bayeshap._core.query import UserFunction, by_value, from_value
 from bayeshap._core.run import Run
-from bayeshap._run.evaluate import Asker
+from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.loop import loop
 from bayeshap._run.portable import pack_error, unpack_error
 from bayeshap._run.record import Record
@@ -46,14 +46,18 @@ def count_workers(n_jobs: int | None) -> int:
 
 
 def share_out(
-    record: Record, groups: list[Group], asker: Asker, workers: int, take: Callable[[Group], None]
+    record: Record,
+    groups: list[Group],
+    evaluator: Evaluator,
+    workers: int,
+    take: Callable[[Group], None],
 ) -> None:
     """Run the loop on each group, and `take` it when it is back. `groups` is used up."""
     from joblib.parallel import get_active_backend
 
     backend, _ = get_active_backend()
-    job = (replace(record, runs=()), replace(asker, tick=None))
-    parcel = job if getattr(backend, "uses_threads", False) else _pack(job)
+    job = (replace(record, runs=()), replace(evaluator, tick=None))
+    payload = job if getattr(backend, "uses_threads", False) else _pack(job)
     send = _through_dask if hasattr(backend, "client") else _through_joblib
     address = (os.getpid(), uuid.uuid4().hex)
     waiting = {min(group): group for group in groups}
@@ -64,13 +68,13 @@ def share_out(
     while waiting and not errors:
         # After an error no group is started, and those under way may bring their work home.
         queue = takewhile(lambda group: not errors, map(waiting.__getitem__, list(waiting)))
-        outcomes = send(backend, workers, address, parcel, queue)
+        outcomes = send(backend, workers, address, payload, queue)
         try:
             for outcome in outcomes:
                 del waiting[min(outcome.runs)]
                 take(outcome.runs)
                 deaths = 0
-                asker.model.clipped |= outcome.clipped
+                evaluator.model.clipped |= outcome.clipped
                 if (error := outcome.error) is not None:
                     errors.append(unpack_error(error) if isinstance(error, bytes) else error)
                 for category, text in outcome.warned:
@@ -87,7 +91,7 @@ def share_out(
         raise errors[0]
 
 
-def _pack(job: tuple[Record, Asker]) -> Any:
+def _pack(job: tuple[Record, Evaluator]) -> Any:
     """The model and the data, pickled once. As an array, joblib shares it between workers."""
     try:
         for given in find((job[0].problem, job[0].settings), UserFunction):
@@ -101,11 +105,11 @@ def _pack(job: tuple[Record, Asker]) -> Any:
 
 
 def _through_joblib(
-    backend: Any, workers: int, address: tuple[int, str], parcel: Any, groups: Iterable[Group]
+    backend: Any, workers: int, address: tuple[int, str], payload: Any, groups: Iterable[Group]
 ) -> Generator[Outcome, None, None]:
     from joblib import Parallel, delayed
 
-    calls = (delayed(_work)(address, parcel, group) for group in groups)
+    calls = (delayed(_work)(address, payload, group) for group in groups)
     if backend.supports_return_generator:
         yield from Parallel(
             workers, return_as="generator_unordered", batch_size=1, pre_dispatch=workers
@@ -117,11 +121,11 @@ def _through_joblib(
 
 
 def _through_dask(
-    backend: Any, workers: int, address: tuple[int, str], parcel: Any, groups: Iterable[Group]
+    backend: Any, workers: int, address: tuple[int, str], payload: Any, groups: Iterable[Group]
 ) -> Generator[Outcome, None, None]:
     """Straight to the backend's client.
 
-    joblib would scatter the parcel, which is then lost with the worker that holds it, and it
+    joblib would scatter the payload, which is then lost with the worker that holds it, and it
     waits for ever on a task that Dask has given up. The result of a task can be made again.
     """
     import dask
@@ -129,7 +133,7 @@ def _through_dask(
 
     client, options = backend.client, {**backend.submit_kwargs, "pure": False}
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        held = client.submit(np.asarray, parcel, pure=False)
+        held = client.submit(np.asarray, payload, pure=False)
     futures = (client.submit(_work, address, held, _Sealed(group), **options) for group in groups)
     under_way = as_completed(list(islice(futures, workers + 1)), loop=client.loop)
     with backend.retrieval_context():
@@ -142,32 +146,32 @@ class _Sealed(dict[int, Run]):
     """A group that Dask passes on as it is. It would search a plain dict for tasks."""
 
 
-_unpacked: dict[tuple[int, str], tuple[Record, Asker]] = {}  # a worker's last jobs
+_unpacked: dict[tuple[int, str], tuple[Record, Evaluator]] = {}  # a worker's last jobs
 _unpacking = threading.Lock()
 
 
-def _unpack(address: tuple[int, str], parcel: Any) -> tuple[Record, Asker]:
-    if isinstance(parcel, tuple):
-        return parcel
+def _unpack(address: tuple[int, str], payload: Any) -> tuple[Record, Evaluator]:
+    if isinstance(payload, tuple):
+        return payload
     with _unpacking:
         if address not in _unpacked:
             for old in list(_unpacked)[:-1]:
                 del _unpacked[old]
-            _unpacked[address] = from_value(parcel)
+            _unpacked[address] = from_value(payload)
         return _unpacked[address]
 
 
-def _work(address: tuple[int, str], parcel: Any, group: Group) -> Outcome:
+def _work(address: tuple[int, str], payload: Any, group: Group) -> Outcome:
     runs, clipped, error = dict(group), False, None
     away = os.getpid() != address[0]
     # Catching warnings is safe only where no other thread does.
     catch = away and threading.current_thread() is threading.main_thread()
     with warnings.catch_warnings(record=True) if catch else nullcontext() as caught:
         try:
-            record, asker = _unpack(address, parcel)
-            loop(record, runs, asker)
-            clipped = asker.model.clipped
+            record, evaluator = _unpack(address, payload)
+            loop(record, runs, evaluator)
+            clipped = evaluator.model.clipped
         except BaseException as raised:
-            error = raised if isinstance(parcel, tuple) else pack_error(raised)
+            error = raised if isinstance(payload, tuple) else pack_error(raised)
     warned = tuple(dict.fromkeys((one.category, str(one.message)) for one in caught or ()))
     return Outcome(runs, clipped, warned, error)

@@ -1,0 +1,151 @@
+"""One game's rounds, as ask and tell. Nothing here calls the model or changes its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayeshap._core.answer import Reason, Round
+from bayeshap._core.query import Query, Step
+from bayeshap._core.run import Run
+from bayeshap._core.types import Floats
+from bayeshap._estimators.base import Estimator, allowance, exact_cost
+from bayeshap._estimators.choose import (
+    choose_estimator,
+    engine_of,
+    estimator_named,
+    should_enumerate,
+)
+from bayeshap._estimators.settings import Settings
+from bayeshap._games.base import Game
+from bayeshap._run.fingerprint import fingerprint_of
+from bayeshap._run.record import Record
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A run's next round. The same run and settings always give the same one."""
+
+    run: Run  # the state that it starts from
+    step: Step[Any]  # from the model's answers to the extended evidence
+
+    @property
+    def queries(self) -> tuple[Query, ...]:
+        return self.step.queries
+
+
+@dataclass(frozen=True)
+class Task:
+    """One game under given settings. Its steps are pure functions of the run's state."""
+
+    game: Game
+    settings: Settings
+    names: tuple[str, ...]
+    _estimators: dict[str, Estimator[Any]] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, record: Record, index: int, run: Run) -> Self:
+        game = record.problem.game(index, run.initial, record.shared, record.settings.noisy)
+        return cls(game, record.settings, record.problem.feature_names)
+
+    @cached_property
+    def draft(self) -> Task | None:
+        """This task under a quicker engine, for the rounds that do not end it."""
+        engine = engine_of(self.settings)._draft(self.settings.rule is not None)
+        if engine is None:
+            return None
+        return Task(self.game, replace(self.settings, engine=engine), self.names)
+
+    def estimator(self, name: str) -> Estimator[Any]:
+        if name not in self._estimators:
+            self._estimators[name] = estimator_named(
+                name, self.game, self.settings, len(self.names)
+            )
+        return self._estimators[name]
+
+    def begin(self, initial: Floats, upfront: int) -> Run:
+        left = allowance(self.game, self.settings, upfront, upfront)
+        name = choose_estimator(self.game, self.settings, left)
+        base, prediction = self.game.ends
+        return Run(
+            initial=initial,
+            base=base,
+            prediction=prediction,
+            n_features=len(self.names),
+            players=self.game.players,
+            key=self.game.key,
+            estimator=name,
+            upfront=upfront,
+            spent=upfront,
+        )
+
+    def verdict(self, run: Run) -> Reason | None:
+        if run.fit is None:
+            return None
+        if run.fit.exact:
+            return "met" if self.settings.noisy else "exact"  # a random model is never exact
+        rule = self.settings.rule
+        if rule is None or not run.fit.trusted:
+            return None
+        return rule._test(run.posterior, self.names, run.looks)
+
+    def left(self, run: Run) -> int:
+        """The evaluations that the budget still allows."""
+        spent = run.spent + run.owed
+        return allowance(self.game, self.settings, spent, max(run.upfront, run.renewed))
+
+    def ask(self, run: Run) -> Proposal | None:
+        """The next round, or None when the budget is spent."""
+        game, left = self.game, self.left(run)
+        rng = np.random.default_rng([self.settings.seed, game.key, len(run.history)])
+        estimator, evidence = self.estimator(run.estimator), run.evidence
+        step = estimator.propose(
+            estimator.start() if evidence is None else evidence, run.fit, left, rng
+        )
+        if step is None:
+            return None
+        used = run.spent - run.upfront
+        if not estimator.whole and should_enumerate(game, self.settings, used, left, step.cost):
+            return self.ask(run.but(estimator="exact", evidence=None, fit=None))
+        return Proposal(run, step)
+
+    def tell(self, proposal: Proposal, answers: Sequence[Floats]) -> Run:
+        """The state after the round, given the answers to each of its queries."""
+        game, run, step = self.game, proposal.run, proposal.step
+        evidence, fingerprint = step.finish(answers), run.fingerprint
+        if fingerprint is None and game.price == 1 and not game.noisy:
+            fingerprint = fingerprint_of(game, step.queries, answers)
+        paid = run.but(fingerprint=fingerprint, pending=(), checks=run.checks + run.owed, owed=0)
+        spent = run.spent + run.owed + step.cost
+        if (draft := self.draft) is not None:
+            new = draft.fitted(paid, evidence, spent)
+            if not draft.verdict(new) and draft.ask(new) is not None:
+                return new
+        return self.fitted(paid, evidence, spent)
+
+    def fitted(self, run: Run, evidence: Any, spent: int) -> Run:
+        estimator = self.estimator(run.estimator)
+        entropy = np.random.SeedSequence([self.settings.seed, self.game.key, len(run.history), 1])
+        fit = estimator.fit(evidence, run.fit, int(entropy.generate_state(1)[0]))
+        whole = fit.embedded(run.players, run.n_features)
+        summary = Round(spent, whole.mean, whole.spread, whole.dof, whole.trusted)
+        to_exact = estimator.to_exact(evidence)
+        if self.game.generalises:  # no number of evaluations takes all the width away
+            to_exact = np.inf
+        elif self.settings.method == "bayes":  # which may drop its sample, and enumerate
+            to_exact = min(to_exact, exact_cost(self.game))
+        return run.but(
+            evidence=evidence,
+            fit=fit,
+            spent=spent,
+            exact_at=spent + (0 if fit.exact else to_exact),
+            outlook=estimator.outlook(evidence, fit),
+            history=(*run.history, summary),
+            # A noisy game's total is itself an estimate, and the prediction follows it.
+            prediction=run.base + fit.mean.sum(axis=0) if self.game.noisy else run.prediction,
+            reason="interrupted",
+        )
