@@ -67,9 +67,12 @@ def test_the_transform_sums_over_every_pair(d):
     odd, slopes = surrogate.unlink(*(each.predict(signs) for each in surrogate.processes))
     odd = np.where(unseen[:, None], odd, match @ surrogate.odd)
     np.testing.assert_allclose(surrogate.estimate[0], to_values @ odd, atol=1e-9)
+    even = surrogate.unlink_even(*(each.predict(signs) for each in surrogate.processes))
+    even = np.where(unseen[:, None], even, np.abs(match) @ surrogate.even)
+    np.testing.assert_allclose(surrogate.even_everywhere, even[:, 0], atol=1e-9)
     for part, slope in zip(surrogate.parts, slopes, strict=True):
         weights = (to_values * slope[:, 0])[:, unseen]
-        cross, among = part.outlook(signs[unseen])
+        cross, among = part.covariances(signs[unseen])
         np.testing.assert_allclose(cross, among @ weights.T, atol=1e-8)
         np.testing.assert_allclose(part.covariance, weights @ among @ weights.T, atol=1e-8)
 
@@ -82,7 +85,7 @@ def test_a_sampled_sum_agrees_with_the_whole_one():
     assert 0.7 < ratio.min() <= ratio.max() < 1.5
 
 
-def test_misses_that_pull_one_way_add_variance_and_others_do_not():
+def test_residuals_that_pull_one_way_add_variance_and_others_do_not():
     signs = case(20, 1000)[0][1:]
     noise = np.random.default_rng(0).standard_normal((1000, 1))
     mean = np.linspace(-10, 10, 20)[:, None]

@@ -163,7 +163,7 @@ def trained(
     for key in free.keys() & {f"{name}.own", f"{name}.numbers"}:
         free[key][-1] = True
     pace = optax.warmup_cosine_decay_schedule(0, 0.05 if constant else 0.005, steps // 20, steps)
-    optimiser = optax.permutation(
+    optimiser = optax.chain(
         optax.zero_nans(),
         optax.clip_by_global_norm(1),
         optax.adamw(pace, weight_decay=0 if constant else 0.1),

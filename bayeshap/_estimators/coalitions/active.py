@@ -72,7 +72,7 @@ def for_models(
         for model, surrogate in zip(leading, surrogates, strict=True)
         for cross, among, variance in surrogate.prospects(2.0 * pool - 1)
     ]
-    return pool[_greedy(pools, np.zeros(len(pool), int), np.array([count]), focused)]
+    return pool[greedy(pools, np.zeros(len(pool), int), np.array([count]), focused)]
 
 
 def for_regression(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools:
@@ -92,10 +92,10 @@ def for_regression(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools
     )
     cross = np.asarray(np.linalg.solve(old.T @ old + 0.1 * np.eye(d), new.T).T, float)
     candidates = Candidates(cross, cross @ new.T + np.eye(len(pool)), 1.0, counts.sum())
-    return pool[_greedy([candidates], pair_sizes(pool) - 1, counts.copy(), focused=False)]
+    return pool[greedy([candidates], pair_sizes(pool) - 1, counts.copy(), focused=False)]
 
 
-def _greedy(pools: list[Candidates], kinds: Ints, wanted: Ints, focused: bool) -> list[int]:
+def greedy(pools: list[Candidates], kinds: Ints, wanted: Ints, focused: bool) -> list[int]:
     """Take the best pair again and again, until `wanted[kind]` of each kind are taken."""
     barred = np.where(wanted[kinds] > 0, 0, -np.inf)
     taken = []

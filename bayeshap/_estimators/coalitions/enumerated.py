@@ -24,7 +24,8 @@ class Enumerated(Linked):
         return [_spectrum(process.kernel) for process in self.processes]
 
     @cached_property
-    def _everywhere(self) -> tuple[Floats, Floats]:
+    def _linked_everywhere(self) -> list[Floats]:
+        """The odd and the even part of every pair, on the link's scale."""
         d = self.signs.shape[1]
         place, flip = _locate(self.signs)
         fits = []
@@ -32,9 +33,22 @@ class Enumerated(Linked):
             spikes = np.zeros((1, 1 << (d - 1)))
             spikes[0, place] = process.solved[:, 0] * (flip if process.kernel.odd else 1)
             fits.append(_convolve(spikes, process.kernel, spectrum)[0])
-        odd, slopes = self.unlink(*fits)
+        return fits
+
+    @cached_property
+    def _everywhere(self) -> tuple[Floats, Floats]:
+        """Every pair's odd part, and its slopes in the two linked parts."""
+        place, flip = _locate(self.signs)
+        odd, slopes = self.unlink(*self._linked_everywhere)
         odd[place], slopes[:, place] = self.odd[:, 0] * flip, 0
         return odd, slopes
+
+    @property
+    def even_everywhere(self) -> Floats:
+        """(2^(d-1),) every pair's even part: as observed, or else as predicted."""
+        even = self.unlink_even(*self._linked_everywhere)
+        even[_locate(self.signs)[0]] = self.even[:, 0]
+        return even
 
     @property
     def estimate(self) -> tuple[Floats, Floats | float]:

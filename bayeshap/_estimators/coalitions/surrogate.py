@@ -107,6 +107,7 @@ class Linked(Smooth):
 
     def __init__(self, signs: Floats, values: Floats, hyper: Hyperparameters) -> None:
         self.signs, self.odd = signs, (values[0] - values[1]) / 2
+        self.even = (values[0] + values[1]) / 2
         self.link = Link.of(hyper.shape)
         linked = self.link.forward(values)
         self.middle = linked.mean()
@@ -122,6 +123,18 @@ class Linked(Smooth):
         """The game's odd part, given both linked parts, and its slopes in those two."""
         worth, slope = self.link.back(self.middle + np.stack([even + odd, even - odd]), self.blur)
         return (worth[0] - worth[1]) / 2, np.stack([slope[0] + slope[1], slope[0] - slope[1]]) / 2
+
+    def unlink_even(self, odd: Floats, even: Floats) -> Floats:
+        """The game's even part, given both linked parts."""
+        worth = self.link.back(self.middle + np.stack([even + odd, even - odd]), self.blur)[0]
+        mean: Floats = worth.mean(axis=0)
+        return mean
+
+    @property
+    def even_residuals(self) -> Floats:
+        """(n, 1) the even part less its prediction from the other pairs."""
+        odd, even = (process.loo_residuals for process in self.processes)
+        return self.even - self.unlink_even(self.linked[0] - odd, self.linked[1] - even)
 
     @cached_property
     def held_out(self) -> tuple[Floats, Floats]:
