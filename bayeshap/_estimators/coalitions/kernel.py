@@ -16,8 +16,8 @@ from bayeshap._core.types import Floats, Ints
 
 
 def blocks(rows: int, columns: int) -> list[slice]:
-    """Slices of the rows of a matrix that each fit in the processor's cache."""
-    step = max(64, 32768 // columns)
+    """Slices of the rows of a matrix that are each about the size of the processor's cache."""
+    step = max(128, 32768 // columns)
     return [slice(start, start + step) for start in range(0, rows, step)]
 
 
@@ -90,17 +90,30 @@ class Kernel:
 
     def between(self, left: Floats, right: Floats) -> Floats:
         """The covariance between two sets of coalitions, without the noise."""
-        ours, theirs = self._by_size(left), self._by_size(right).T
-        gram = np.empty((len(left), len(right)))
+        gram = self._features(left) @ self._features(right).T
         for rows in blocks(*gram.shape):
-            np.add(self.stationary(left[rows], right), ours[rows] @ theirs, out=gram[rows])
+            self._add_layers(gram[rows], left[rows], right)
+        return gram
+
+    def among(self, signs: Floats) -> Floats:
+        """The covariance among coalitions, with the noise. Only one triangle is computed."""
+        features = self._features(signs)
+        gram = np.empty((len(signs), len(signs)))
+        for rows in blocks(*gram.shape):
+            block = features[rows] @ features[: rows.stop].T
+            self._add_layers(block, signs[rows], signs[: rows.stop])
+            gram[rows, : rows.stop], gram[: rows.stop, rows] = block, block.T
+        gram.flat[:: len(signs) + 1] += self.noise[sizes_of(signs)]
         return gram
 
     def times(self, left: Floats, right: Floats, weights: Floats) -> Floats:
         """`between(left, right) @ weights`, in little memory."""
-        found: Floats = self._by_size(left) @ (self._by_size(right).T @ weights)
+        linear = self._features(right).T @ weights
+        found = np.empty((len(left), *weights.shape[1:]))
         for rows in blocks(len(left), len(right)):
-            found[rows] += self.stationary(left[rows], right) @ weights
+            block = np.zeros((len(left[rows]), len(right)))
+            self._add_layers(block, left[rows], right)
+            found[rows] = block @ weights + self._features(left[rows]) @ linear
         return found
 
     @property
@@ -115,16 +128,17 @@ class Kernel:
             (self.size_effect_sd * size_effect_shape(len(self.noise) - 1, odd=True))[1:-1].mean()
         )
 
-    def _by_size(self, signs: Floats) -> Floats:
-        """The terms in size, as features whose products are their covariance."""
-        sizes = sizes_of(signs)
-        curves = self.curve**0.5 * size_curves(signs.shape[1], self.odd)[sizes]
-        return np.hstack([curves, self.size_effect_sd[sizes, None] * size_effects(signs, self.odd)])
+    def _size_effects(self, signs: Floats) -> Floats:
+        return self.size_effect_sd[sizes_of(signs), None] * size_effects(signs, self.odd)
 
-    def stationary(self, left: Floats, right: Floats) -> Floats:
-        """The terms that depend only on which players two coalitions disagree about."""
-        shape = len(left), len(right)
-        gram = (self.level * left) @ right.T if self.odd else np.full(shape, self.level)
+    def _features(self, signs: Floats) -> Floats:
+        """The terms of low rank, as features whose inner products are their covariance."""
+        main = self.level**0.5 * (signs if self.odd else np.ones((len(signs), 1)))
+        curves = self.curve**0.5 * size_curves(signs.shape[1], self.odd)[sizes_of(signs)]
+        return np.hstack([main, curves, self._size_effects(signs)])
+
+    def _add_layers(self, gram: Floats, left: Floats, right: Floats) -> None:
+        """Add each layer's height * exp(-sum(r)) * sinh(sum(r z z')), or cosh for the even part."""
         for rates, height in zip(self.rates, self.heights, strict=True):
             near = (left * rates) @ right.T
             near += np.log(height / 2) - rates.sum()
@@ -132,12 +146,6 @@ class Kernel:
             gram += near
             far = (-1 if self.odd else 1) * height**2 / 4 * np.exp(-2 * rates.sum())
             gram += np.divide(far, near, out=near)
-        return gram
-
-    def among(self, signs: Floats) -> Floats:
-        gram = self.between(signs, signs)
-        gram.flat[:: len(signs) + 1] += self.noise[sizes_of(signs)]
-        return gram
 
     def with_values(self, signs: Floats) -> Floats:
         """(n, d) covariance of the odd part at `signs` with the Shapley values, less their mean.
@@ -146,7 +154,7 @@ class Kernel:
         two, and the product over players of (1 + tanh(rate) z t) is a polynomial in t.
         """
         d = signs.shape[1]
-        cross = 2 * self.level * signs + self._size_effect_value * self._by_size(signs)[:, -d:]
+        cross = 2 * self.level * signs + self._size_effect_value * self._size_effects(signs)
         for rates, height in zip(self.rates, self.heights, strict=True):
             nodes, weights, strength, factor = _diagonal(rates, height)
             along = nodes[:, None] * strength

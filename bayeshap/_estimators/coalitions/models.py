@@ -41,11 +41,10 @@ class Model:
     def surrogate(self, outputs: Outputs) -> Surrogate:
         signs, values = fitted_to(outputs, self.columns)
         hyper = self.hyper.packed() if self.fitted_at else np.empty(0)
-        build = _build if len(signs) <= 600 or not self.fitted_at else _build.__wrapped__
+        build = _recent if len(signs) <= 600 or not self.fitted_at else _latest
         return build(signs.shape, signs.tobytes(), values.tobytes(), hyper.tobytes())
 
 
-@lru_cache(maxsize=3)
 def _build(shape: tuple[int, int], pairs: bytes, worths: bytes, packed: bytes) -> Surrogate:
     """Takes bytes so as to be cached: the sampler asks for what the engine has just built."""
     signs = np.frombuffer(pairs).reshape(shape)
@@ -56,6 +55,10 @@ def _build(shape: tuple[int, int], pairs: bytes, worths: bytes, packed: bytes) -
     if not hyper.linked:
         return Direct(signs, values, hyper)
     return (Enumerated if shape[1] <= MOST_PLAYERS else Sampled)(signs, values, hyper)
+
+
+_recent = lru_cache(maxsize=3)(_build)
+_latest = lru_cache(maxsize=1)(_build)  # a large surrogate holds tens of megabytes
 
 
 def fitted_to(outputs: Outputs, columns: Ints) -> tuple[Floats, Floats]:

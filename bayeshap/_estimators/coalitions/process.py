@@ -52,8 +52,9 @@ class Part:
 
     @classmethod
     def of(cls, process: Process, prior: Floats, cross: Callable[[Floats], Floats]) -> Self:
-        white = process.whiten @ cross(process.signs)
-        return cls(process, cross, white, prior - white.T @ white, process.whiten.T @ white)
+        white = blas.dtrmm(1.0, process.whiten, cross(process.signs), lower=True)
+        influence = blas.dtrmm(1.0, process.whiten, white, lower=True, trans_a=True)
+        return cls(process, cross, white, prior - white.T @ white, influence)
 
     def covariances(self, signs: Floats) -> tuple[Floats, Floats]:
         """The posterior covariances of unseen pairs: with the values, and among themselves."""

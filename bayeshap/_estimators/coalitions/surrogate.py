@@ -134,7 +134,9 @@ class Linked(Smooth):
     def even_residuals(self) -> Floats:
         """(n, 1) the even part less its prediction from the other pairs."""
         odd, even = (process.loo_residuals for process in self.processes)
-        return self.even - self.unlink_even(self.linked[0] - odd, self.linked[1] - even)
+        predicted = self.unlink_even(self.linked[0] - odd, self.linked[1] - even)
+        residuals: Floats = self.even - predicted
+        return residuals
 
     @cached_property
     def held_out(self) -> tuple[Floats, Floats]:
