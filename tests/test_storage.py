@@ -19,16 +19,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from run_cases import CASES, FRAME, LABELS, TRAIN, Counted, absolute, assert_same, game, score
+from run_cases import CASES, FRAME, LABELS, TRAIN, Counted, absolute, assert_same, score
 
 import bayeshap as bs
+from bayeshap._api.fastshap import saving
 from bayeshap._core import spill
+from bayeshap._core.answers import Answers
+from bayeshap._core.posterior import State
 from bayeshap._estimators.base import Estimator
 from bayeshap._estimators.engine import Engine
 from bayeshap._games.base import Problem
 from bayeshap._games.removal import Removal
-from bayeshap._io import codec, tags, write
+from bayeshap._io import archive as container
+from bayeshap._io import schema, sections
+from bayeshap._run.record import Record
 from bayeshap._stopping.rule import Rule
+from bayeshap._tables.base import Table
 
 FIXTURES = Path(__file__).parent / "fixtures"
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -72,6 +78,23 @@ def test_a_loaded_or_unpickled_result_is_the_same_and_refines_alike(case, path):
     first = path.read_bytes()
     loaded.save(path)
     assert path.read_bytes() == first
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_without_evidence_all_works_but_going_on(case, path):
+    result = case()
+    result.save(path, evidence=False)
+    loaded = bs.load(path)
+    assert_same(loaded, result)
+    assert loaded.settings == result.settings
+    assert str(loaded.summary()) == str(result.summary())
+    assert loaded.diagnose() == result.diagnose()
+    np.testing.assert_array_equal(loaded.draws(3), result.draws(3))
+    assert_same(through(path, pickle.loads(pickle.dumps(loaded))), result)
+    with pytest.raises(ValueError, match=r"evidence=False.*refine"):
+        loaded.refine(case.model, budget=2 * case.budget)
+    with pytest.raises(ValueError, match=r"evidence=False.*refit"):
+        loaded.refit(bs.Conjugate())
 
 
 def test_a_frame_and_a_single_row_come_back_as_they_were(path):
@@ -126,7 +149,7 @@ def test_the_manifest_is_a_readable_audit_record(path):
             assert name.endswith((".json", ".npy", "SHA256SUMS"))
             if name.endswith(".npy"):
                 np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
-    assert (manifest["format_version"], manifest["library_version"]) == (1, bs.__version__)
+    assert (manifest["format_version"], manifest["library_version"]) == (2, bs.__version__)
     assert (manifest["settings"]["seed"], manifest["settings"]["budget"]) == (5, 120)
     assert manifest["settings"]["until"]["relative"] == 9
 
@@ -155,10 +178,10 @@ def swap(member, old, new, **options):
         (lambda path: path.write_bytes(pickle.dumps([1])), "not a result"),
         (other_zip, "not a result"),
         (lambda path: (path.unlink(), CASES["game"](checkpoint=path)), "repeat the call"),
-        (swap("manifest.json", b'"format_version": 1', b'"format_version": 2'), "newer bayeshap"),
+        (swap("manifest.json", b'"format_version": 2', b'"format_version": 3'), "newer bayeshap"),
         (swap("manifest.json", b'"seed": 0', b'"seed": 1', sums=False), "checksum"),
         (swap("data.json", b"problem.game", b"fractions.Fraction"), "fractions.Fraction"),
-        (lambda path: rewrite(path, "data/0.npy", as_pickled_array), "damaged"),
+        (lambda path: rewrite(path, "runs/0/0.npy", as_pickled_array), "damaged"),
     ],
 )
 def test_a_cut_foreign_or_newer_file_gets_an_error_with_its_name(path, spoil, words):
@@ -219,60 +242,77 @@ def test_evidence_on_the_spill_serves_as_well_as_in_memory(path, monkeypatch):
 
     expected = everything()
     monkeypatch.setattr(spill, "IN_MEMORY", 1)
-    monkeypatch.setattr(write, "PART_RUNS", 2)
-    monkeypatch.setattr(codec, "OWN_POOL", 500)
+    monkeypatch.setattr(sections, "MOST_ITEMS", 2)
+    monkeypatch.setattr(container, "OWN_POOL", 500)
     for result, other in zip(everything(), expected, strict=True):
         assert isinstance(vars(result._record.runs[-1])["evidence"], spill.Spilled)
         assert_same(result, other)
 
 
-def test_an_old_format_is_upgraded_as_it_is_read(path, monkeypatch):
-    result = bs.explain_game(game, 11, budget=120, seed=4)
+@pytest.mark.parametrize("name", ["game", "table"])
+@pytest.mark.parametrize("change", [(b'"@version":', b'"@version":9'), (b'"cache.', b'"later.')])
+def test_a_result_whose_cache_is_dropped_is_diagnosed_and_refined(path, name, change):
+    case = CASES[name]
+    result = case()
     result.save(path)
-    swap("manifest.json", b'"seed"', b'"random_state"')(path)
-
-    def rename(old):
-        return {"seed": old.pop("random_state"), **old}
-
-    monkeypatch.setattr(codec, "VERSION", tags.VERSION + 1)
-    monkeypatch.setitem(tags.UPGRADES, tags.VERSION, {"settings": rename})
-    assert bs.load(path).settings == result.settings
+    swap("cache/0.json", *change)(path)
+    loaded = bs.load(path)
+    assert loaded._record.runs[0].fit.state is None
+    assert_same(loaded, result)
+    assert loaded.diagnose().verdict == result.diagnose().verdict
+    assert loaded.refine(case.model, budget=3 * case.budget).std.mean() < result.std.mean()
 
 
 def descendants(kind):
     return [kind, *(each for child in kind.__subclasses__() for each in descendants(child))]
 
 
-def test_every_class_that_a_result_can_hold_has_a_tag():
+def test_every_class_that_a_result_can_hold_is_in_the_schema():
+    roots = (Problem, Removal, Rule, Engine, Answers, State, Record)
     for module in pkgutil.walk_packages(bs.__path__, "bayeshap."):
         source = Path(module.module_finder.find_spec(module.name).origin).read_text()
-        if re.search(r"^class \w+\(.*(Problem|Removal|Rule|Engine|Estimator)", source, re.M):
+        if re.search(
+            r"^class \w+\(.*(Problem|Removal|Rule|Engine|Estimator|Answers)", source, re.M
+        ):
             import_module(module.name)
-    kinds = [kind for root in (Problem, Removal, Rule, Engine) for kind in descendants(root)]
+    kinds = [kind for root in roots for kind in descendants(root)]
     for estimator in descendants(Estimator):
         kinds += [typing.get_type_hints(estimator.start)["return"]]
     for kind in kinds:  # grows with the records that those hold
-        if is_dataclass(kind):
+        if is_dataclass(kind) and not issubclass(kind, Table):
             names = re.findall(r"\w+", " ".join(str(field.type) for field in fields(kind)))
             held = (vars(inspect.getmodule(kind)).get(name) for name in names)
             kinds += [one for one in held if is_dataclass(one) and one not in kinds]
-    untagged = {
+    missing = {
         kind.__name__
-        for kind in kinds
+        for kind in set(kinds) - {part.kind for part in schema.parts()}
         if is_dataclass(kind) and kind.__module__.startswith("bayeshap.")
-        if not (tags.tag_of(kind) or inspect.isabstract(kind) or kind.__name__.startswith("_"))
+        if not (inspect.isabstract(kind) or issubclass(kind, Table) or kind.__name__[0] == "_")
     }
-    assert untagged <= {"UserFunction"}
+    assert missing <= {"UserFunction"}
 
 
-def test_fields_change_only_with_a_new_format_version():
-    schema = json.loads((FIXTURES / f"v{tags.VERSION}" / "schema.json").read_text())
-    for tag, names in schema.items():
-        assert {field.name for field in fields(tags.class_of(tag))} == set(names), tag
-    assert set(tags.HOMES) == set(schema)
+def test_every_field_of_a_saved_record_has_one_place_in_the_schema():
+    parts = (*schema.parts(), *saving.PARTS)
+    assert len({part.tag for part in parts}) == len({part.kind for part in parts}) == len(parts)
+    for part in parts:
+        listed = [name for names in part.sections.values() for name in names.values()]
+        assert sorted(listed) == sorted(f.name for f in fields(part.kind) if f.init), part.tag
+        assert bool(part.version) == issubclass(part.kind, State), part.tag
 
 
-@pytest.mark.parametrize("file", sorted(FIXTURES.glob("v*/*.bayeshap")), ids=lambda file: file.stem)
+def test_no_stored_name_of_a_released_schema_is_lost():
+    stored = {part.tag: set(part.attributes) for part in schema.parts()}
+    for file in FIXTURES.glob(f"v{schema.VERSION}/schema.json"):
+        for tag, names in json.loads(file.read_text()).items():
+            assert stored[tag] >= set(names), tag
+
+
+@pytest.mark.parametrize(
+    "file",
+    sorted(FIXTURES.glob("v*/*.bayeshap")),
+    ids=lambda file: f"{file.parent.name}-{file.stem}",
+)
 @pytest.mark.filterwarnings("ignore:The budget ran out")
 def test_the_files_of_every_release_open_whole(file):
     result = bs.load(file)
@@ -284,6 +324,8 @@ def test_the_files_of_every_release_open_whole(file):
             np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-12, err_msg=name)
         else:
             np.testing.assert_array_equal(found, expected, err_msg=name)
+    assert result.diagnose().verdict
+    assert len(result.summary()) == result.values.size
     if file.stem in CASES:
         case = CASES[file.stem]
         finer = result.refine(case.model, budget=2 * case.budget, **case.functions)

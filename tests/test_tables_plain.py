@@ -10,8 +10,8 @@ import pytest
 from input_cases import OBJECTS, PANDAS, POLARS, fingerprint, objects
 from scipy import sparse
 
+from bayeshap._io.tables.trees import from_plain, to_plain
 from bayeshap._tables.base import same_background
-from bayeshap._tables.plain import from_plain, to_plain
 from bayeshap._tables.read import read_table
 
 TABLES = {

@@ -11,9 +11,9 @@ from input_cases import PANDAS, POLARS, assert_exact, brute_force, cell_model, f
 from scipy import sparse
 
 import bayeshap as bs
+from bayeshap._io.tables.trees import from_plain, to_plain
 from bayeshap._tables.base import same_background
 from bayeshap._tables.covariates import Encoding
-from bayeshap._tables.plain import from_plain, to_plain
 from bayeshap._tables.players import Players
 from bayeshap._tables.read import read_table
 

@@ -21,7 +21,7 @@ def load(path: str | os.PathLike[str]) -> Explanation:
     Returns
     -------
     Explanation
-        With all its evaluations, so `refine` can go on with it.
+        `refine` can go on with it, unless it was saved with `evidence=False`.
 
     Raises
     ------

@@ -45,6 +45,14 @@ class Outlook:
     gains_dof: bool = True  # whether the degrees of freedom grow with the evaluations
 
 
+@dataclass(frozen=True)
+class Diagnostics:
+    """What `diagnose` reads from a run's evaluations, for an answer that is kept without them."""
+
+    held_out: tuple[int, int] | None  # observations within their 95% prediction, and all of them
+    game_cautions: tuple[str, ...]  # those of the posterior's that are about what is explained
+
+
 @dataclass(frozen=True, kw_only=True)
 class Answer:
     base: Floats  # (k,) value of no player
@@ -60,6 +68,7 @@ class Answer:
     history: tuple[Round, ...] = ()
     reason: Reason = "interrupted"
     outlook: Outlook | None = None  # None where no rounds led to the answer
+    diagnostics: Diagnostics | None = None  # set where the evaluations were left out
 
     @property
     def posterior(self) -> Posterior:

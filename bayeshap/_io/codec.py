@@ -1,34 +1,45 @@
-"""Between records and JSON trees. Arrays are gathered apart, into a few flat pools."""
+"""Between records and trees: JSON with arrays among its leaves. The schema says what is stored."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from functools import cache
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import MISSING, fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayeshap._core.query import UserFunction
-from bayeshap._io.tags import HOMES, STORED_AS, UPGRADES, VERSION, class_of, tag_of
+from bayeshap._core.run import Run
+from bayeshap._core.spill import Spill
+from bayeshap._io.archive import newer
+from bayeshap._io.part import ANSWER, CACHE, EVALUATIONS, Part
+from bayeshap._io.sections import SectionReader, SectionWriter
+from bayeshap._io.tables.base import Unstorable
+from bayeshap._io.tables.cells import restore_cell, store_cell
+from bayeshap._io.tables.trees import from_plain, to_plain
 from bayeshap._tables.base import Table
-from bayeshap._tables.plain import from_plain, to_plain
-from bayeshap._tables.plain_cells import Unstorable, restore_cell, store_cell
-
-OWN_POOL = 2**20  # bytes from which an array has a pool to itself, and so is never copied
+from bayeshap._tables.compact import compacted
 
 
 class Encoder:
-    def __init__(self) -> None:
-        self.pools: list[list[NDArray[Any]]] = []
-        self.n_bytes = 0
-        self._shared: dict[np.dtype[Any], list[int]] = {}  # a pool's number and its length
+    """Without `sections`, every field stays in the one tree."""
+
+    def __init__(
+        self,
+        parts: Iterable[Part],
+        sections: Mapping[str, SectionWriter] | None = None,
+        evidence: bool = True,
+    ) -> None:
+        self._parts = {part.kind: part for part in parts}
+        self._sections, self._evidence = sections, evidence
+        self._bytes = 0  # in arrays that are in no section yet
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            return self._objects(value) if value.dtype.hasobject else self._array(value)
+            self._bytes += value.nbytes
+            return self._objects(value) if value.dtype.hasobject else value
         if isinstance(value, np.bool_ | np.number | np.str_):
             value = value.item()
         if value is None or isinstance(value, str | int):
@@ -37,11 +48,10 @@ class Encoder:
             return value if math.isfinite(value) else {"$": "float", "text": repr(value)}
         if isinstance(value, tuple):
             return [self(item) for item in value]
-        kind: type = type(value)
-        if (layout := _layout(kind)) is not None:
-            tag, names = layout
-            stored = STORED_AS.get(tag, {})
-            return {"$": tag, **{stored.get(n, n): self(getattr(value, n)) for n in names}}
+        if (part := self._parts.get(type(value))) is not None:
+            if not self._evidence and part.without_evidence is not None:
+                value = part.without_evidence(value)
+            return self._record(value)
         if isinstance(value, list):
             return {"$": "list", "items": [self(item) for item in value]}
         if isinstance(value, Mapping):
@@ -49,28 +59,39 @@ class Encoder:
                 return {key: self(item) for key, item in value.items()}
             return {"$": "map", "items": self(tuple(value.items()))}
         if isinstance(value, Table):
-            return {"$": "table", "tree": self(to_plain(value))}
+            return {"$": "table", "tree": self(to_plain(compacted(value)))}
         if isinstance(value, UserFunction):
             return {"$": "function", "option": value.option}
         raise TypeError(
-            f"This result holds a {kind.__qualname__}, which the file format has no place "
+            f"This result holds a {type(value).__qualname__}, which the file format has no place "
             f"for. Use bayeshap's own rules and engines, or pickle the result."
         )
 
-    def _array(self, array: NDArray[Any]) -> dict[str, Any]:
-        self.n_bytes += array.nbytes
-        place = self._shared.get(array.dtype) if array.nbytes < OWN_POOL else None
-        if place is None:
-            place = [len(self.pools), 0]
-            self.pools.append([])
-            if array.nbytes < OWN_POOL:
-                self._shared[array.dtype] = place
-        pool, start = place
-        self.pools[pool].append(array)
-        place[1] += array.size
-        return {"$": "array", "pool": pool, "start": start, "shape": array.shape}
+    def _record(self, record: Any) -> dict[str, Any]:
+        part, start = self._parts[type(record)], self._bytes
+        node: dict[str, Any] = {
+            "$": part.tag,
+            **({"@version": part.version} if part.version else {}),
+        }
+        for section, names in part.sections.items():
+            if not names or (section and not self._evidence):
+                continue
+            before = self._bytes
+            tree = {stored: self(getattr(record, own)) for stored, own in names.items()}
+            if section is None or self._sections is None:
+                node |= tree
+            elif any(item is not None for item in tree.values()):
+                node[f"@{section}"] = self._moved(tree, section, before)
+        if part.row and self._sections is not None:
+            return {"$": "row", "item": self._moved(node, ANSWER, start)}
+        return node
 
-    def _objects(self, array: NDArray[Any]) -> dict[str, Any]:
+    def _moved(self, tree: Any, section: str, bytes_before: int) -> int:
+        assert self._sections is not None
+        size, self._bytes = self._bytes - bytes_before, bytes_before
+        return self._sections[section].add(tree, size)
+
+    def _objects(self, array: Any) -> dict[str, Any]:
         try:
             cells = tuple(store_cell(cell) for cell in array.flat)
         except Unstorable as error:
@@ -81,60 +102,59 @@ class Encoder:
         return {"$": "objects", "cells": self(cells), "shape": array.shape}
 
 
-@cache
-def _layout(kind: type) -> tuple[str, tuple[str, ...]] | None:
-    tag = tag_of(kind)
-    return None if tag is None else (tag, tuple(field.name for field in fields(kind)))
-
-
-class UnknownTag(Exception):
-    pass
-
-
 class Decoder:
-    """An `object_hook` for `json.loads`, which hands it each object after those inside."""
+    """Builds only the classes of `parts`, and imports or runs nothing that a file names."""
 
-    def __init__(self, pools: Sequence[NDArray[Any]], version: int) -> None:
-        self._pools = pools
-        self._upgrades = [UPGRADES.get(old, {}) for old in range(version, VERSION)]
+    def __init__(
+        self, parts: Iterable[Part], sections: Mapping[str, SectionReader] | None = None
+    ) -> None:
+        self._parts = {part.tag: part for part in parts}
+        self._sections, self._spill = sections or {}, Spill()
 
-    def __call__(self, node: dict[str, Any]) -> Any:
-        tag = node.pop("$", None)
-        if tag == "array":
-            pool, start, shape = self._pools[node["pool"]], node["start"], node["shape"]
-            array = pool[start : start + math.prod(shape)].reshape(shape)
-            # A view would keep its whole pool in memory.
-            return array if array.size == pool.size else array.copy()
-        node = {name: _settled(item) for name, item in node.items()}
-        if tag in HOMES:
-            for upgrades in self._upgrades:
-                node = upgrades[tag](node) if tag in upgrades else node
-            own = {stored: name for name, stored in STORED_AS.get(tag, {}).items()}
-            return class_of(tag)(**{own.get(name, name): item for name, item in node.items()})
-        match tag:
+    def __call__(self, node: Any) -> Any:
+        if type(node) is list:
+            return tuple(map(self, node))
+        if type(node) is not dict:
+            return node
+        match tag := node.pop("$", None):
             case None:
-                return node
+                return {name: self(item) for name, item in node.items()}
+            case "row":
+                return self(self._sections[ANSWER].pop(node["item"]))
             case "float":
                 return float(node["text"])
             case "list":
-                return _List(node["items"])
+                return list(self(node["items"]))
             case "map":
-                return dict(node["items"])
+                return dict(self(node["items"]))
             case "objects":
-                cells = np.fromiter(map(restore_cell, node["cells"]), object)
+                cells = np.fromiter(map(restore_cell, self(node["cells"])), object)
                 return cells.reshape(node["shape"])
             case "table":
-                return from_plain(node["tree"])
+                return from_plain(self(node["tree"]))
             case "function":
                 return UserFunction(node["option"], None)
-        raise UnknownTag(tag)
+        if tag not in self._parts or node.pop("@version", 0) != self._parts[tag].version:
+            raise newer(f"it holds a {tag!r:.50}")
+        record = self._record(self._parts[tag], node)
+        return record.spilled(self._spill) if isinstance(record, Run) else record
 
+    def _record(self, part: Part, node: dict[str, Any]) -> Any:
+        values: dict[str, Any] = {}
+        if (number := node.pop(f"@{CACHE}", None)) is not None and CACHE in self._sections:
+            tree = self._sections[CACHE].pop(number)
+            with suppress(Exception):  # another release's cache, of any shape
+                values = self._values(part, tree)
+        if (number := node.pop(f"@{EVALUATIONS}", None)) is not None:
+            node |= self._sections[EVALUATIONS].pop(number)
+        elif part.evaluations:
+            required = {
+                f.name for f in fields(part.kind) if f.default is f.default_factory is MISSING
+            }
+            values |= dict.fromkeys(required.intersection(part.sections[EVALUATIONS].values()))
+        return part.kind(**values | self._values(part, node))
 
-class _List(list[Any]):
-    """A list that was stored as one, whereas a bare JSON array stands for a tuple."""
-
-
-def _settled(item: Any) -> Any:
-    if type(item) is list:
-        return tuple(map(_settled, item))
-    return list(item) if type(item) is _List else item
+    def _values(self, part: Part, tree: dict[str, Any]) -> dict[str, Any]:
+        for name in tree.keys() - part.attributes.keys():
+            raise newer(f"its {part.tag!r} has a field {name!r:.50}")
+        return {part.attributes[name]: self(item) for name, item in tree.items()}

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,11 @@ from scipy.special import bdtr, stdtrit
 
 from bayeshap._core.answer import Answer
 from bayeshap._estimators.nuts.mixing import LEAST_ESS, MOST_RHAT, Mixing
-from bayeshap._run.held_out import held_out, why_no_check
+from bayeshap._run.held_out import MOST_CHECKED, held_out_counts
 from bayeshap._run.record import Record
 from bayeshap._stopping.forecast import evaluations_to_go
 from bayeshap._stopping.width import Width
 
-MOST_CHECKED = 20  # rows whose regression is checked, since each check is a fit
 GO_ON = "result.refine(model, budget={:_.0f})"
 RETRAINED = "Nothing here says how the values would change if the model were trained again."
 SOURCES = {"data rows": "having only these data rows", "network": "the network"}
@@ -170,7 +170,8 @@ def _evidence(record: Record) -> Iterator[Finding]:
     }
     for caution, i in cautions.items():
         # A game's caution is about what is explained, and leaves the intervals right.
-        failed = caution not in record.game(i).possible_cautions
+        kept = answers[i].diagnostics
+        failed = caution not in (kept.game_cautions if kept else record.game(i).possible_cautions)
         yield Finding(caution, "Act on the engine's warning, given above." * failed, failed)
 
 
@@ -282,16 +283,13 @@ def _stability(record: Record, rows: list[int]) -> Iterator[Finding]:
 
 
 def _regression(record: Record, rows: list[int]) -> Iterator[Finding]:
-    able = [i for i in rows if why_no_check(record, i) is None]
-    checked = able[:MOST_CHECKED]
-    if not checked:
+    checked = list(islice(filter(None, (held_out_counts(record, i) for i in rows)), MOST_CHECKED))
+    count = sum(size for _, size in checked)
+    if not count:
         return
-    within = np.concatenate([np.abs(held_out(record, i).errors) <= 1.96 for i in checked])
-    if not len(within):
-        return
-    share, count = within.mean(), len(within)
+    share = sum(within for within, _ in checked) / count
     failed = bool(share < 0.75 and bdtr(round(share * count), count, 0.85) < 0.001)
-    part = f" of {len(checked)} rows" * (len(checked) < len(able))
+    part = f" of {len(checked)} rows" * (len(checked) < len(rows))
     yield Finding(
         f"Held out in turn, {share:.0%} of the {count:,} observations{part} fall within the "
         f"regression's 95% prediction of them.",

@@ -495,6 +495,7 @@ class Explanation:
         >>> rough.refine(game, budget=2**10).stop_reason
         'exact'
         """
+        self._record.require_evidence("refine")
         execution = Execution(batch_size, n_jobs, progress, checkpoint)
         functions = {"loss": loss, "removal": removal, "gradient": gradient, "prior": prior}
         record = with_functions(self._record, functions)
@@ -518,6 +519,7 @@ class Explanation:
         >>> result.refit(bs.Conjugate(interactions=False)).n_evaluations
         200
         """
+        self._record.require_evidence("refit")
         if (method := self._record.settings.method) != "bayes":
             raise ValueError(
                 f"This result was made with method={method!r}, which has no engine to change. "
@@ -525,8 +527,8 @@ class Explanation:
             )
         return self._like(refit(self._record, replace(self._record.settings, engine=engine)))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole result to a file, which `bayeshap.load` reads.
+    def save(self, path: str | os.PathLike[str], *, evidence: bool = True) -> None:
+        """Write the result to a file, which `bayeshap.load` reads.
 
         The file holds the explained rows and the background, and no code. It replaces any file
         at `path`, and only once it is complete.
@@ -535,6 +537,9 @@ class Explanation:
         ----------
         path : path
             Used as it is. The usual suffix is `.bayeshap`.
+        evidence : bool
+            False keeps only the answer and the explained rows: no background and no evaluations.
+            The file is far smaller, and serves for everything but `refine` and `refit`.
 
         Examples
         --------
@@ -548,7 +553,8 @@ class Explanation:
         """
         from bayeshap._io.write import write
 
-        write(path, self._record, one_row=not self._has_rows)
+        one_of("evidence", evidence, (True, False))
+        write(path, self._record, one_row=not self._has_rows, evidence=evidence)
 
     def __repr__(self) -> str:
         return repr(self._tables.glance())

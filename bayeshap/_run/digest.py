@@ -10,8 +10,6 @@ import numpy as np
 
 from bayeshap._core.nested import field_values, is_record
 from bayeshap._core.query import UserFunction
-from bayeshap._tables.base import Table
-from bayeshap._tables.plain import to_plain
 
 
 def digest(*things: Any) -> str:
@@ -39,11 +37,6 @@ def _feed(thing: Any, update: Callable[[Any], None]) -> None:
         _feed(list(thing.items()), update)
     elif isinstance(thing, UserFunction):
         _feed(thing.option, update)
-    elif isinstance(thing, Table):
-        try:
-            _feed(to_plain(thing), update)
-        except TypeError:  # cells that no file can hold
-            _feed(field_values(thing), update)
     elif is_record(thing):
         _feed((type(thing).__name__, field_values(thing)), update)
     elif hasattr(thing, "columns"):  # a frame's pickle depends on its past

@@ -12,6 +12,8 @@ from bayeshap._estimators import conjugate
 from bayeshap._estimators.permutations import fit as background
 from bayeshap._run.record import Record
 
+MOST_CHECKED = 20  # rows whose regression is checked, since each check is a fit
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -36,6 +38,8 @@ def why_no_check(record: Record, index: int) -> str | None:
         return "the run ended before its first round"
     if fit.exact:
         return "the values are exact"
+    if not record.has_evidence:
+        return "the result was saved with evidence=False"
     if not record.runs:
         return "the values come from a network, with no evaluations of their own"
     run = record.runs[index]
@@ -46,6 +50,16 @@ def why_no_check(record: Record, index: int) -> str | None:
         what = "this kind of game" if method == "bayes" else f"method={method!r}"
         return f"{what} does not use the Bayesian regression"
     return None
+
+
+def held_out_counts(record: Record, index: int) -> tuple[int, int] | None:
+    """The observations within their 95% prediction, and all of them. None if there is no check."""
+    if (kept := record.answers[index].diagnostics) is not None:
+        return kept.held_out
+    if why_no_check(record, index) is not None:
+        return None
+    within = np.abs(held_out(record, index).errors) <= 1.96
+    return round(within.mean(axis=1).sum()), len(within)
 
 
 def held_out(record: Record, index: int) -> HeldOut:

@@ -13,6 +13,7 @@ from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, Problem
 from bayeshap._models.model import Outputs
+from bayeshap._tables.compact import compacted
 from bayeshap._version import __version__
 
 MOST_NAMED = 5
@@ -36,9 +37,10 @@ class Record:
     version: str = __version__  # of the library that made it
     earlier: tuple[Call, ...] = ()  # the calls before the last `refine` or `refit`, oldest first
     found: Answers | None = None  # answers that came from no run of the loop
+    has_evidence: bool = True  # False once saved with evidence=False: no background, no runs
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"problem": rebuilt(self.problem)}
+        return vars(self) | {"problem": rebuilt(self.problem, compacted)}
 
     @property
     def answers(self) -> Answers:
@@ -51,6 +53,13 @@ class Record:
         if self.answers[0].estimator == "amortized":
             return "the network's error, on average over rows like its training rows"
         return self.problem.covers
+
+    def require_evidence(self, action: str) -> None:
+        if not self.has_evidence:
+            raise ValueError(
+                f"This result was saved with evidence=False, so it lacks the background and the "
+                f"evaluations that {action} needs. Use a file saved with them, or explain afresh."
+            )
 
     def under(self, settings: Settings) -> Self:
         """This record as a later call takes it over."""

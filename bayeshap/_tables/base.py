@@ -16,7 +16,7 @@ from bayeshap._core.types import Bools, Floats, Ints
 class Table(ABC):
     """The rows to explain and the background, with the same columns and types.
 
-    Subclasses are frozen dataclasses that own their cells. `plain.py` turns them into plain data.
+    Subclasses are frozen dataclasses that own their cells.
     """
 
     columns: tuple[str, ...]

@@ -150,7 +150,7 @@ class FastSHAP:
         return Explanation(record)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the network, its calibration, the background and one training row. No code.
+        """Write the network, its calibration and the background. No training row, and no code.
 
         Parameters
         ----------

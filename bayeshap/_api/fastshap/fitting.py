@@ -23,6 +23,7 @@ from bayeshap._models.model import Model
 from bayeshap._run.driver import solve
 from bayeshap._run.evaluate import evaluate
 from bayeshap._run.progress import DELAY, wants_bar
+from bayeshap._tables.compact import background_alone
 
 LEAST_ROWS = 100
 MOST_HELD = 300  # rows; a third of them for early stopping, the rest for calibration
@@ -149,7 +150,7 @@ def fitted(
         + plan.rows * (1 + 2 * plan.pairs)
     )
     return Trained(
-        problem=problem.take(np.arange(1)),
+        problem=replace(problem, table=background_alone(table)),
         outputs=model.outputs,
         shared=record.shared,
         reader=reader,

@@ -46,7 +46,7 @@ class Reader:
 
 @dataclass(frozen=True)
 class Trained:
-    problem: TableProblem  # the background and the players, with one training row
+    problem: TableProblem  # the background and the players, and no training row
     outputs: Outputs
     shared: Floats  # (background rows, k) the model's answers for the background
     reader: Reader

@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from bayeshap._tables.plain_cells import Tree, Unstorable, restore_cell, store_cell
+from bayeshap._io.tables.base import Tree, Unstorable
+from bayeshap._io.tables.cells import restore_cell, store_cell
 from bayeshap._tables.polars_columns import FAILURES, NUMPY
 
 SIMPLE = (

@@ -1,20 +1,21 @@
 """Tables as trees of dicts, lists, strings, numbers and plain arrays, and back.
 
-The tree is part of the file format, which docs/inputs.md describes: add to it, and change nothing.
+The tree is part of every file format, and of checkpoints' digests: add to it, and change nothing.
 """
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from bayeshap._io.tables import cells
+from bayeshap._io.tables.base import Tree, Unstorable
+from bayeshap._io.tables.cells import restore_cell, store_cell
 from bayeshap._tables.base import Table
 from bayeshap._tables.coded import CodedTable
 from bayeshap._tables.dense import DenseTable
 from bayeshap._tables.library import Field
-from bayeshap._tables.plain_cells import Tree, Unstorable, restore_cell, store_cell
 
 
 def to_plain(table: Table) -> Tree:
@@ -51,14 +52,19 @@ def from_plain(tree: Tree) -> Table:
 
 
 def _codec(kind: str) -> Any:
-    if kind not in ("numpy", "pandas", "polars"):
+    if kind == "numpy":
+        return cells
+    if kind == "pandas":
+        from bayeshap._io.tables import pandas_columns
+
+        return pandas_columns
+    if kind != "polars":
         raise ValueError(f"Unknown kind of table {kind!r}. Upgrade bayeshap to read it.")
     try:
-        return import_module(f"bayeshap._tables.plain_{'cells' if kind == 'numpy' else kind}")
+        from bayeshap._io.tables import polars_columns
     except ModuleNotFoundError as error:
-        raise ImportError(
-            f"This result holds a {kind} frame. Install {kind} to read it."
-        ) from error
+        raise ImportError("This result holds a polars frame. Install polars to read it.") from error
+    return polars_columns
 
 
 def _store_coded(table: CodedTable) -> Tree:

@@ -1,4 +1,4 @@
-"""pandas' columns, indexes and scalars as plain data."""
+"""pandas' columns and indexes as plain data."""
 
 from __future__ import annotations
 
@@ -9,16 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeshap._tables import plain_cells
+from bayeshap._io.tables import cells as numpy_columns
+from bayeshap._io.tables import pandas_scalars
+from bayeshap._io.tables.base import Tree, Unstorable
+from bayeshap._io.tables.cells import restore_cell, store_cell
 from bayeshap._tables.pandas_columns import MASKED
-from bayeshap._tables.plain_cells import (
-    Tree,
-    Unstorable,
-    restore_cell,
-    restore_zone,
-    store_cell,
-    store_zone,
-)
 
 
 def empty(dtype: Any) -> Any:
@@ -29,7 +24,7 @@ def store(values: Any) -> Tree:
     """`values` is an array of numpy's or of pandas', or an Index."""
     dtype = values.dtype
     if isinstance(dtype, np.dtype):
-        return plain_cells.store(np.asarray(values))
+        return numpy_columns.store(np.asarray(values))
     values = getattr(values, "array", values)
     if isinstance(dtype, pd.CategoricalDtype):
         parts = {"categories": store(dtype.categories), "ordered": int(dtype.ordered)}
@@ -40,14 +35,8 @@ def store(values: Any) -> Tree:
     if isinstance(dtype, pd.StringDtype):
         parts = {"missing": store_cell(dtype.na_value), "storage": dtype.storage}
         return {"type": "string", "cells": [store_cell(cell) for cell in values], **parts}
-    if isinstance(dtype, pd.DatetimeTZDtype):
-        utc = np.asarray(values.tz_convert(None))
-        return {"type": "zoned", "values": utc, "zone": store_zone(dtype.tz)}
-    if isinstance(dtype, pd.PeriodDtype):
-        return {"type": "period", "values": values.asi8, "frequency": values.freqstr}
-    if isinstance(dtype, pd.IntervalDtype):
-        parts = {"left": store(values.left), "right": store(values.right)}
-        return {"type": "interval", "closed": values.closed, **parts}
+    if isinstance(dtype, pd.DatetimeTZDtype | pd.PeriodDtype | pd.IntervalDtype):
+        return pandas_scalars.store(values)
     if isinstance(dtype, pd.SparseDtype):
         dense = store(np.asarray(values).astype(dtype.subtype))
         return {"type": "sparse", "values": dense, "fill": store_cell(dtype.fill_value)}
@@ -69,14 +58,8 @@ def restore(tree: Tree) -> Any:
             return MASKED[tree["values"].dtype.kind](tree["values"], tree["missing"])
         case "string":
             return _strings(tree)
-        case "zoned":
-            times = pd.DatetimeIndex(tree["values"]).tz_localize("UTC")
-            return times.tz_convert(restore_zone(tree["zone"])).array
-        case "period":
-            return pd.PeriodIndex.from_ordinals(tree["values"], freq=tree["frequency"]).array
-        case "interval":
-            ends = restore(tree["left"]), restore(tree["right"])
-            return pd.arrays.IntervalArray.from_arrays(*ends, tree["closed"])
+        case "zoned" | "period" | "interval":
+            return pandas_scalars.restore(tree)
         case "sparse":
             values = restore(tree["values"])
             dtype = pd.SparseDtype(values.dtype, restore_cell(tree["fill"]))
@@ -84,7 +67,7 @@ def restore(tree: Tree) -> Any:
         case "arrow":
             name = "utf8" if tree["name"] == "string" else tree["name"]
             return pd.array(list(map(restore_cell, tree["cells"])), dtype=f"{name}[pyarrow]")
-    return plain_cells.restore(tree)
+    return numpy_columns.restore(tree)
 
 
 def _strings(tree: Tree) -> Any:
@@ -114,22 +97,3 @@ def restore_index(tree: Tree) -> Any:
         return pd.MultiIndex.from_arrays(levels, names=names)
     levels[0].name = names[0]
     return levels[0]
-
-
-def store_scalar(cell: Any) -> list[Any]:
-    if cell is pd.NA or cell is pd.NaT:
-        return ["pandas.NA" if cell is pd.NA else "pandas.NaT"]
-    if isinstance(cell, pd.Timestamp | pd.Timedelta | pd.Period | pd.Interval):
-        return ["pandas", store(pd.array([cell]))]
-    raise Unstorable(f"a {type(cell).__name__}")
-
-
-def restore_scalar(tree: Any) -> Any:
-    match list(tree):
-        case ["pandas.NA"]:
-            return pd.NA
-        case ["pandas.NaT"]:
-            return pd.NaT
-        case ["pandas", column]:
-            return _index(column)[0]
-    raise ValueError(f"Unknown kind of cell {tree[0]!r}. Upgrade bayeshap to read it.")

@@ -6,15 +6,13 @@ import datetime as dt
 import sys
 from collections.abc import Callable
 from decimal import Decimal
-from importlib import import_module
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
-Tree = dict[str, Any]
+from bayeshap._io.tables.base import Tree, Unstorable, restore_zone, store_zone
 
 # Types that come back from their str(): tag -> (type, reader)
 TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
@@ -28,10 +26,6 @@ TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
     "numpy.str": (np.str_, np.str_),
 }
 TAGS = {kind: tag for tag, (kind, _) in TEXTUAL.items()}
-
-
-class Unstorable(Exception):
-    """Its message says what could not be stored."""
 
 
 def store_cell(cell: Any) -> Any:
@@ -58,7 +52,9 @@ def store_cell(cell: Any) -> Any:
     if kind is np.ndarray and cell.ndim == 1:
         return ["array", store(cell)]
     if "pandas" in sys.modules:
-        return import_module("bayeshap._tables.plain_pandas").store_scalar(cell)
+        from bayeshap._io.tables.pandas_scalars import store_scalar
+
+        return store_scalar(cell)
     raise Unstorable(f"a {kind.__name__}")
 
 
@@ -87,23 +83,9 @@ def restore_cell(tree: Any) -> Any:
             return np.frombuffer(bytes.fromhex(text), dtype)[0]
         case ["array", column]:
             return restore(column)
-    return import_module("bayeshap._tables.plain_pandas").restore_scalar(tree)
+    from bayeshap._io.tables.pandas_scalars import restore_scalar
 
-
-def store_zone(zone: dt.tzinfo) -> str | float:
-    """An IANA name, or seconds east of UTC."""
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # zoneinfo; pytz
-    path = str(getattr(zone, "_filename", ""))  # dateutil
-    if name or "zoneinfo/" in path:
-        return str(name or path.rpartition("zoneinfo/")[2])
-    offset = zone.utcoffset(None)
-    if offset is None:
-        raise Unstorable(f"times in the unnamed zone {zone!r}")
-    return offset.total_seconds()
-
-
-def restore_zone(zone: str | float) -> dt.tzinfo:
-    return ZoneInfo(zone) if isinstance(zone, str) else dt.timezone(dt.timedelta(seconds=zone))
+    return restore_scalar(tree)
 
 
 def empty(dtype: Any) -> NDArray[Any]:

@@ -1,0 +1,55 @@
+"""What a result reports. It is never computed again."""
+
+from bayeshap._core.answer import Answer, Diagnostics, Outlook, Round
+from bayeshap._core.answers import Listed
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.run import Run
+from bayeshap._io.part import Part
+from bayeshap._io.stripped import answer_of, reported
+from bayeshap._run.record import Record
+
+ANSWER = """
+    base prediction n_features players key estimator
+    upfront spent exact_at reason
+    fit history outlook diagnostics
+"""
+
+PARTS = (
+    Part(
+        "result",
+        Record,
+        """
+        problem settings outputs
+        runs found
+        version earlier has_evidence
+        """,
+        evaluations="shared",
+        without_evidence=reported,
+    ),
+    Part("answers.listed", Listed, "rows"),
+    Part("answer", Answer, ANSWER, row=True),
+    Part(
+        "run",
+        Run,
+        ANSWER,
+        evaluations="""
+        initial evidence fingerprint
+        pending checks owed renewed
+        """,
+        row=True,
+        without_evidence=answer_of,
+    ),
+    Part(
+        "posterior",
+        Posterior,
+        """
+        mean scale dof
+        exact trusted sources cautions
+        samples sample_stats
+        """,
+        cache="state",
+    ),
+    Part("round", Round, "spent mean spread dof trusted"),
+    Part("outlook", Outlook, "power log_sd room seen sizes aims gains_dof"),
+    Part("diagnostics", Diagnostics, "held_out game_cautions"),
+)

@@ -1,0 +1,25 @@
+"""The evaluations and the cache of the estimators that sample rows, or enumerate them."""
+
+from bayeshap._core.evidence import Permutations
+from bayeshap._estimators.classical.estimator import Draws
+from bayeshap._estimators.enumeration.estimator import Sums
+from bayeshap._estimators.permutations.control_variate import Guided
+from bayeshap._estimators.permutations.state import Sampled
+from bayeshap._io.part import Part
+
+PERMUTATIONS = "rows ranks contributions rounds"
+
+PARTS = (
+    Part("evidence.permutations", Permutations, PERMUTATIONS),
+    Part(
+        "evidence.gradients",
+        Guided,
+        f"""
+        {PERMUTATIONS} sites coalitions slopes
+        horizon networks sizes proxies proxy_mean proxy_scale
+        """,
+    ),
+    Part("evidence.draws", Draws, "permutations plans totals blocks"),
+    Part("evidence.sums", Sums, "values largest tiles cost"),
+    Part("cache.permutations", Sampled, "seen hardness", version=1),
+)

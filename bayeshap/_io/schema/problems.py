@@ -1,0 +1,49 @@
+"""What was explained, and how its features were removed."""
+
+from bayeshap._games.conditional.copula import Copula
+from bayeshap._games.conditional.custom import Custom
+from bayeshap._games.conditional.empirical import Empirical
+from bayeshap._games.conditional.gaussian import Dependence, Gaussian
+from bayeshap._games.conditional.margins import Margin
+from bayeshap._games.gap import GapProblem
+from bayeshap._games.image import ImageProblem
+from bayeshap._games.local import TableProblem
+from bayeshap._games.loss import GlobalProblem, LossProblem
+from bayeshap._games.losses import Loss
+from bayeshap._games.plain import PlainProblem
+from bayeshap._games.removal import Removal
+from bayeshap._games.text import TextProblem
+from bayeshap._io.part import Part
+from bayeshap._io.stripped import no_background, no_labelled_rows, no_rows
+from bayeshap._tables.players import Players
+
+PARTS = (
+    Part("problem.game", PlainProblem, "names"),
+    Part("problem.text", TextProblem, "names text spans mask"),
+    Part("problem.image", ImageProblem, "names image segments channels_first", evaluations="fill"),
+    Part(
+        "problem.table",
+        TableProblem,
+        "table players removal gradient",
+        evaluations="weights",
+        without_evidence=no_background,
+    ),
+    Part("problem.loss", LossProblem, "predictions loss"),
+    Part(
+        "problem.global",
+        GlobalProblem,
+        "predictions loss population",
+        without_evidence=no_labelled_rows,
+    ),
+    Part("problem.gap", GapProblem, "predictions n_first", without_evidence=no_rows),
+    Part("players", Players, "names owners"),
+    Part("loss", Loss, "kind labels n_classes logits"),
+    Part("removal.marginal", Removal),
+    Part("removal.custom", Custom, "sampler"),
+    # What a removal has fitted describes the background.
+    Part("removal.gaussian", Gaussian, evaluations="dependence"),
+    Part("removal.copula", Copula, evaluations="margins mean dependence"),
+    Part("removal.empirical", Empirical, evaluations="holders mass patterns places"),
+    Part("dependence", Dependence, "correlation units"),
+    Part("margin", Margin, "values holders classes scores spare"),
+)

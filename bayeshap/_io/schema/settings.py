@@ -1,0 +1,33 @@
+"""The options of a call."""
+
+from bayeshap._estimators.conjugate import Conjugate
+from bayeshap._estimators.nuts.engine import NumPyro
+from bayeshap._estimators.settings import Settings
+from bayeshap._io.part import Part
+from bayeshap._models.model import Outputs
+from bayeshap._run.record import Call
+from bayeshap._stopping.limited import LimitedByData
+from bayeshap._stopping.rule import Both, Either
+from bayeshap._stopping.sign import Sign
+from bayeshap._stopping.topk import TopK
+from bayeshap._stopping.width import Width
+
+PARTS = (
+    Part("settings", Settings, "budget until method engine sampler seed antithetic noisy"),
+    Part("call", Call, "settings version"),
+    Part("outputs", Outputs, "wanted link names column"),
+    # Rules
+    Part("rule.width", Width, "absolute relative level"),
+    Part("rule.sign", Sign, "features tolerance alpha"),
+    Part("rule.top_k", TopK, "k by ordered tolerance alpha"),
+    Part("rule.both", Both, "first second"),
+    Part("rule.either", Either, "first second"),
+    Part("rule.limited_by_data", LimitedByData, "share"),
+    # Engines
+    Part("engine.conjugate", Conjugate, "prior_mean prior_scale n0 s0 noise interactions"),
+    Part(
+        "engine.numpyro",
+        NumPyro,
+        "likelihood noise prior interactions draws warmup chains target_accept",
+    ),
+)

@@ -1,0 +1,1 @@
+"""Tables as trees of plain data, which saved files hold."""
