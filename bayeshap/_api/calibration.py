@@ -20,6 +20,7 @@ from bayeshap._games.local import table_problem
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.calibration import Calibration
 from bayeshap._run.driver import solve
+from bayeshap._run.paths import solve_by_path
 from bayeshap._run.plan import check_plan
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._stopping.rule import Rule
@@ -116,7 +117,7 @@ def check_calibration(
         warnings.filterwarnings("ignore", "The budget ran out")
         for repeat in range(repeats):
             seeded = replace(settings, seed=settings.seed * repeats + repeat)
-            runs = solve(problem, asked, seeded, quiet).runs
+            runs = solve_by_path(problem, asked, seeded, quiet, sampled=True).runs
             _require_finished(runs)
             trials += [(run, exact.posterior.mean) for run, exact in zip(runs, truth, strict=True)]
             bar.update()

@@ -43,6 +43,11 @@ class Answers(ABC):
         return True
 
     @property
+    def certain(self) -> bool:
+        """Whether every value is exact, and its interval has no width."""
+        return all(a.fit is not None and a.fit.exact and not a.fit.scale.any() for a in self)
+
+    @property
     def base(self) -> Floats:
         """(row, output)."""
         return np.stack([answer.base for answer in self])

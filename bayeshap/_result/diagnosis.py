@@ -78,10 +78,7 @@ class Finding(NamedTuple):
 
 def diagnose(record: Record) -> Diagnosis:
     answers = record.answers
-    if all(
-        answer.fit is not None and answer.fit.exact and not answer.fit.scale.any()
-        for answer in answers
-    ):
+    if answers.certain:
         return Diagnosis(
             True, True, {}, "Trust these values: they are exact.",
             ("Nothing was left to try, so the intervals have no width.", RETRAINED),

@@ -26,8 +26,9 @@ from bayeshap._result.diagnosis import Diagnosis, diagnose
 from bayeshap._result.plotting import Plots
 from bayeshap._result.tables import Tables
 from bayeshap._result.to_shap import feature_table, shap_type
-from bayeshap._run.driver import refit, solve
+from bayeshap._run.driver import refit
 from bayeshap._run.handed_back import require_same_background, with_functions
+from bayeshap._run.paths import solve_by_path
 from bayeshap._run.record import Record
 from bayeshap._run.refine import refine
 from bayeshap._stopping.forecast import evaluations_to_go
@@ -614,7 +615,7 @@ class Explanation:
 
 def solved(problem: Problem, model: Model, settings: Settings, execution: Execution) -> Explanation:
     """Where every entry point ends."""
-    return Explanation(solve(problem, model, settings, execution, _keep_partial))
+    return Explanation(solve_by_path(problem, model, settings, execution, _keep_partial))
 
 
 def _keep_partial(error: BaseException, record: Record, one_row: bool = False) -> None:

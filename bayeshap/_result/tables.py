@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeshap._core.checks import probability, whole
+from bayeshap._core.exact import certain_ranks
 from bayeshap._core.types import Floats, Ints
 from bayeshap._run import notes
 from bayeshap._run.record import Record
@@ -41,7 +42,11 @@ class Tables:
         columns = self._columns(level)
         del columns["std"], columns["p_positive"]
         order = np.argsort(-scores(columns["value"], by), axis=1, kind="stable")
-        columns["p_top"] = np.stack([p[:, :k].sum(axis=1) for p in self._ranks(by)]).round(9)
+        if self._answers.certain:
+            above, level_with = certain_ranks(scores(columns["value"], by))
+            columns["p_top"] = np.clip((k - above) / (level_with - above), 0, 1)
+        else:
+            columns["p_top"] = np.stack([p[:, :k].sum(axis=1) for p in self._ranks(by)]).round(9)
         frame = self._frame({"rank": order.argsort(axis=1) + 1} | columns, order[:, :k])
         what = {"magnitude": "largest", "positive": "highest", "negative": "lowest"}[by]
         heading = f"The {k} {what} {self._title('s')}, {100 * level:g}% intervals"
@@ -104,6 +109,10 @@ class Tables:
     def _ranks(self, by: str) -> list[Floats]:
         """(feature, rank, output) for each row."""
         d = len(self._names)
+        if self._answers.certain:
+            first, last = (x[:, :, None] for x in certain_ranks(scores(self._answers.mean, by)))
+            ranks = np.arange(d)[:, None]
+            return list(((first <= ranks) & (ranks < last)) / (last - first))
         return [
             np.full((d, d, len(answer.base)), np.nan)
             if answer.fit is None

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from bayeshap._core.run import Run
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Problem
+from bayeshap._games.substitute import as_given
 from bayeshap._models.model import Outputs
 from bayeshap._run.digest import digest
 from bayeshap._run.evaluate import Evaluator
@@ -25,7 +26,9 @@ def open_journal(
     """`calls` ends with this call's settings. It may go on in the file of an earlier one."""
     journal = Journal(path)
     journal.bind("seed", [str(calls[-1].seed)], "another seed")
-    journal.bind("data", [digest(problem)], "other data, or other options for its features")
+    journal.bind(
+        "data", [digest(as_given(problem))], "other data, or other options for its features"
+    )
     journal.bind("output", [digest(outputs.wanted, outputs.link)], "another output or link")
     lineage = [digest(calls[: last + 1]) for last in range(len(calls))]
     journal.bind("settings", lineage, "other settings (budget, until, method, engine or sampler)")

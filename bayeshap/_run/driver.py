@@ -80,6 +80,8 @@ def advance(record: Record, model: Model, execution: Execution, salvage: Salvage
 def refit(record: Record, settings: Settings) -> Record:
     """The same evidence, fitted by the engine of `settings`."""
     record, runs, spill = record.under(settings), [], Spill()
+    if record.found is not None and record.found.certain:
+        return record
     if all(run.evidence is None for run in record.runs):
         raise ValueError("This result holds no evaluations to fit. Use refine(model).")
     for index, run in enumerate(record.runs):

@@ -25,17 +25,18 @@ def is_missing(value: Any) -> bool:
 def ending(record: Record) -> str:
     """What the runs cost, and why they stopped."""
     runs, rule = record.answers, record.settings.rule
-    least, most = min(run.spent for run in runs), max(run.spent for run in runs)
+    least, most = min(runs.spent), max(runs.spent)
     cost = f"{most:,}" if least == most else f"{least:,} to {most:,}"
-    reasons = Counter(run.reason for run in runs)
+    reasons = Counter(runs.reasons)
     words = {**ENDINGS, "budget": "budget spent, rule not met"} if rule is not None else ENDINGS
     (usual, count), *others = reasons.most_common()
     why = words[usual] + f" ({count:,} of {len(runs):,} rows)" * (len(runs) > 1)
     for reason, _ in others:
         rows = [i for i, run in enumerate(runs) if run.reason == reason]
         why += f"; {words[reason]} in {record.name_rows(rows)}"
+    path = f"\n{record.path}" * bool(record.path)
     under = "" if rule is None or set(reasons) == {"exact"} else f" Rule: {rule!r}."
-    return f"{cost} evaluations{' a row' * (len(runs) > 1)}: {why}.{under}"
+    return f"{cost} evaluations{' a row' * (len(runs) > 1)}: {why}.{under}" + path
 
 
 def coverage(record: Record) -> str:

@@ -38,6 +38,7 @@ class Record:
     earlier: tuple[Call, ...] = ()  # the calls before the last `refine` or `refit`, oldest first
     found: Answers | None = None  # answers that came from no run of the loop
     has_evidence: bool = True  # False once saved with evidence=False: no background, no runs
+    path: str = ""  # a sentence on how the model was evaluated, and why
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"problem": rebuilt(self.problem, compacted)}

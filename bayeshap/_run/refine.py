@@ -15,7 +15,7 @@ from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.checkpoint import about_next_round
-from bayeshap._run.driver import Salvage, advance
+from bayeshap._run.driver import Salvage
 from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.fingerprint import (
     Question,
@@ -24,6 +24,7 @@ from bayeshap._run.fingerprint import (
     contradiction,
     noise_bound,
 )
+from bayeshap._run.paths import advance_by_path
 from bayeshap._run.plan import check_execution, check_plan
 from bayeshap._run.record import Record
 from bayeshap._run.task import Task
@@ -44,6 +45,8 @@ def refine(
 ) -> Record:
     check_execution(execution)
     asked = Model(model, record.outputs)
+    if record.found is not None and record.found.certain:
+        return record.under(_settings(record, budget, until))
     resuming = budget is None and until is None and bool(record.runs)
     if not resuming:
         record = _reopened(record, _settings(record, budget, until), renew=budget is None)
@@ -61,7 +64,7 @@ def refine(
         _require_same_model(record, index, task, Evaluator(asked, batch_size))
         if record.version != __version__:
             record = record.under(record.settings)
-        return advance(replace(record, runs=tuple(runs)), asked, execution, salvage)
+        return advance_by_path(replace(record, runs=tuple(runs)), asked, execution, salvage)
     record = replace(record, runs=tuple(runs))
     give_warnings(record)
     return record

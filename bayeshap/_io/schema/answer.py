@@ -21,7 +21,7 @@ PARTS = (
         """
         problem settings outputs
         runs found
-        version earlier has_evidence
+        version earlier has_evidence path
         """,
         evaluations="shared",
         without_evidence=reported,

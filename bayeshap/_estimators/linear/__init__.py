@@ -1,0 +1,1 @@
+"""Linear models: exact values from their coefficients."""

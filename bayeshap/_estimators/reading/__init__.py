@@ -1,0 +1,1 @@
+"""Reading a fitted model, and checking that reading against the model itself."""

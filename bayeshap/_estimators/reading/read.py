@@ -1,0 +1,160 @@
+"""Whether a call's model is read, and the reading that its rows share with later calls."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayeshap._core.types import Floats, Ints
+from bayeshap._estimators.additive import Marginal, Unreadable, is_from
+from bayeshap._estimators.reading.check import (
+    MIXES,
+    PROBES,
+    Encoded,
+    Reading,
+    read_model,
+    read_rows,
+)
+from bayeshap._estimators.reading.transformed import (
+    Transformed,
+    through_steps,
+    transform_background,
+)
+from bayeshap._estimators.settings import Settings
+from bayeshap._games.local import TableProblem
+from bayeshap._games.removal import Removal
+from bayeshap._models.model import Model
+
+T = TypeVar("T")
+PREDICTING = ("predict", "predict_proba", "decision_function", "inplace_predict")
+FEWEST_PROBES = 16
+
+
+@dataclass(frozen=True)
+class Read:
+    """A checked reading of the model, with the rows of one call."""
+
+    problem: TableProblem
+    reading: Reading
+    rows: Encoded
+    matrix: Floats  # (margins, explained outputs) that of the inverse link
+    is_sum: bool  # whether the explained outputs, on the link's scale, are margins @ matrix
+
+    @property
+    def owners(self) -> Ints:
+        """(features,) each one's player."""
+        return self.problem.players.owners[self.reading.columns]
+
+    @property
+    def weights(self) -> Floats:
+        n = self.problem.table.n_background
+        return np.full(n, 1 / n) if self.problem.weights is None else self.problem.weights
+
+    @property
+    def margins(self) -> Ints:
+        """Those that `matrix` uses."""
+        return np.flatnonzero(self.matrix.any(axis=1))
+
+    def marginal(self) -> Marginal:
+        """The game of `margins`. The reading keeps it, and so the background's counts."""
+        reading, n_players = self.reading, len(self.problem.feature_names)
+        key = ("marginal", *self.margins.tolist())
+        if key not in reading.cache:
+            reading.cache[key] = reading.additive.against(
+                reading.background.cells, self.weights, self.owners, n_players, self.margins
+            )
+        marginal: Marginal = reading.cache[key]
+        return marginal
+
+
+def read(
+    problem: TableProblem, model: Model, settings: Settings, batch_size: int, cache: dict[Any, Any]
+) -> Read:
+    """Raises `Unreadable`. `model` learns the names of its outputs."""
+    _require_open(problem, model, settings)
+    table, probes = problem.table, PROBES
+    if settings.budget is not None:
+        probes = min(probes, (settings.budget - table.n_background - 2 - MIXES) // 2)
+
+    def with_rows(reading: Reading) -> Read:
+        rows = read_rows(reading, model, table, batch_size)
+        link = model.outputs.link if model.outputs.link in ("logit", "log") else "identity"
+        matrix = model.select(reading.link.matrix)
+        return Read(problem, reading, rows, matrix, link == reading.link.name)
+
+    def afresh() -> Reading:
+        return read_model(model, table, probes if probes >= FEWEST_PROBES else 0, batch_size)
+
+    return _cached(cache, ("reading", probes), afresh, with_rows)
+
+
+def read_steps(
+    problem: TableProblem, model: Model, settings: Settings, cache: dict[Any, Any]
+) -> Transformed:
+    """Raises `Unreadable`."""
+    _require_open(problem, model, settings)
+    return _cached(
+        cache,
+        "transformed background",
+        lambda: transform_background(model, problem.table),
+        lambda background: through_steps(model, problem.table, background),
+    )
+
+
+def _cached(cache: dict[Any, Any], key: Any, make: Callable[[], Any], use: Callable[[Any], T]) -> T:
+    """`use` checks what was made. If an old one fails, the model may have been fitted again."""
+    if (known := cache.get(key)) is not None:
+        if isinstance(known, str):
+            raise Unreadable(known)
+        try:
+            with _reasoned():
+                return use(known)
+        except Unreadable:
+            cache.pop(key, None)
+    try:
+        with _reasoned():
+            made = make()
+    except Unreadable as reason:
+        cache[key] = str(reason)
+        raise
+    with _reasoned():
+        used = use(made)
+    cache[key] = made
+    return used
+
+
+@contextmanager
+def _reasoned() -> Iterator[None]:
+    """Another library's model can fail a reading in any way. If the fault is the model's own or
+    the table's, the black-box path meets it too, and reports it as it should be."""
+    try:
+        yield
+    except (Unreadable, MemoryError):
+        raise
+    except Exception as error:
+        text = str(error).partition("\n")[0][:120]
+        raise Unreadable(f"reading it failed ({type(error).__name__}: {text})") from error
+
+
+def _require_open(problem: TableProblem, model: Model, settings: Settings) -> None:
+    estimator = model.estimator
+    if inspect.isroutine(estimator) or not any(hasattr(estimator, name) for name in PREDICTING):
+        raise Unreadable("it is a function")
+    if settings.noisy:
+        raise Unreadable("noisy=True")
+    if type(problem.removal) is not Removal:
+        raise Unreadable("the removal is not marginal")
+    if problem.gradient is not None:
+        raise Unreadable("a gradient was given")
+    if estimator is not model.final and not any(
+        is_from(estimator, library) for library in ("sklearn", "imblearn")
+    ):
+        raise Unreadable(f"{type(estimator).__name__} may predict in its own way")
+    for part in (estimator, model.final):
+        if replaced := [name for name in PREDICTING if name in getattr(part, "__dict__", ())]:
+            raise Unreadable(f"its {replaced[0]} has been replaced")

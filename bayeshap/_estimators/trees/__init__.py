@@ -1,0 +1,1 @@
+"""Tree ensembles: exact values from their leaves, and their compiled evaluation."""

@@ -1,0 +1,40 @@
+"""How the kernels are compiled, and the two bit operations that numba lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compiled at its first call, and cached on disk where numba finds a folder to write in."""
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # a read-only install, with a read-only home
+        return cast(F, numba.njit(**options)(function))
+
+
+def inlined(function: F) -> F:
+    """A part of a kernel. A call would count references to every array that it is passed."""
+    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def _count_ones(context: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+def _lowest_one(context: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(numba.boolean, False))
+
+    return word(word), build
+
+
+count_ones: Callable[[Any], int] = intrinsic(_count_ones)
+lowest_one: Callable[[Any], int] = intrinsic(_lowest_one)  # its position; the word's size for 0

@@ -1,0 +1,129 @@
+"""A tree ensemble, and its game against a background."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from bayeshap._core.types import Floats, Ints
+from bayeshap._estimators.additive import Additive, Cells, Marginal
+from bayeshap._estimators.trees.forest import Forest, Tree, joined, of_margins
+from bayeshap._estimators.trees.patterns import (
+    MOST_PLAYERS,
+    Counts,
+    add_values,
+    count_patterns,
+    paths_of,
+    scratch,
+)
+from bayeshap._estimators.trees.traversal import add_leaves
+
+# These three count patterns. The first two go by the bound min(background rows, 2 ** players).
+MOST_AFFORDABLE = 2**28  # past this, a row's exact values cost more than sampling it
+IN_A_BLOCK = 2**21  # trees are counted a block at a time
+MOST_KEPT = 2**24  # between calls, at 12 bytes each; more are counted anew each time
+ROWS_AT_ONCE = 2**14
+
+Encoder = Callable[[Any, Ints], Floats]  # (batch, some of its columns) -> (m, columns)
+
+
+class Trees(Additive):
+    estimator = "trees"
+
+    def __init__(
+        self, trees: Sequence[Tree], intercept: Any, encoder: Encoder, steepness: float = 1.0
+    ) -> None:
+        self.forest, self.inputs = joined(trees)
+        self.intercept: Floats = np.ravel(intercept).astype(float)
+        self.n_margins, self.steepness, self._encoder = len(self.intercept), steepness, encoder
+        self.title = f"{len(trees):,} trees" if len(trees) > 1 else "tree"
+        largest = np.maximum.reduceat(np.abs(self.forest.values), self.forest.roots[:-1])
+        sums = np.bincount(self.forest.margin, largest.max(axis=1))
+        self._magnitude = float(sums.max() + np.abs(self.intercept).max())
+        if len(sums) + largest.shape[1] - 1 > self.n_margins:  # the kernels check no bounds
+            raise ValueError("its trees have more outputs than it has")
+
+    def encode(self, batch: Any) -> Cells:
+        return np.ascontiguousarray(self._encoder(batch, self.inputs), float)
+
+    def margins(self, cells: Cells) -> Floats:
+        margins = np.tile(self.intercept, (len(cells), 1))
+        add_leaves(self.forest, np.ascontiguousarray(cells), margins)
+        return margins
+
+    def magnitude(self, cells: Cells) -> float:
+        return self._magnitude
+
+    def against(
+        self, background: Cells, weights: Floats, owners: Ints, n_players: int, margins: Ints
+    ) -> Leaves:
+        forest = of_margins(self.forest, margins)
+        return Leaves(forest, background, weights[:, None], owners, (len(margins), n_players))
+
+    def thresholds(self) -> tuple[Ints, Floats]:
+        forest = self.forest
+        numeric = (forest.left >= 0) & (np.diff(forest.categories) == 0)
+        return forest.feature[numeric], forest.threshold[numeric]
+
+
+class Leaves(Marginal):
+    """A forest's leaves, with the weights of the background's patterns at each."""
+
+    def __init__(
+        self, forest: Forest, background: Floats, weights: Floats, owners: Ints, shape: Any
+    ) -> None:
+        """`weights` is (background rows, weightings), and `shape` is (margins, players)."""
+        self.forest, self.paths, self.shape = forest, paths_of(forest, owners), shape
+        self.background, self.weights, self.owners = background, weights, owners
+        lengths = np.diff(self.paths.starts)
+        bounds = np.minimum(2.0 ** np.minimum(lengths, 62), len(background))
+        bounds *= forest.values[self.paths.leaves].any(axis=1)
+        # (trees + 1,) at most so many patterns come before each tree
+        self.bounds = np.append(0, bounds.cumsum()).astype(np.int64)[self.paths.firsts]
+        self.countable = bool(lengths.max(initial=0) <= MOST_PLAYERS)
+        self.affordable = self.countable and bool(self.bounds[-1] <= MOST_AFFORDABLE)
+        self._kept: list[Counts] | None = None
+
+    def counts(self) -> Iterator[Counts]:
+        """For each block of trees in turn. It needs `countable`."""
+        if self._kept is not None:
+            yield from self._kept
+            return
+        columns, found = np.ascontiguousarray(self.background.T), scratch(len(self.background))
+        width, firsts = self.weights.shape[1], self.paths.firsts
+        _, edges = np.unique(self.bounds[:-1] * width // IN_A_BLOCK, return_index=True)
+        kept: list[Counts] = []
+        size = 0
+        for first, stop in pairwise([*edges.tolist(), len(self.forest.margin)]):
+            most = self.bounds[stop] - self.bounds[first]
+            starts = np.zeros(firsts[stop] - firsts[first] + 1, np.intp)
+            room = Counts(first, stop, starts, np.empty(most, np.uint32), np.zeros((most, width)))
+            count_patterns(self.forest, self.paths, columns, self.weights, found, room)
+            patterns, weights = room.patterns[: starts[-1]], room.weights[: starts[-1]]
+            counts = Counts(first, stop, starts, patterns.copy(), weights.copy())
+            size += weights.size
+            kept = [*kept, counts] if size <= MOST_KEPT else []
+            yield counts
+        if size <= MOST_KEPT:
+            self._kept = kept
+
+    def values(self, rows: Cells, workers: int, report: Callable[[float], None]) -> Floats:
+        pieces = min(workers * -(-len(rows) // (workers * ROWS_AT_ONCE)), len(rows))
+        parts = [np.ascontiguousarray(part.T) for part in np.array_split(rows, pieces)]
+        sums = [np.zeros((*self.shape, part.shape[1])) for part in parts]
+        with ThreadPoolExecutor(workers) as pool:
+            each: Any = pool.map if workers > 1 else map
+            for counts in self.counts():
+                add = partial(self._add, counts)
+                for done, _ in enumerate(each(add, parts, sums), 1):
+                    trees = counts.first + (counts.stop - counts.first) * done / pieces
+                    report(trees / len(self.forest.margin))
+        return np.concatenate([part.T for part in sums])
+
+    def _add(self, counts: Counts, columns: Floats, values: Floats) -> None:
+        add_values(self.forest, self.paths, counts, columns, scratch(columns.shape[1]), values)

@@ -1,0 +1,6 @@
+"""What the paths for trees and linear models leave in a result."""
+
+from bayeshap._core.exact import ExactAnswers
+from bayeshap._io.part import Part
+
+PARTS = (Part("answers.exact", ExactAnswers, "values bases predictions cost estimator"),)

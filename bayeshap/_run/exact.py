@@ -1,0 +1,85 @@
+"""The exact path: every row's values at once, from the model's leaves or coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from bayeshap._core.exact import ExactAnswers
+from bayeshap._core.types import Floats
+from bayeshap._estimators.reading.read import Read
+from bayeshap._estimators.settings import Execution, Settings
+from bayeshap._games.base import Problem
+from bayeshap._models.model import Model
+from bayeshap._run.checkpoint import open_journal
+from bayeshap._run.digest import digest
+from bayeshap._run.progress import DELAY, wants_bar
+from bayeshap._run.record import Record
+from bayeshap._run.workers import count_workers
+
+# What would make an output a sum, for each of the model's own links.
+REMEDIES = {
+    "identity": "it is without a link",
+    "logit": "link='logit' is",
+    "log": "link='log' is",
+}
+
+
+def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
+    """None where the exact path is open. An option that describes sampling asks for sampling."""
+    if problem is not seen.problem:
+        return "these values are not those of single predictions"
+    if settings.method not in ("bayes", "exact"):
+        return f"method={settings.method!r} was given"
+    if settings.engine is not None:
+        return "an engine was given"
+    if settings.sampler != "active":
+        return f"sampler={settings.sampler!r} was given"
+    if not seen.is_sum:
+        remedy = REMEDIES.get(seen.reading.link.name, "link='margin' is")
+        return f"this output is not a sum of them, as {remedy}"
+    marginal = seen.marginal()
+    if not (marginal.countable if settings.method == "exact" else marginal.affordable):
+        return "they are deep" + "; method='exact' takes longer" * marginal.countable
+    return None
+
+
+def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execution) -> Record:
+    problem, reading = seen.problem, seen.reading
+    shared, predictions = reading.background.margins @ seen.matrix, seen.rows.margins @ seen.matrix
+    if execution.checkpoint is not None:
+        # No evaluation is worth keeping. The file still belongs to this call, and to no other.
+        journal = open_journal(execution.checkpoint, problem, model.outputs, [settings])
+        journal.bind("model", [digest(shared, predictions)], "another model")
+    with _progress(execution.progress) as report:
+        values = seen.marginal().values(seen.rows.cells, count_workers(execution.n_jobs), report)
+    values = values @ seen.matrix[seen.margins] + 0.0  # which turns -0.0 into 0.0
+    if problem.players.has_fixed:  # each row has its own background
+        shared, bases = shared[:0], predictions - values.sum(axis=1)
+    else:
+        bases = np.tile(_mean(shared, seen.weights), (len(values), 1))
+    found = ExactAnswers(values, bases, predictions, reading.cost, reading.additive.estimator)
+    path = f"Computed from the model's {reading.additive.title}, and checked against its answers."
+    return Record(problem, settings, model.outputs, shared, (), found=found, path=path)
+
+
+def _mean(values: Floats, weights: Floats) -> Floats:
+    """Equal values give that very value."""
+    mean: Floats = values[0] + weights @ (values - values[0])
+    return mean
+
+
+@contextmanager
+def _progress(progress: bool | None) -> Iterator[Callable[[float], None]]:
+    if not wants_bar(progress):
+        yield lambda share: None
+        return
+    from tqdm import tqdm
+
+    layout = "{l_bar}{bar}| [{elapsed}<{remaining}]"
+    options = {"delay": 0 if progress else DELAY, "leave": bool(progress), "bar_format": layout}
+    with tqdm(total=1000, desc="bayeshap", **options) as bar:
+        yield lambda share: bar.update(int(1000 * share) - bar.n)
+        bar.update(1000 - bar.n)
