@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import arviz_plots
 import arviz_stats
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
-from plot_cases import NAMES, as_if_from_a_network, game, play, sampled, table, unfinished
+from plot_cases import NAMES, altered, as_if_from_a_network, game, play, sampled, table, unfinished
 from scipy.stats import norm
 
 import bayeshap as bs
@@ -37,7 +40,9 @@ def test_a_samplers_own_chains_and_statistics_are_kept():
     tree = result.to_arviz()
     samples = result._record.runs[0].posterior.samples
     np.testing.assert_array_equal(tree.posterior["shapley"].isel(row=0), samples)
-    assert tree.sample_stats["diverging"].sum(("chain", "draw")).values.tolist() == [2] + [0] * 5
+    by_row = tree.sample_stats_by_row["diverging"]
+    assert by_row.sum(("chain", "draw")).values.tolist() == [2] + [0] * 5
+    np.testing.assert_array_equal(tree.sample_stats["diverging"], by_row.any("row"))
     assert "note" not in tree.posterior.attrs
     assert "say nothing" in table().to_arviz(draws=2).posterior.attrs["note"]
     with pytest.raises(ValueError, match="NUTS made 250"):
@@ -125,3 +130,57 @@ def test_shap_gets_values_bounds_and_cells_and_draws_them():
     np.testing.assert_array_equal(result[0].to_shap()[:, 1].values, result.values[0, :, 1])
     plt.close("all")
     assert shap.plots.waterfall(game().to_shap(), show=False).figure.axes[0].containers
+
+
+def test_shap_tells_features_from_as_many_outputs_and_keeps_row_labels():
+    rows = pd.DataFrame(np.eye(2), index=["ann", "bo"], columns=["a", "b"])
+    result = bs.explain(lambda t: pd.DataFrame({"u": t.a, "v": 3 * t.a + t.b}), rows, 0 * rows[:1])
+    assert list(result.to_shap().instance_names) == ["ann", "bo"]
+    for one in (result.to_shap()[0, :, 1], result.to_shap()[0][:, 1], result[0].to_shap()[:, 1]):
+        assert dict(zip(one.feature_names, one.values, strict=True)) == {"a": 3, "b": 0}
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_shap_draws_a_text_with_its_spaces(outputs):
+    import shap
+
+    def model(texts):
+        return np.outer([len(text) for text in texts], range(1, outputs + 1))
+
+    found = bs.explain_text(model, "so far, good!").to_shap()
+    assert "".join(found.data) == "so far, good!"
+    assert "far, " in shap.plots.text(found, display=False)
+
+
+def test_the_long_table_goes_to_parquet_and_polars(tmp_path):
+    import polars as pl
+
+    rows = pd.DataFrame(
+        {"soil": ["clay", None], "mass": [1.5, np.nan], "wet": [True, False], "n": [1, 2]},
+        index=pd.MultiIndex.from_tuples([("a", 1), ("b", 2)]),
+    )
+    for columns, groups, cells in (
+        (["soil", "mass", "wet", "n"], {"both": ["wet", "n"]}, ["True, 1", "clay", "1.5"]),
+        (["mass", "wet"], None, [1.5, 1]),
+    ):
+        table = rows[columns]
+        frame = bs.explain(lambda t: 1.0 * t.wet, table, table, groups=groups).to_frame()
+        frame.to_parquet(tmp_path / "long")
+        for read in (pl.read_parquet(tmp_path / "long"), pl.from_pandas(frame)):
+            assert read["data"].to_list()[: len(cells)] == cells
+            assert read["data"].null_count() == len(cells) - 1
+
+
+def test_arviz_draws_the_energy_and_the_pairs_of_several_rows():
+    import arviz_plots as azp
+
+    result = sampled(table(), divergences=2)[:2]
+    fit = result._record.runs[0].fit
+    energy = np.random.default_rng(0).gamma(3, size=(4, 250))
+    result = altered(result, fit=replace(fit, sample_stats={**fit.sample_stats, "energy": energy}))
+    tree = result.to_arviz()
+    np.testing.assert_array_equal(tree.sample_stats["energy"], energy)
+    azp.plot_energy(tree)
+    coords = {"feature": result.feature_names[:1], "output": result.output_names[0]}
+    azp.plot_pair(tree, coords=coords, visuals={"divergence": True})
+    plt.close("all")

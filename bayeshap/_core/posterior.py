@@ -14,6 +14,7 @@ from bayeshap._core.types import Floats, Ints
 
 MOST_DOF = 1e6  # stands for a normal distribution
 DATA_ROWS = "data rows"  # a source of error that no evaluation reduces
+NOISE = "noise"  # that of a random model
 
 
 class State:
@@ -111,6 +112,29 @@ class Posterior:
         blend = np.stack([np.interp(dof**-0.5, knots, one) for one in np.eye(len(knots))])
         moves: Floats = normal * np.exp(-0.5 * stretch @ blend) * spread
         return moves
+
+    def with_error(
+        self, scale: Floats, dof: Floats | float, source: str, shift: Floats | float = 0.0
+    ) -> Self:
+        """With an independent error added, whose scale is (k, d, d) and whose mean is `shift`."""
+        old, new = self.spread**2, np.einsum("kjj->jk", scale)
+        share = new / _or_one(old + new)
+        joint = 1 / (share**2 / dof + (1 - share) ** 2 / self.dof)  # Satterthwaite
+        samples = self.samples
+        if samples is not None:
+            error = Posterior(0 * self.mean, scale, np.full(self.dof.shape, MOST_DOF))
+            count = samples.shape[0] * samples.shape[1]
+            moves = error.draws(count, np.random.default_rng(0), efficient=False)
+            samples = samples + (moves - moves.mean(axis=0)).reshape(samples.shape) + shift
+        sources = {**self.sources, source: self.sources.get(source, 0.0) + float(new.sum())}
+        return replace(
+            self,
+            mean=self.mean + shift,
+            scale=self.scale + scale,
+            dof=np.minimum(joint, MOST_DOF),
+            samples=samples,
+            sources=sources,
+        )
 
     def embedded(self, players: Ints, n_players: int) -> Self:
         """The posterior over `n_players`, of whom all but `players` are known to be null."""

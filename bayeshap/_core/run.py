@@ -39,6 +39,7 @@ class Run(Answer):
     pending: tuple[Receipt, ...] = ()  # of the round that was interrupted; not yet in `spent`
     checks: int = 0  # the part of `spent` that went on checking the model
     owed: int = 0  # such checks, to be charged with the next round
+    jitter: float = 0.0  # the sd of one answer, where a model proved random without `noisy`
     renewed: int = 0  # `spent` when the default budget was last granted anew
 
     def but(self, **changes: Any) -> Self:

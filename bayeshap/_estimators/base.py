@@ -13,6 +13,7 @@ import numpy as np
 from bayeshap._core.answer import Outlook
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step
+from bayeshap._core.types import Floats
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, NestedGame
@@ -54,6 +55,10 @@ class Estimator(ABC, Generic[E]):
     def to_exact(self, evidence: E) -> float:
         """The further evaluations that would make the answer exact."""
         return math.inf
+
+    def base(self, evidence: E) -> Floats | None:
+        """(k,) the value of no player, where the evidence tells more than its first evaluation."""
+        return None
 
     @classmethod
     def outlook(cls, evidence: E, posterior: Posterior) -> Outlook:

@@ -13,6 +13,7 @@ from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.enumeration.estimator import Enumeration
 from bayeshap._estimators.gradients.estimator import GradientEstimator
 from bayeshap._estimators.meta.estimator import MetaEstimator
+from bayeshap._estimators.noisy.estimator import NoisyEstimator
 from bayeshap._estimators.permutations.estimator import PermutationEstimator
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, NestedGame
@@ -26,6 +27,7 @@ ESTIMATORS: dict[str, type[Estimator[Any]]] = {
     "chains": PermutationEstimator,
     "gradient": GradientEstimator,
     "meta": MetaEstimator,
+    "noisy": NoisyEstimator,
 }
 MANY_PLAYERS = 128  # with more, the prior on interactions gains little
 
@@ -68,13 +70,20 @@ def _in_order_of_merit(game: Game, settings: Settings, left: int) -> list[str]:
     else:
         apart = "gradient" if game.has_gradient and not game.noisy else "chains"
     if game.noisy:
-        return [apart]
+        repeats = takes_repeats(game, settings) and _pairs_pay(game, settings, left)
+        return ["noisy", apart] if repeats else [apart]
     if settings.rule is None and exact_cost(game) <= left:
         return ["exact"]
     if isinstance(game, NestedGame) and (game.n_rows > 1 or game.generalises):
         return [apart, "exact"]
     together = "kernel" if method == "kernel" else "pairs"
     return [together, apart] if _pairs_pay(game, settings, left) else [apart, together]
+
+
+def takes_repeats(game: Game, settings: Settings) -> bool:
+    """Whether the mean of a coalition's repeated evaluations is unbiased for its value."""
+    plain = game.price == 1 and not isinstance(game, NestedGame)
+    return plain and settings.noisy and settings.method == "bayes"
 
 
 def _pairs_pay(game: Game, settings: Settings, left: int) -> bool:

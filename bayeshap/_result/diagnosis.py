@@ -23,7 +23,11 @@ from bayeshap._stopping.width import Width
 
 GO_ON = "result.refine(model, budget={:_.0f})"
 RETRAINED = "Nothing here says how the values would change if the model were trained again."
-SOURCES = {"data rows": "having only these data rows", "network": "the network"}
+SOURCES = {
+    "data rows": "having only these data rows",
+    "network": "the network",
+    "noise": "the model's noise",
+}
 
 
 @dataclass(frozen=True, repr=False)

@@ -25,7 +25,7 @@ from bayeshap._models.model import Model
 from bayeshap._result.diagnosis import Diagnosis, diagnose
 from bayeshap._result.plotting import Plots
 from bayeshap._result.tables import Tables
-from bayeshap._result.to_shap import feature_table, shap_type
+from bayeshap._result.to_shap import to_shap
 from bayeshap._run.driver import refit
 from bayeshap._run.handed_back import require_same_background, with_functions
 from bayeshap._run.paths import solve_by_path
@@ -314,7 +314,8 @@ class Explanation:
         Returns
         -------
         DataFrame
-            With columns (`row`,) `feature`, (`output`,) and those of `summary`.
+            With columns (`row`,) `feature`, (`output`,) and those of `summary`. Each has one type,
+            as Parquet and polars need: `data` is text unless every feature is a number.
 
         Examples
         --------
@@ -432,18 +433,7 @@ class Explanation:
         >>> bs.explain_game(lambda s: s @ [1, 2], 2).to_shap().upper_bounds
         array([1., 2.])
         """
-        lower, upper = self.interval(level)
-        data = feature_table(self._record)
-        return shap_type()(
-            self.values,
-            base_values=self.base_values,
-            data=data if data is None or self._has_rows else data[0],
-            feature_names=self.feature_names,
-            output_names=self.output_names if self._has_outputs else None,
-            lower_bounds=lower,
-            upper_bounds=upper,
-            error_std=self.std,
-        )
+        return to_shap(self._record, self._has_rows, probability("level", level))
 
     def refine(
         self,
@@ -451,6 +441,7 @@ class Explanation:
         *,
         budget: int | None = None,
         until: Rule | None = None,
+        noisy: bool = False,
         background: Any = None,
         loss: Callable[..., Any] | None = None,
         removal: Callable[..., Any] | None = None,
@@ -476,6 +467,9 @@ class Explanation:
         until : Width, Sign or TopK, optional
             A new stopping rule. Given alone, it may spend the default budget anew, or what is
             left of the last budget if that is more.
+        noisy : bool
+            Go on as with `noisy=True`, for a model that has turned out to be random. Evaluated
+            coalitions are kept. A sample of background rows, or an enumeration, starts afresh.
         background : array or DataFrame, optional
             Only checked against the background that the result keeps.
         loss, removal, gradient, prior : callable, optional
@@ -498,12 +492,13 @@ class Explanation:
         """
         self._record.require_evidence("refine")
         execution = Execution(batch_size, n_jobs, progress, checkpoint)
+        one_of("noisy", noisy, (True, False))
         functions = {"loss": loss, "removal": removal, "gradient": gradient, "prior": prior}
         record = with_functions(self._record, functions)
         if background is not None:
             require_same_background(record, background)
         salvage = partial(_keep_partial, one_row=not self._has_rows)
-        return self._like(refine(record, model, budget, until, execution, salvage))
+        return self._like(refine(record, model, budget, until, execution, salvage, noisy))
 
     def refit(self, engine: Engine) -> Self:
         """A new result from the same evaluations under another engine, with no model call.

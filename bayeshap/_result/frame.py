@@ -63,6 +63,20 @@ def report(frame: pd.DataFrame, heading: str = "", notes: str = "") -> Report:
     return made
 
 
+def of_one_type(column: pd.Series) -> pd.Series:
+    """As Parquet and polars need it: numbers if all its cells are, and else text."""
+    if column.dtype != object:
+        return column
+    known = ~column.map(lambda cell: not isinstance(cell, tuple) and is_missing(cell)).astype(bool)
+    if all(isinstance(cell, Real | np.bool_) for cell in column[known]):
+        return pd.to_numeric(column.where(known, np.nan) * 1)
+    return column.map(_text).where(known, None)
+
+
+def _text(cell: Any) -> str:
+    return ", ".join(map(str, cell)) if isinstance(cell, tuple) else str(cell)
+
+
 def _style(numbers: Any) -> str:
     """One format for a table, which shows its largest number to four digits."""
     power = math.floor(math.log10(np.abs(numbers).max(initial=0) or 1))

@@ -80,10 +80,13 @@ class Tables:
     def to_frame(self, level: float) -> pd.DataFrame:
         import pandas as pd
 
+        from bayeshap._result.frame import of_one_type
+
         axes = self._axes()
         labels = [axes[name] for name in ("row", "feature", "output") if name in axes]
         columns = {name: array.ravel() for name, array in self._columns(level).items()}
-        return pd.DataFrame(columns, pd.MultiIndex.from_product(labels)).reset_index()
+        frame = pd.DataFrame(columns, pd.MultiIndex.from_product(labels)).reset_index()
+        return frame.assign(**{n: of_one_type(frame[n]) for n in ("row", "data") if n in frame})
 
     def glance(self) -> pd.DataFrame:
         if len(self._answers) <= ROWS_IN_A_GLANCE:

@@ -9,6 +9,7 @@ import xarray as xr
 
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.types import Floats
+from bayeshap._estimators.nuts.engine import joint_statistics
 from bayeshap._run.held_out import HeldOut, held_out, why_no_check
 from bayeshap._run.record import Record
 from bayeshap._version import __version__
@@ -46,7 +47,14 @@ def to_arviz(
     }
     if sampled:
         stats = {name: _statistic(record, name, shape) for name in sampled[0].sample_stats}
-        groups["sample_stats"] = xr.Dataset({n: ((*samples, "row"), x) for n, x in stats.items()})
+        # ArviZ's energy and pair plots take the statistics of one sampler.
+        joint = joint_statistics(
+            [{n: x[: shape[0], : shape[1]] for n, x in fit.sample_stats.items()} for fit in sampled]
+        )
+        groups["sample_stats"] = xr.Dataset({name: (samples, x) for name, x in joint.items()})
+        if has_rows:
+            by_row = {name: ((*samples, "row"), x) for name, x in stats.items()}
+            groups["sample_stats_by_row"] = xr.Dataset(by_row)
     else:
         groups["posterior"].attrs["note"] = INDEPENDENT
     if predictive:

@@ -2,23 +2,51 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from bayeshap._games.text import TextProblem
 from bayeshap._run.record import Record
 
 
-def shap_type() -> Any:
+def to_shap(record: Record, has_rows: bool, level: float) -> Any:
     try:
-        import shap
+        from slicer import Alias
+
+        from bayeshap._result.shap_explanation import Explanation
     except ImportError as error:
         raise ImportError("to_shap() needs the shap package: pip install shap") from error
-    return shap.Explanation
+    answers, problem = record.answers, record.problem
+    has_outputs = answers.shape[2] > 1
+
+    def shaped(array: Any) -> Any:
+        array = array if has_outputs else array[..., 0]
+        return array if has_rows else array[0]
+
+    data, labels = feature_table(record), getattr(problem.data, "index", None)
+    lower, upper = map(shaped, answers.interval(level))
+    return Explanation(
+        shaped(answers.mean),
+        base_values=shaped(answers.base),
+        data=data if data is None or has_rows else data[0],
+        instance_names=list(labels) if has_rows and hasattr(labels, "take") else None,
+        # Given a list, shap takes the first axis of that length, which may be the outputs'.
+        feature_names=Alias(list(problem.feature_names), int(has_rows)),
+        output_names=problem.output_names(record.outputs) if has_outputs else None,
+        lower_bounds=lower,
+        upper_bounds=upper,
+        error_std=shaped(answers.std),
+    )
 
 
 def feature_table(record: Record) -> Any:
     """(rows, features) own values: floats where all are numbers. None where there are none."""
+    if isinstance(text := record.problem, TextProblem):
+        # shap's text plot joins the tokens, so each takes what follows it along.
+        cuts = [0, *text.spans[1:, 0].tolist(), None]
+        return np.array([[text.text[start:stop] for start, stop in pairwise(cuts)]])
     rows = [record.problem.feature_values(i) for i in range(len(record.answers))]
     if rows[0] is None:
         return None

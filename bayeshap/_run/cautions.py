@@ -10,6 +10,7 @@ import numpy as np
 from bayeshap._core.answer import Answer
 from bayeshap._core.checks import warn
 from bayeshap._run.record import Record
+from bayeshap._run.repeats import RANDOM
 from bayeshap._stopping.forecast import evaluations_to_go
 
 MOST_FORECASTS = 16  # each takes many tests of the rule
@@ -21,6 +22,8 @@ def give_warnings(record: Record) -> None:
         warn(text)
     if any(run.reason == "interrupted" for run in record.answers):
         warn(_interrupted(record))
+    elif RANDOM in cautions:  # whose intervals do not hold, whatever the budget
+        return
     elif record.settings.rule is not None and any(run.reason == "budget" for run in record.answers):
         warn(_cut_short(record))
 

@@ -82,7 +82,7 @@ def contradiction(model: Model, questions: Sequence[Question], batch_size: int) 
     # Near 0 and 1 the logit magnifies rounding, so probabilities are compared.
     shown = expit if model.outputs.link == "logit" else np.asarray
     known = np.concatenate([shown(question.known).ravel() for question in questions])
-    rounding = _precision(known) * np.abs(known).max() + 1e-3 * np.ptp(known)
+    rounding = precision(known) * np.abs(known).max() + 1e-3 * np.ptp(known)
     for question in questions:
         now = question.step.finish([next(answers) for _ in question.step.queries])
         if now.shape != question.known.shape:
@@ -97,7 +97,7 @@ def contradiction(model: Model, questions: Sequence[Question], batch_size: int) 
     return None
 
 
-def _precision(known: Floats) -> float:
+def precision(known: Floats) -> float:
     """That of long sums in float32, or in half precision where the answers evidently are."""
     short = np.frexp(known)[0] * 2**11 % 1 == 0
     return 2e-2 if short.all() and (known * 16 % 1).any() else 1e-5

@@ -27,6 +27,7 @@ from bayeshap._run.fingerprint import (
 from bayeshap._run.paths import advance_by_path
 from bayeshap._run.plan import check_execution, check_plan
 from bayeshap._run.record import Record
+from bayeshap._run.takeover import as_noisy
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
 from bayeshap._stopping.rule import Rule
@@ -42,13 +43,16 @@ def refine(
     until: Rule | None,
     execution: Execution,
     salvage: Salvage,
+    noisy: bool = False,
 ) -> Record:
     check_execution(execution)
     asked = Model(model, record.outputs)
     if record.found is not None and record.found.certain:
         return record.under(_settings(record, budget, until))
     resuming = budget is None and until is None and bool(record.runs)
-    if not resuming:
+    if noisy and not record.settings.noisy:
+        record = _reopened(record, _as_noisy(record, budget, until), renew=budget is None)
+    elif not resuming:
         record = _reopened(record, _settings(record, budget, until), renew=budget is None)
     runs = list(record.runs)
     for index, run in enumerate(runs):
@@ -84,6 +88,14 @@ def _settings(record: Record, budget: int | None, until: Rule | None) -> Setting
     return new
 
 
+def _as_noisy(record: Record, budget: int | None, until: Rule | None) -> Settings:
+    if budget is None and until is None:
+        until = record.settings.until
+    settings = _settings(record, budget, until)
+    method = "bayes" if settings.method == "exact" else settings.method
+    return replace(settings, noisy=True, method=method)
+
+
 def _reopened(record: Record, settings: Settings, renew: bool) -> Record:
     """The record under new settings, with every run that is not exact ready to go on."""
     names, budget = record.problem.feature_names, settings.budget
@@ -97,15 +109,18 @@ def _reopened(record: Record, settings: Settings, renew: bool) -> Record:
         )
     if not record.runs or any(run.fit is None for run in record.runs):
         check_plan(record.problem, settings)
+    newly_noisy = settings.noisy and not record.settings.noisy
     record, runs = record.under(settings), []
     if not record.runs:
         record = replace(record, runs=tuple(_begun(record)), found=None)
+    if newly_noisy:
+        record = as_noisy(record)
     for index, run in enumerate(record.runs):
         if run.reason != "exact":
             task = Task.of(record, index, run)
             if run.fit is None:
                 upfront = len(run.initial) + len(record.shared)
-                run = task.begin(run.initial, upfront).but(pending=run.pending)
+                run = task.begin(run.initial, upfront).but(pending=run.pending, spent=run.spent)
             run = run.but(reason="interrupted", owed=_charge(task, run), renewed=run.spent * renew)
         runs.append(run)
     return replace(record, runs=tuple(runs))
@@ -144,10 +159,10 @@ def _require_same_model(record: Record, index: int, task: Task, evaluator: Evalu
         questions += about_next_round(evaluator, task, index, run)
     why = contradiction(evaluator.model, questions, evaluator.batch_size)
     if why:
-        hint = "" if record.settings.noisy else ", with noisy=True if it is random"
+        hint = "" if record.settings.noisy else " If it is random, pass noisy=True."
         raise ValueError(
             f"This is not the model that was explained: {why}. Pass the same model, or explain "
-            f"this one afresh{hint}."
+            f"this one afresh.{hint}"
         )
 
 
@@ -169,7 +184,11 @@ def _about_initial(record: Record, index: int, task: Task) -> list[Question]:
 
 def _noise(run: Run, task: Task, known: Floats) -> float:
     """A generous bound on the difference between two answers to one input."""
-    if run.fit is None or not np.array_equal(task.game.full, run.initial[:1]):
+    if (
+        run.fit is None
+        or not run.fit.trusted
+        or not np.array_equal(task.game.full, run.initial[:1])
+    ):
         return noise_bound(known)
     # Each 2 d evaluations add about one answer's variance to every value.
     permutations = (run.spent - run.upfront) / (2 * len(run.players) * task.game.price)

@@ -22,6 +22,7 @@ from bayeshap._estimators.choose import (
 )
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game
+from bayeshap._run import repeats
 from bayeshap._run.fingerprint import fingerprint_of
 from bayeshap._run.record import Record
 
@@ -32,10 +33,11 @@ class Proposal:
 
     run: Run  # the state that it starts from
     step: Step[Any]  # from the model's answers to the extended evidence
+    repeats: tuple[Query, ...] = ()  # inputs asked again, which are no evidence
 
     @property
     def queries(self) -> tuple[Query, ...]:
-        return self.step.queries
+        return (*self.step.queries, *self.repeats)
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,14 @@ class Task:
     game: Game
     settings: Settings
     names: tuple[str, ...]
+    own: Query | None = None  # the explained input. Without it, none is repeated
     _estimators: dict[str, Estimator[Any]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, record: Record, index: int, run: Run) -> Self:
         game = record.problem.game(index, run.initial, record.shared, record.settings.noisy)
-        return cls(game, record.settings, record.problem.feature_names)
+        own = repeats.stretch(record.problem.initial_queries()[0], index * len(run.initial), 1)
+        return cls(game, record.settings, record.problem.feature_names, own)
 
     @cached_property
     def draft(self) -> Task | None:
@@ -103,34 +107,51 @@ class Task:
         game, left = self.game, self.left(run)
         rng = np.random.default_rng([self.settings.seed, game.key, len(run.history)])
         estimator, evidence = self.estimator(run.estimator), run.evidence
+        if run.jitter and run.spent >= run.exact_at:  # all is enumerated, yet nothing is exact
+            return None
+        count, noisy = 0, self.settings.noisy
+        if self.own is not None and not run.history:
+            count = repeats.count_repeats(game, noisy, left, estimator.least)
         step = estimator.propose(
-            estimator.start() if evidence is None else evidence, run.fit, left, rng
+            estimator.start() if evidence is None else evidence, run.fit, left - count, rng
         )
         if step is None:
             return None
         used = run.spent - run.upfront
         if not estimator.whole and should_enumerate(game, self.settings, used, left, step.cost):
             return self.ask(run.but(estimator="exact", evidence=None, fit=None))
-        return Proposal(run, step)
+        if self.own is None or not count:
+            return Proposal(run, step)
+        return Proposal(run, step, repeats.repeated(self.own, step.queries, count, noisy))
 
     def tell(self, proposal: Proposal, answers: Sequence[Floats]) -> Run:
         """The state after the round, given the answers to each of its queries."""
         game, run, step = self.game, proposal.run, proposal.step
+        answers, again = answers[: len(step.queries)], answers[len(step.queries) :]
+        finding = repeats.Finding(run.jitter)
+        if again:
+            finding = repeats.judged(run.initial[:1], answers, again, self.settings.noisy)
+            run = run.but(owed=run.owed + sum(map(len, again)), jitter=finding.jitter)
         evidence, fingerprint = step.finish(answers), run.fingerprint
         if fingerprint is None and game.price == 1 and not game.noisy:
             fingerprint = fingerprint_of(game, step.queries, answers)
         paid = run.but(fingerprint=fingerprint, pending=(), checks=run.checks + run.owed, owed=0)
         spent = run.spent + run.owed + step.cost
         if (draft := self.draft) is not None:
-            new = draft.fitted(paid, evidence, spent)
+            new = draft.fitted(paid, evidence, spent, finding.shared)
             if not draft.verdict(new) and draft.ask(new) is not None:
                 return new
-        return self.fitted(paid, evidence, spent)
+        return self.fitted(paid, evidence, spent, finding.shared)
 
-    def fitted(self, run: Run, evidence: Any, spent: int) -> Run:
+    def fitted(self, run: Run, evidence: Any, spent: int, shared_noise: bool = False) -> Run:
         estimator = self.estimator(run.estimator)
         entropy = np.random.SeedSequence([self.settings.seed, self.game.key, len(run.history), 1])
         fit = estimator.fit(evidence, run.fit, int(entropy.generate_state(1)[0]))
+        exhausted = fit.exact
+        if run.jitter:
+            fit = repeats.doubted(fit, run.jitter)
+        if shared_noise or (run.fit is not None and repeats.SHARED in run.fit.cautions):
+            fit = replace(fit, cautions=(*fit.cautions, repeats.SHARED))
         whole = fit.embedded(run.players, run.n_features)
         summary = Round(spent, whole.mean, whole.spread, whole.dof, whole.trusted)
         to_exact = estimator.to_exact(evidence)
@@ -138,14 +159,16 @@ class Task:
             to_exact = np.inf
         elif self.settings.method == "bayes":  # which may drop its sample, and enumerate
             to_exact = min(to_exact, exact_cost(self.game))
+        base = run.base if (better := estimator.base(evidence)) is None else better
         return run.but(
+            base=base,
             evidence=evidence,
             fit=fit,
             spent=spent,
-            exact_at=spent + (0 if fit.exact else to_exact),
+            exact_at=spent + (0 if exhausted else to_exact),
             outlook=estimator.outlook(evidence, fit),
             history=(*run.history, summary),
             # A noisy game's total is itself an estimate, and the prediction follows it.
-            prediction=run.base + fit.mean.sum(axis=0) if self.game.noisy else run.prediction,
+            prediction=base + fit.mean.sum(axis=0) if self.game.noisy else run.prediction,
             reason="interrupted",
         )

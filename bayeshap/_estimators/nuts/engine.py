@@ -177,7 +177,7 @@ class NumPyro(Engine):
             luck = rng.standard_t(flat.dof[:, output].mean(), shape)
             moves[..., output] = found[..., players] + (luck - luck.mean(axis=(0, 1))) @ besides.T
             stats.append(stat)
-        return _posterior(flat, moves, _joint(stats))
+        return _posterior(flat, moves, joint_statistics(stats))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,8 +191,8 @@ class _Seated(NumPyro):
         return np.array(self.players, int), self.width
 
 
-def _joint(stats: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """The statistics of the outputs' independent runs, as those of one run."""
+def joint_statistics(stats: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The statistics of independent runs, as those of one run."""
     ways: dict[str, Any] = {"diverging": np.any, "tree_depth": np.max}
     ways |= {"acceptance_rate": np.mean, "step_size": np.min}
     return {

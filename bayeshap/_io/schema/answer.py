@@ -34,7 +34,7 @@ PARTS = (
         ANSWER,
         evaluations="""
         initial evidence fingerprint
-        pending checks owed renewed
+        pending checks owed renewed jitter
         """,
         row=True,
         without_evidence=answer_of,

@@ -1,0 +1,1 @@
+"""The coalition estimator for a random game: repeats tell its noise from its interactions."""
