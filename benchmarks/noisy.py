@@ -50,7 +50,10 @@ def main():
     held = []
     for label, share in NOISES.items():
         runs = [
-            [[run(game, share, options, seed) for seed in range(1 if quick else 4)] for game in games]
+            [
+                [run(game, share, options, seed) for seed in range(1 if quick else 4)]
+                for game in games
+            ]
             for options in METHODS.values()
         ]
         squared, covered = np.moveaxis(np.mean(runs, axis=2), -1, 0)

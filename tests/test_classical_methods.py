@@ -53,7 +53,8 @@ def test_textbook_games(name, options):
 def test_exact_method_on_textbook_games(name):
     game, expected = TEXTBOOK[name]
     result = bs.explain_game(game, len(expected), method="exact")
-    assert (result.stop_reason, result.n_evaluations) == ("exact", 2 ** len(expected))
+    repeats = 2 if len(expected) < 4 else 8
+    assert (result.stop_reason, result.n_evaluations) == ("exact", 2 ** len(expected) + repeats)
     np.testing.assert_allclose(result.values, expected, rtol=1e-12)
 
 
@@ -139,7 +140,7 @@ def test_exact_method_in_tiles(held, monkeypatch):
     model = Counted(lambda x: np.column_stack([three_way(x), x.prod(axis=1)]))
     result = bs.explain(model, row, background, background_weights=weights, method="exact")[0]
     assert max(model.sizes) <= held // 4 + 20
-    assert (result.stop_reason, result.n_evaluations) == ("exact", 1 + 20 * 63)
+    assert (result.stop_reason, result.n_evaluations) == ("exact", 1 + 20 * 63 + 8)
     np.testing.assert_allclose(
         result.values, table_shapley(model, row, background, weights), atol=1e-13
     )

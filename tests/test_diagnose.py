@@ -5,7 +5,7 @@ import pytest
 from plot_cases import altered, as_if_from_a_network, game, play, sampled, table, unfinished
 
 import bayeshap as bs
-from bayeshap._result import diagnosis
+from bayeshap._run import held_out as checks
 
 
 def said(found):
@@ -77,8 +77,8 @@ def test_a_fault_comes_first_with_its_remedy(make, words):
 
 
 def test_an_overconfident_regression_fails(monkeypatch):
-    check = diagnosis.held_out(game()._record, 0)
-    monkeypatch.setattr(diagnosis, "held_out", lambda *_: replace(check, sd=check.sd / 50))
+    check = checks.held_out(game()._record, 0)
+    monkeypatch.setattr(checks, "held_out", lambda *_: replace(check, sd=check.sd / 50))
     assert "FAILED: Held out" in said(game().diagnose())
 
 

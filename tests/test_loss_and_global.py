@@ -82,7 +82,7 @@ def test_against_brute_force(name, background):
     for result in (these, wider):
         np.testing.assert_allclose(result.values, expected.mean(axis=0), atol=1e-12)
         assert result.stop_reason == "exact"
-        assert result.n_evaluations == 10 + len(background) * (1 + 10 * 30)
+        assert result.n_evaluations == 10 + len(background) * (1 + 10 * 30) + 8  # with repeats
     assert not these.std.any()
     # The scale is the standard error, stretched by up to root 2 where few rows make it up.
     stretch = (

@@ -54,7 +54,7 @@ def test_a_budget_that_covers_every_coalition_ends_exact(budgets):
     for budget in budgets:
         result = result.refine(logged, budget=budget)
     assert (result.stop_reason, result.n_evaluations) == ("exact", 1024)
-    assert len(asked) - len(set(asked)) <= 4 * len(budgets)
+    assert len(asked) - len(set(asked)) <= 2 + 4 * len(budgets)  # repeats, and checks of the model
     np.testing.assert_allclose(result.values, bs.explain_game(game, 10, method="exact").values)
 
 
@@ -198,7 +198,7 @@ def test_ctrl_c_in_the_first_round_is_raised_and_keeps_its_batches():
     with pytest.raises(ValueError, match="not the model"):
         partial.refine(lambda s: game(s) + (s.any(axis=1) != s.all(axis=1)))
     assert_same(partial.refine(rest), bs.explain_game(game, 10, method="exact"))
-    assert rest.inputs == 1022 - 800 + 4
+    assert rest.inputs == 1022 - 800 + 4 + 8  # with checks of the model, and repeats
 
 
 def test_an_interrupted_refine_goes_on_too():

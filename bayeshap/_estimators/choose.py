@@ -69,9 +69,10 @@ def _in_order_of_merit(game: Game, settings: Settings, left: int) -> list[str]:
         apart = "draws"
     else:
         apart = "gradient" if game.has_gradient and not game.noisy else "chains"
+    if takes_repeats(game, settings):
+        return ["noisy", apart] if _pairs_pay(game, settings, left) else [apart, "noisy"]
     if game.noisy:
-        repeats = takes_repeats(game, settings) and _pairs_pay(game, settings, left)
-        return ["noisy", apart] if repeats else [apart]
+        return [apart]
     if settings.rule is None and exact_cost(game) <= left:
         return ["exact"]
     if isinstance(game, NestedGame) and (game.n_rows > 1 or game.generalises):

@@ -210,7 +210,7 @@ class Explanation:
         x1       -3.000  0.000  -3.000  -3.000      0.000
         x0        1.000  0.000   1.000   1.000      1.000
         Base value 0, prediction -2.
-        4 evaluations: exact.
+        6 evaluations: exact.
         The intervals cover the coalitions not tried. They do not cover how the model would ...
         """
         return self._tables.summary(level)

@@ -25,7 +25,8 @@ def to_shap(record: Record, has_rows: bool, level: float) -> Any:
         array = array if has_outputs else array[..., 0]
         return array if has_rows else array[0]
 
-    data, labels = feature_table(record), getattr(problem.data, "index", None)
+    data = feature_table(record)
+    labels: Any = getattr(problem.data, "index", None)
     lower, upper = map(shaped, answers.interval(level))
     return Explanation(
         shaped(answers.mean),

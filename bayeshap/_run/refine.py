@@ -47,7 +47,7 @@ def refine(
 ) -> Record:
     check_execution(execution)
     asked = Model(model, record.outputs)
-    if record.found is not None and record.found.certain:
+    if record.found is not None and record.found.certain and not noisy:
         return record.under(_settings(record, budget, until))
     resuming = budget is None and until is None and bool(record.runs)
     if noisy and not record.settings.noisy:

@@ -115,7 +115,10 @@ class NoisyEstimator(Estimator[Pairs]):
         pairs, gains = _greatest_gains(stakes, known.counts, count - 1)
         # A new pair takes off about its share of the variance that is not the noise's.
         rest = sum(part for name, part in posterior.sources.items() if name != NOISE)
-        worthwhile = np.count_nonzero(gains > rest / (len(known) + count / 2)) * noise.any()
+        rival = rest / max(min(len(known) + count / 2, known.unseen), 1)
+        worthwhile = int(np.count_nonzero(gains > rival)) if noise.any() else 0
+        if not posterior.trusted:  # a verdict waits for more distinct pairs
+            worthwhile = min(worthwhile, count // 3)
         return np.append(checks, pairs[: max(worthwhile, fewest - 1)])
 
 

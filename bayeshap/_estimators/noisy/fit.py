@@ -23,7 +23,7 @@ from bayeshap._core.algebra import centred, point_weights
 from bayeshap._core.posterior import MOST_DOF, NOISE, Posterior
 from bayeshap._core.types import Floats
 from bayeshap._estimators.coalitions.fit import held_out
-from bayeshap._estimators.coalitions.regression import sandwich
+from bayeshap._estimators.coalitions.regression import sandwich, weighted_influence
 from bayeshap._estimators.noisy.evidence import Repeated
 
 POOLING = 8  # the pooled variance is worth so many degrees of freedom of a pair's own
@@ -73,7 +73,7 @@ def denoised(posterior: Posterior, evidence: Repeated, noise: Noise) -> Posterio
         design, d = centred(evidence.coalitions), evidence.n_players
         seen = np.einsum("nj,nj->n", weights[1:], design) / (d - 1)
         m = seen.sum()
-        main_effects = np.linalg.solve(design.T @ design + 1 / d, design.T).T
+        main_effects = weighted_influence(evidence.coalitions, np.ones(len(evidence)))
         scale += sandwich(main_effects, own[1:] * (2 * m * (1 - m) + m * (seen @ share[1:])))
     return posterior.with_error(scale, noise.dof, NOISE, shift)
 
