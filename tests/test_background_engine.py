@@ -1,4 +1,4 @@
-"""The permutations' engine and sampler, on populations whose units' values are known."""
+"""The permutations' engine and sampler, on populations whose rows' values are known."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ from bayeshap._estimators.permutations.strata import Seen
 
 
 class World:
-    """Units whose permutations give their values plus noise that adds to zero over the players."""
+    """Rows whose permutations give their values plus noise that adds to zero over the players."""
 
     def __init__(self, size=400, d=5, noise=0.3, weighted=False, covariates=True, noisy=False):
         rng = np.random.default_rng(size + d)
@@ -39,11 +39,11 @@ class World:
         evidence, posterior = Permutations.none(d, len(outputs)), None
         while len(evidence) < n:
             count = min(next_count(evidence, population, False), n - len(evidence))
-            units, ranks = propose_permutations(evidence, population, posterior, count, rng, active)
+            rows, ranks = propose_permutations(evidence, population, posterior, count, rng, active)
             noise = self.noise * rng.normal(size=(count, d))
             noise -= noise.mean(axis=1, keepdims=True) * (not self.noisy)
-            found = (self.values[units] + noise)[..., None] * outputs
-            evidence = evidence.extended(units, ranks, found)
+            found = (self.values[rows] + noise)[..., None] * outputs
+            evidence = evidence.extended(rows, ranks, found)
             posterior = (fit or (lambda e, p: fit_permutations(e, p, None)))(evidence, population)
         return evidence, population, posterior
 
@@ -102,7 +102,7 @@ def test_the_regression_cuts_the_variance():
 
 
 def test_the_regressors_means_are_those_of_the_population():
-    """With every unit seen, nothing is left to predict, whatever the columns hold."""
+    """With every row seen, nothing is left to predict, whatever the columns hold."""
     rng = np.random.default_rng(0)
     cells, levels = rng.normal(size=(90, 40)), np.zeros(40, int)
     cells[:, 1], levels[1] = rng.integers(20, size=90), 20
@@ -176,9 +176,9 @@ def test_held_out_errors_have_their_stated_size(size):
 
 
 def test_random_sampling_goes_round_without_replacement():
-    units = World(size=100).run(250, active=False)[0].rows
-    assert len(set(units[:100])) == len(set(units[100:200])) == 100
-    assert len(set(units[200:])) == 50
+    rows = World(size=100).run(250, active=False)[0].rows
+    assert len(set(rows[:100])) == len(set(rows[100:200])) == 100
+    assert len(set(rows[200:])) == 50
 
 
 def test_weighted_sampling_follows_the_weights():
@@ -187,7 +187,7 @@ def test_weighted_sampling_follows_the_weights():
     assert abs(counts - 3000 * world.weights).max() < 3
 
 
-def test_active_sampling_favours_hard_units():
+def test_active_sampling_favours_hard_rows():
     world = World(size=2000, noise=0)
     hard = np.argsort(-abs(world.values.sum(axis=1)))[:100]
     world.values[hard] *= np.random.default_rng(0).uniform(2, 20, (100, 5))

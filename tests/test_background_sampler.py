@@ -14,7 +14,7 @@ from bayeshap._core.population import Covariates, Population
 from bayeshap._estimators.permutations.balanced import balanced
 from bayeshap._estimators.permutations.orders import contrasted, neighbours, uniform_ranks
 from bayeshap._estimators.permutations.sampler import propose_permutations
-from bayeshap._estimators.permutations.similarity import likeness_of
+from bayeshap._estimators.permutations.similarity import similarity_of
 from bayeshap._estimators.permutations.strata import strata_of
 
 SLOPES = np.array([0.2, -3, 0, 1.5, 0])
@@ -22,17 +22,17 @@ SLOPES = np.array([0.2, -3, 0, 1.5, 0])
 
 def population(size, unit=1.0):
     cells = np.random.default_rng(size).normal(size=(size, 5))
-    covariates = Covariates(lambda units: cells[units], np.zeros(5, int), {})
+    covariates = Covariates(lambda rows: cells[rows], np.zeros(5, int), {})
     totals = unit * np.tanh(cells @ SLOPES / 4)[:, None]
     return cells, Population(totals, None, covariates, np.zeros(5))
 
 
-def test_balanced_samples_give_each_unit_of_a_pool_the_same_chance():
-    likeness, rng, runs = likeness_of(population(200)[1]), np.random.default_rng(0), 2000
+def test_balanced_samples_give_each_row_of_a_pool_the_same_chance():
+    similarity, rng, runs = similarity_of(population(200)[1]), np.random.default_rng(0), 2000
     pools, counts = np.split(np.arange(200), [3, 20, 43, 90]), [1, 14, 11, 7, 9]
     taken = np.zeros(200)
     for _ in range(runs):
-        picks = balanced(likeness, pools, counts, rng)
+        picks = balanced(similarity, pools, counts, rng)
         assert [len(set(each)) for each in picks] == counts
         taken[np.concatenate(picks)] += 1
     for pool, count in zip(pools, counts, strict=True):
@@ -44,38 +44,38 @@ def test_balanced_samples_give_each_unit_of_a_pool_the_same_chance():
 @pytest.mark.parametrize("count", [40, 960])
 def test_balanced_samples_match_the_pool_in_the_cells_that_matter(count):
     (cells, people), rng, runs = population(1000), np.random.default_rng(0), 200
-    likeness = likeness_of(people)
-    assert likeness.players[:2].tolist() == [1, 3]
-    picks = [balanced(likeness, [np.arange(1000)], [count], rng)[0] for _ in range(runs)]
+    similarity = similarity_of(people)
+    assert similarity.players[:2].tolist() == [1, 3]
+    picks = [balanced(similarity, [np.arange(1000)], [count], rng)[0] for _ in range(runs)]
     made = ((cells[picks].mean(axis=1) - cells.mean(axis=0)) ** 2).sum(axis=0)
     by_chance = cells.var(axis=0, ddof=1) * (1 / count - 1 / 1000)
     assert (made / by_chance)[[1, 3]].max() < stats.chi2.ppf(0.001, runs) / 2
     assert (made / by_chance).max() < stats.chi2.ppf(0.999, runs)
 
 
-def test_the_outputs_unit_and_sign_leave_the_likeness_alone():
-    one, other = (likeness_of(population(300, unit)[1]) for unit in (1.0, -3e9))
+def test_the_outputs_unit_and_sign_leave_the_similarity_alone():
+    one, other = (similarity_of(population(300, unit)[1]) for unit in (1.0, -3e9))
     np.testing.assert_array_equal(one.importance, other.importance)
     np.testing.assert_array_equal(one.scores(np.arange(300)), other.scores(np.arange(300)))
 
 
-def test_a_round_draws_each_unit_of_a_stratum_with_the_same_chance():
+def test_a_round_draws_each_row_of_a_stratum_with_the_same_chance():
     people, rng, runs = population(300)[1], np.random.default_rng(0), 500
     taken = np.zeros(300)
     for _ in range(runs):  # the budget cuts the round short of what was thought sure
-        units = propose_permutations(Permutations.none(5, 1), people, None, 60, rng, True, 45)[0]
-        taken[np.unique(units[:35])] += 1
+        rows = propose_permutations(Permutations.none(5, 1), people, None, 60, rng, True, 45)[0]
+        taken[np.unique(rows[:35])] += 1
     for members in filter(len, strata_of(people).members):
         low, high = stats.binom.interval(1 - 0.001 / 300, runs, taken[members].mean() / runs)
         assert low <= taken[members].min() <= taken[members].max() <= high
 
 
 def test_only_first_permutations_of_one_stratum_are_paired():
-    people, units = population(300)[1], np.random.default_rng(0).integers(300, size=200)
+    people, rows = population(300)[1], np.random.default_rng(0).integers(300, size=200)
     strata = strata_of(people)
-    first, second = neighbours(units, strata, likeness_of(people))
-    np.testing.assert_array_equal(strata.labels[units[first]], strata.labels[units[second]])
-    paired, firsts = [*first, *second], np.unique(units, return_index=True)[1]
+    first, second = neighbours(rows, strata, similarity_of(people))
+    np.testing.assert_array_equal(strata.labels[rows[first]], strata.labels[rows[second]])
+    paired, firsts = [*first, *second], np.unique(rows, return_index=True)[1]
     assert len(set(paired)) == len(paired) >= len(firsts) - len(strata.members)
     assert set(paired) <= set(firsts)
 
@@ -138,8 +138,8 @@ def test_a_run_that_dear_permutations_may_cut_short_starts_evenly():
 @pytest.mark.parametrize(("size", "count"), [(64, 32), (64, 8), (200, 100)])
 def test_balance_adds_little_variance_to_what_is_not_balanced(size, count):
     """Whatever the table, not just on average: few possible samples might all err alike."""
-    likeness, rng, runs = likeness_of(population(size)[1]), np.random.default_rng(0), 600
-    picks = [balanced(likeness, [np.arange(size)], [count], rng)[0] for _ in range(runs)]
+    similarity, rng, runs = similarity_of(population(size)[1]), np.random.default_rng(0), 600
+    picks = [balanced(similarity, [np.arange(size)], [count], rng)[0] for _ in range(runs)]
     assert len(np.unique(np.sort(picks), axis=0)) == runs
     others = rng.normal(size=(size, 200))
     made = ((others[picks].mean(axis=1) - others.mean(axis=0)) ** 2).sum(axis=0)

@@ -61,11 +61,11 @@ class Pairs:
 class Permutations:
     """Unbiased estimates of the Shapley values of single rows of a population.
 
-    A unit is a background row or a data row. The estimate from an order is the mean of the
-    marginal contributions along that order and along its reverse.
+    A row is a background row or, for a loss, a data row. An antithetic permutation's estimate is
+    the mean of the marginal contributions along an order and along its reverse.
     """
 
-    rows: Ints  # (n,) the unit that each estimate is for
+    rows: Ints  # (n,) the row that each estimate is for
     ranks: Ints  # (n, d) each player's position in the order
     contributions: Floats  # (n, d, k)
     rounds: Ints  # (n,) the round that chose the permutation, from 0

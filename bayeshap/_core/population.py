@@ -10,7 +10,7 @@ from bayeshap._core.types import Bools, Floats, Ints
 
 @dataclass(frozen=True)
 class Covariates:
-    """One number for each unit and player, from the table alone. Shared by all explained rows.
+    """One number for each row and player, from the table alone. Shared by all explained rows.
 
     A numeric player holds its column, standardised; NaN marks a missing cell. Any other player
     (a category, a string, a group of columns) holds level codes 0, 1, ..., most common first.
@@ -23,14 +23,14 @@ class Covariates:
 
 @dataclass(frozen=True)
 class Population:
-    """The target is the weighted mean, over these rows, of each unit's Shapley values."""
+    """The target is the weighted mean, over these rows, of each row's Shapley values."""
 
-    totals: Floats  # (rows, k) what each unit's values add up to: f(x) - f(b)
+    totals: Floats  # (rows, k) what each row's values add up to: f(x) - f(b)
     weights: Floats | None = None  # (rows,) positive, adding to 1; None for equal weights
     covariates: Covariates | None = None
     row: Floats | None = None  # (d,) the explained row, on the covariates' scale; -1: a new level
-    # rows -> (rows, d). False where the player's value for that unit is known to be zero,
-    # because the explained row and the unit agree there. None where nothing is known.
+    # rows -> (rows, d). False where the player's value for that row is known to be zero,
+    # because the explained row and the row agree there. None where nothing is known.
     differs: Callable[[Ints | slice], Bools] | None = None
     noisy: bool = False  # values are random, and `totals` is only one draw of them
 

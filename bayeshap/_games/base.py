@@ -20,14 +20,14 @@ GROUPS = 4  # a block of background rows is made of this many independent sample
 class Game(ABC):
     """The weighted mean of one or more games, called rows, on the same players.
 
-    A table's rows are its background rows. A plain game has one unit.
+    A table's rows are its background rows. A plain game has one row.
     """
 
     players: Ints  # the features that may matter; coalitions have a column for each of these
-    empty: Floats  # (rows, k) each unit's value of no player
-    full: Floats  # (rows or 1, k) each unit's value of all players
+    empty: Floats  # (rows, k) each row's value of no player
+    full: Floats  # (rows or 1, k) each row's value of all players
     weights: Floats | None = None  # (rows,) adding to 1; None for equal weights
-    price: int = 1  # model inputs for one coalition of one unit
+    price: int = 1  # model inputs for one coalition of one row
     key: int = 0  # from the explained row's content; it keys the randomness
     noisy: bool = False  # asking twice may give two answers
     has_gradient: bool = False
@@ -38,7 +38,7 @@ class Game(ABC):
 
     @abstractmethod
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
-        """(size, k) the value of each cell's coalition in that cell's unit."""
+        """(size, k) the value of each cell's coalition in that cell's row."""
 
     @property
     def n_players(self) -> int:
@@ -62,8 +62,8 @@ class Game(ABC):
         rows = self.n_rows
 
         def cells(start: int, stop: int) -> tuple[Ints, Bools]:
-            which, unit = np.divmod(np.arange(start, stop), rows)
-            return unit, coalitions.take(which, axis=0)
+            which, row = np.divmod(np.arange(start, stop), rows)
+            return row, coalitions.take(which, axis=0)
 
         shape = (len(coalitions), rows, self.empty.shape[1])
         step = self.ask(len(coalitions) * rows, cells)
@@ -75,7 +75,7 @@ class Game(ABC):
         return Prefixes.along(rows, ranks, None if differs is None else differs(rows), self.noisy)
 
     def ask_prefixes(self, prefixes: Prefixes) -> Step[Floats]:
-        """(n, d, k) each permutation's estimate of its unit's Shapley values."""
+        """(n, d, k) each permutation's estimate of its row's Shapley values."""
         totals = self.population.totals[prefixes.rows]
         step = self.ask(prefixes.size, prefixes.cells)
         return step.then(lambda values: prefixes.contributions(values, totals))
@@ -95,7 +95,7 @@ class NestedGame(Game):
 
     @abstractmethod
     def on_blocks(self, rows: Ints, size: int, rng: np.random.Generator) -> Game:
-        """A game with one unit for each of `rows`, which has its own `size` background rows.
+        """A game with one row for each of `rows`, which has its own `size` background rows.
 
         Its first output estimates this game's value, and its second that estimate's bias.
         """

@@ -47,10 +47,10 @@ class GapProblem(DerivedProblem):
 
 
 class GapGame(Game):
-    """A unit is a pair of rows, one of each group, which face the same background row.
+    """The game's rows are pairs of data rows, one of each group, against one background row.
 
     That row is drawn anew for each permutation, so the game is noisy, and never enumerated. But it
-    cancels at the two ends, so each unit's total is known.
+    cancels at the two ends, so each pair's total is known.
     """
 
     price = 2
@@ -66,12 +66,12 @@ class GapGame(Game):
     @cached_property
     def population(self) -> Population:
         levels = np.zeros(self.n_players, int)
-        covariates = Covariates(lambda units: self._differences[units], levels, {})
+        covariates = Covariates(lambda rows: self._differences[rows], levels, {})
         return Population(self.full, self.weights, covariates, np.zeros(self.n_players))
 
     @cached_property
     def _differences(self) -> Floats:
-        """(units, d) between the pair's cells, with a level standing for its mean prediction."""
+        """(pairs, d) between the pair's cells, with a level standing for its mean prediction."""
         table, columns = self.problem.table, [own[0] for own in self.problem.players.members]
         cells = table.row_numbers(slice(None))[:, columns]
         for j in np.flatnonzero(table.levels[columns]):
@@ -79,12 +79,12 @@ class GapGame(Game):
             cells[:, j] = (np.bincount(codes, self.scores) / (np.bincount(codes) + 1e-9))[codes]
         cells[np.isinf(cells)] = np.nan
         apart = np.nan_to_num(cells[self.pairs[:, 0]] - cells[self.pairs[:, 1]])
-        unit = np.sqrt((apart**2).mean(axis=0))
-        scaled: Floats = apart / np.where(unit > 0, unit, 1)
+        size = np.sqrt((apart**2).mean(axis=0))
+        scaled: Floats = apart / np.where(size > 0, size, 1)
         return scaled
 
-    def prefixes(self, units: Ints, ranks: Ints) -> Prefixes:
-        return Prefixes.along(units, ranks, None, with_ends=False)
+    def prefixes(self, rows: Ints, ranks: Ints) -> Prefixes:
+        return Prefixes.along(rows, ranks, None, with_ends=False)
 
     def ask_prefixes(self, prefixes: Prefixes) -> Step[Floats]:
         partners = np.repeat(self._partners(prefixes.rows, prefixes.places), prefixes.costs)
@@ -94,25 +94,25 @@ class GapGame(Game):
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
         return self._against(self._partners(*cells(0, size)), cells)
 
-    def _partners(self, units: Ints, plans: Any) -> Ints:
+    def _partners(self, rows: Ints, plans: Any) -> Ints:
         """A background row for each. The round's plan comes from the seed, and so these do too."""
-        digest = hashlib.blake2b(units.astype("<i8").tobytes() + plans.tobytes()).digest()
+        digest = hashlib.blake2b(rows.astype("<i8").tobytes() + plans.tobytes()).digest()
         rng = np.random.default_rng(list(digest[:16]))
-        return rng.choice(self.problem.table.n_background, len(units), p=self.problem.weights)
+        return rng.choice(self.problem.table.n_background, len(rows), p=self.problem.weights)
 
     def _against(self, partners: Ints, cells: Cells) -> Step[Floats]:
         def inputs(start: int, stop: int) -> tuple[Ints, Ints, Bools]:
             cell, side = np.divmod(np.arange(start, stop), 2)
-            units, coalitions = cells(int(cell[0]), int(cell[-1]) + 1)
+            rows, coalitions = cells(int(cell[0]), int(cell[-1]) + 1)
             own = cell - cell[0]
-            return self.pairs[units[own], side], partners[cell], coalitions[own]
+            return self.pairs[rows[own], side], partners[cell], coalitions[own]
 
         step = answer_to(self.problem.query(2 * len(partners), inputs))
         return step.then(lambda values: values[0::2] - values[1::2])
 
 
 def _pairs(scores: Floats, n_first: int) -> tuple[Ints, Floats]:
-    """Pairs (units, 2) of rows at like quantiles, weighted so that a group's rows count alike."""
+    """Pairs (n, 2) of rows at like quantiles, weighted so that a group's rows count alike."""
     m, n = n_first, len(scores) - n_first
     edges = np.union1d(np.arange(m + 1) * n, np.arange(n + 1) * m)
     first = np.argsort(scores[:m], kind="stable")[edges[:-1] // n]

@@ -60,7 +60,7 @@ class LossProblem(DerivedProblem):
 
 @dataclass(frozen=True)
 class GlobalProblem(DerivedProblem):
-    """One game, whose units are the data rows."""
+    """One game, whose rows are the data rows."""
 
     loss: Loss
     population: bool  # whether the target is the rows' population, or these rows
@@ -92,29 +92,29 @@ class LossGame(NestedGame):
         self,
         problem: TableProblem,
         loss: Loss,
-        rows: Ints,
+        indices: Ints,
         own: Floats,
         shared: Floats,
         noisy: bool,
     ) -> None:
-        self.problem, self.loss, self.rows, self.noisy = problem, loss, rows, noisy
+        self.problem, self.loss, self.indices, self.noisy = problem, loss, indices, noisy
         self.players = np.arange(len(problem.feature_names))
         self.price = problem.table.n_background
-        initial = own.reshape(len(rows), -1, own.shape[1])
+        initial = own.reshape(len(indices), -1, own.shape[1])
         # (rows or 1, background rows, outputs): with fixed columns each row has its own.
         self.background = initial[:, 1:] if problem.players.has_fixed else shared[None]
         mean = np.average(self.background, axis=1, weights=problem.weights)
         if np.isnan(own).all():  # placeholders, which the user's loss is never shown
-            self.full = self.empty = np.zeros((len(rows), 1))
+            self.full = self.empty = np.zeros((len(indices), 1))
         else:
-            self.full = self.value(initial[:, 0], rows)
-            self.empty = self.value(np.broadcast_to(mean, initial[:, 0].shape), rows)
+            self.full = self.value(initial[:, 0], indices)
+            self.empty = self.value(np.broadcast_to(mean, initial[:, 0].shape), indices)
 
-    def value(self, predictions: Floats, rows: Ints) -> Floats:
+    def value(self, predictions: Floats, indices: Ints) -> Floats:
         """(m, 1) minus the loss of each prediction (m, outputs), for the label of its row."""
-        if len(rows) == 0:
+        if len(indices) == 0:
             return np.empty((0, 1))
-        losses, clipped = self.loss(predictions, rows)
+        losses, clipped = self.loss(predictions, indices)
         if clipped:
             self.cautions = (LOG_CAUTION,)
         return -losses[:, None]
@@ -122,36 +122,36 @@ class LossGame(NestedGame):
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
         def values(predictions: Floats) -> Floats:
             means = np.average(predictions, axis=1, weights=self.problem.weights)
-            return self.value(means, self.rows[units_of(size, cells)])
+            return self.value(means, self.indices[rows_of(size, cells)])
 
-        step = self.predict(size, cells, self.rows, self.price, lambda units, places: places)
+        step = self.predict(size, cells, self.indices, self.price, lambda rows, places: places)
         return traced(step.then(values), cells)
 
     def predict(
-        self, size: int, cells: Cells, rows: Ints, each: int, pick: Callable[[Ints, Ints], Ints]
+        self, size: int, cells: Cells, indices: Ints, each: int, pick: Callable[[Ints, Ints], Ints]
     ) -> Step[Floats]:
-        """(size, each, outputs) each cell's predictions, against the rows `pick(unit, place)`."""
+        """(size, each, outputs) each cell's predictions, against the rows `pick(row, place)`."""
 
         def inputs(start: int, stop: int) -> tuple[int | Ints, Ints, Bools]:
             cell, places = np.divmod(np.arange(start, stop), each)
-            units, coalitions = cells(int(cell[0]), int(cell[-1]) + 1)
-            wide = np.zeros((len(units), len(self.problem.feature_names)), bool)
+            rows, coalitions = cells(int(cell[0]), int(cell[-1]) + 1)
+            wide = np.zeros((len(rows), len(self.problem.feature_names)), bool)
             wide[:, self.players] = coalitions
             cell -= cell[0]
-            own = int(self.rows[0]) if len(self.rows) == 1 else rows[units][cell]
-            return own, pick(units[cell], places), wide.take(cell, axis=0)
+            own = int(self.indices[0]) if len(self.indices) == 1 else indices[rows][cell]
+            return own, pick(rows[cell], places), wide.take(cell, axis=0)
 
         step = answer_to(self.problem.query(size * each, inputs))
         return step.then(lambda found: found.reshape(size, each, found.shape[1]))
 
-    def on_blocks(self, units: Ints, size: int, rng: np.random.Generator) -> Game:
+    def on_blocks(self, rows: Ints, size: int, rng: np.random.Generator) -> Game:
         if size == self.price and not self.noisy:
-            return WholeBlocks(self, units)
+            return WholeBlocks(self, rows)
         # Each group takes one row from each of its strata, which are cut by the prediction.
         order, edges = self._strata
         strata = size // GROUPS
-        at = (np.arange(strata) + rng.random((len(units), GROUPS, strata))) / strata
-        return SampledBlocks(self, units, order[np.searchsorted(edges, at)].reshape(-1, size))
+        at = (np.arange(strata) + rng.random((len(rows), GROUPS, strata))) / strata
+        return SampledBlocks(self, rows, order[np.searchsorted(edges, at)].reshape(-1, size))
 
     @cached_property
     def _strata(self) -> tuple[Ints, Floats]:
@@ -166,45 +166,45 @@ class LossGame(NestedGame):
 class WholeBlocks(Game):
     """Blocks that are the whole background, and so have no bias."""
 
-    def __init__(self, game: LossGame, units: Ints) -> None:
-        self.game, self.units, self.players, self.price = game, units, game.players, game.price
-        self.empty, self.full = game.empty[units] * [1, 0], game.full[units] * [1, 0]
+    def __init__(self, game: LossGame, rows: Ints) -> None:
+        self.game, self.rows, self.players, self.price = game, rows, game.players, game.price
+        self.empty, self.full = game.empty[rows] * [1, 0], game.full[rows] * [1, 0]
 
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
         def own(start: int, stop: int) -> tuple[Ints, Bools]:
-            units, coalitions = cells(start, stop)
-            return self.units[units], coalitions
+            rows, coalitions = cells(start, stop)
+            return self.rows[rows], coalitions
 
         return self.game.ask(size, own).then(lambda values: values * [1, 0])
 
 
 class SampledBlocks(Game):
-    """Each unit is a data row with a block of background rows, in independent groups."""
+    """Each row is a data row with a block of background rows, in independent groups."""
 
-    def __init__(self, game: LossGame, units: Ints, blocks: Ints) -> None:
-        self.game, self.rows, self.blocks = game, game.rows[units], blocks
+    def __init__(self, game: LossGame, rows: Ints, blocks: Ints) -> None:
+        self.game, self.indices, self.blocks = game, game.indices[rows], blocks
         self.players, self.price, self.noisy = game.players, blocks.shape[1], game.noisy
-        self.full = game.full[units] * [1, 0]
-        whose = units[:, None] if len(game.background) > 1 else 0
-        self.empty = self._values(game.background[whose, blocks], self.rows)
+        self.full = game.full[rows] * [1, 0]
+        whose = rows[:, None] if len(game.background) > 1 else 0
+        self.empty = self._values(game.background[whose, blocks], self.indices)
 
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
         step = self.game.predict(
-            size, cells, self.rows, self.price, lambda units, places: self.blocks[units, places]
+            size, cells, self.indices, self.price, lambda rows, places: self.blocks[rows, places]
         )
-        return step.then(lambda found: self._values(found, self.rows[units_of(size, cells)]))
+        return step.then(lambda found: self._values(found, self.indices[rows_of(size, cells)]))
 
-    def _values(self, predictions: Floats, rows: Ints) -> Floats:
+    def _values(self, predictions: Floats, indices: Ints) -> Floats:
         """(m, 2) the jackknife's value and its bias, from predictions (m, block, outputs)."""
-        groups = predictions.reshape(len(rows), GROUPS, -1, predictions.shape[2]).mean(axis=2)
+        groups = predictions.reshape(len(indices), GROUPS, -1, predictions.shape[2]).mean(axis=2)
         means = np.tensordot(_MEANS, groups, (1, 1))
-        values = np.hstack([self.game.value(mean, rows) for mean in means])
+        values = np.hstack([self.game.value(mean, indices) for mean in means])
         # Taken about the plain value, so that equal groups give that very value and no bias.
         found: Floats = (values - values[:, :1]) @ _JACKKNIFE + values[:, :1] * [1, 0]
         return found
 
 
-def units_of(size: int, cells: Cells) -> Ints:
-    """(size,) each cell's unit."""
+def rows_of(size: int, cells: Cells) -> Ints:
+    """(size,) each cell's row."""
     parts = [cells(start, min(start + 4096, size))[0] for start in range(0, size, 4096)]
     return np.concatenate([np.empty(0, int), *parts])

@@ -15,7 +15,7 @@ from bayeshap._core.types import Bools, Floats, Ints
 class Prefixes:
     """For each order, its first t players and then their complement, for t = 1, 2, ...
 
-    Players that can't matter for a unit are left out of its walk. The two ends are known,
+    Players that can't matter for a row are left out of its permutation. The two ends are known,
     so they are asked for (as t = 0) only where answers are noisy.
     """
 
@@ -40,12 +40,12 @@ class Prefixes:
 
     @cached_property
     def costs(self) -> Ints:
-        """(n,) cells in each walk."""
+        """(n,) cells in each permutation."""
         return 2 * np.maximum(self.lengths - (not self.with_ends), 0)
 
     @cached_property
     def offsets(self) -> Ints:
-        """(n + 1,) where each walk's cells start."""
+        """(n + 1,) where each permutation's cells start."""
         return np.concatenate([[0], np.cumsum(self.costs)])
 
     @property
@@ -83,7 +83,7 @@ class Prefixes:
         return np.repeat(self.rows[first:last], 2 * counts)[wanted], pairs.reshape(-1, d)[wanted]
 
     def contributions(self, values: Floats, totals: Floats) -> Floats:
-        """(n, d, k) from the cells' values (size, k) and each walk's v(all) - v(none), (n, k).
+        """(n, d, k) from the cells' values (size, k) and each row's v(all) - v(none), (n, k).
 
         With y(t) half of v(first t players) - v(the rest), the player at position t adds
         y(t + 1) - y(t), on average over the order and its reverse.

@@ -1,4 +1,4 @@
-"""The classical estimators, each as a draw of coalitions that estimates one unit's values."""
+"""The classical estimators, each as a draw of coalitions that estimates one row's values."""
 
 from __future__ import annotations
 

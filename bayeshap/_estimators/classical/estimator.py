@@ -1,4 +1,4 @@
-"""Independent draws, each on one unit: the classical estimators, and losses on sampled blocks."""
+"""Independent draws, each on one row: the classical estimators, and losses on sampled blocks."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ SPENT_OUT = 0.01  # with less of the variance left to remove, no rule is worth g
 
 @dataclass(frozen=True)
 class Draws:
-    permutations: Permutations  # each draw's unit and round, and what its design read
+    permutations: Permutations  # each draw's row and round, and what its design read
     plans: Plans
     totals: Floats  # (n, k) v(all) - v(none), as each draw saw it
     blocks: Ints  # (n,) the model inputs behind each of a draw's values
@@ -107,22 +107,22 @@ class ClassicalEstimator(Estimator[Draws]):
         count, block = self._round(evidence, allowance // self.length)
         if count == 0:
             return None
-        units, ranks = propose_permutations(
+        rows, ranks = propose_permutations(
             evidence.permutations, self.population, posterior, count, rng, self.active
         )
         if not self.active:
-            units = with_twins(units, len(evidence), self.game.n_rows)
+            rows = with_twins(rows, len(evidence), self.game.n_rows)
         plans = ranks if self.settings.method == "bayes" else self.design.plans(count, rng)
 
         def extended(found: tuple[Floats, Floats]) -> Draws:
             return Draws(
-                evidence.permutations.extended(units, ranks, found[0]),
+                evidence.permutations.extended(rows, ranks, found[0]),
                 np.concatenate([evidence.plans, plans]),
                 np.concatenate([evidence.totals, found[1]]),
                 np.concatenate([evidence.blocks, np.full(count, block)]),
             )
 
-        return self._ask(units, plans, block, rng).then(extended)
+        return self._ask(rows, plans, block, rng).then(extended)
 
     def fit(self, evidence: Draws, previous: Posterior | None, seed: int) -> Posterior:
         permutations, bias = self.as_permutations(evidence)
@@ -133,7 +133,7 @@ class ClassicalEstimator(Estimator[Draws]):
         if isinstance(self.design, Owen) and not (self.nested or self.game.noisy):
             posterior = minding_rare_players(posterior, evidence.permutations, self.population)
         if self.nested:
-            # The engine's units are data rows here, and blocks are part of what varies in them.
+            # The engine's rows are data rows here, and blocks are part of what varies in them.
             posterior = replace(posterior, sources={self._sampled: sum(posterior.sources.values())})
         if bias.any():
             posterior = widened(posterior, np.outer(bias, bias), MOST_DOF, self._sampled)
@@ -148,16 +148,16 @@ class ClassicalEstimator(Estimator[Draws]):
         return self.with_cautions(posterior, previous)
 
     def as_permutations(self, evidence: Draws) -> tuple[Permutations, Floats]:
-        """Each draw's estimate of its unit's values, and how far (d,) their mean may be biased."""
-        units, found = evidence.permutations.rows, evidence.permutations.contributions
+        """Each draw's estimate of its row's values, and how far (d,) their mean may be biased."""
+        rows, found = evidence.permutations.rows, evidence.permutations.contributions
         if isinstance(self.design, KernelPairs):
             found = kernel_estimates(evidence.plans, found, evidence.totals)
-        found = reweighted(found, units, evidence.blocks)
+        found = reweighted(found, rows, evidence.blocks)
         bias = np.zeros((1, self.game.n_players, 1))
         if self.nested:
             found, bias = found[..., :1], found[..., 1:]
         if not self.game.noisy:
-            found = adding_up(found, self.population.totals[units])
+            found = adding_up(found, self.population.totals[rows])
             bias = adding_up(bias, np.zeros((len(bias), 1)))
         return replace(evidence.permutations, contributions=found), BIAS_MARGIN * bias.mean(axis=0)[
             :, 0
@@ -198,12 +198,12 @@ class ClassicalEstimator(Estimator[Draws]):
         return min(count, room // block), block
 
     def _ask(
-        self, units: Ints, plans: Plans, block: int, rng: np.random.Generator
+        self, rows: Ints, plans: Plans, block: int, rng: np.random.Generator
     ) -> Step[tuple[Floats, Floats]]:
         """What the design reads of each draw, and each draw's total."""
         game, design, length = self.game, self.design, self.length
         if isinstance(game, NestedGame):
-            game, units = game.on_blocks(units, block, rng), np.arange(len(units))
+            game, rows = game.on_blocks(rows, block, rng), np.arange(len(rows))
 
         def cells(start: int, stop: int) -> tuple[Ints, Bools]:
             draws, places = np.divmod(np.arange(start, stop), length)
@@ -212,15 +212,15 @@ class ClassicalEstimator(Estimator[Draws]):
             )
             coalitions[places == design.size] = False
             coalitions[places == design.size + 1] = True
-            return units[draws], coalitions
+            return rows[draws], coalitions
 
         def read(values: Floats) -> tuple[Floats, Floats]:
-            values = values.reshape(len(units), length, -1)
+            values = values.reshape(len(rows), length, -1)
             if game.noisy:
                 empty, full = values[:, -2], values[:, -1]
             else:
-                empty, full = game.empty[units], np.broadcast_to(game.full, game.empty.shape)[units]
+                empty, full = game.empty[rows], np.broadcast_to(game.full, game.empty.shape)[rows]
             inner = values[:, : design.size]
             return design.read(plans, inner, empty[:, None], full[:, None]), full - empty
 
-        return game.ask(len(units) * length, cells).then(read)
+        return game.ask(len(rows) * length, cells).then(read)

@@ -45,7 +45,7 @@ def kernel_estimates(coalitions: Bools, responses: Floats, totals: Floats) -> Fl
 
 
 def reweighted(estimates: Floats, rows: Ints, weights: Ints) -> Floats:
-    """Estimates whose plain mean and spread in each unit are those of the weighted mean."""
+    """Estimates whose plain mean and spread in each row are those of the weighted mean."""
     if weights.min() == weights.max():
         return estimates
     _, which, counts = np.unique(rows, return_inverse=True, return_counts=True)

@@ -1,4 +1,4 @@
-"""Every coalition in every unit, summed a tile at a time so that memory stays bounded."""
+"""Every coalition in every row, summed a tile at a time so that memory stays bounded."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ ROUNDING = 1e-14  # a value this small beside the game's range is a null player'
 
 @dataclass(frozen=True)
 class Sums:
-    """The Shapley sums so far: of the mean game, or of each unit if the game generalises."""
+    """The Shapley sums so far: of the mean game, or of each row if the game generalises."""
 
-    values: Floats  # (1 or units, d, k), beyond equal shares of the total
+    values: Floats  # (1 or rows, d, k), beyond equal shares of the total
     largest: Floats  # (k,) the largest difference seen between a coalition and its complement
     tiles: int
     cost: int
@@ -54,18 +54,18 @@ class Enumeration(Estimator[Sums]):
     ) -> Step[Sums] | None:
         if self.n_pairs == 0:
             return Step((), lambda answers: evidence)
-        units, members = self._tile(evidence.tiles)
+        rows, members = self._tile(evidence.tiles)
         coalitions = np.concatenate([members, ~members])
 
         def cells(start: int, stop: int) -> tuple[Ints, Bools]:
-            which, unit = np.divmod(np.arange(start, stop), len(units))
-            return units[unit], coalitions.take(which, axis=0)
+            which, row = np.divmod(np.arange(start, stop), len(rows))
+            return rows[row], coalitions.take(which, axis=0)
 
-        step = self.game.ask(len(coalitions) * len(units), cells)
+        step = self.game.ask(len(coalitions) * len(rows), cells)
 
         def finish(answers: Sequence[Floats]) -> Sums:
-            inside, outside = step.finish(answers).reshape(2, len(members), len(units), -1)
-            added = self._added(evidence, units, members, inside - outside)
+            inside, outside = step.finish(answers).reshape(2, len(members), len(rows), -1)
+            added = self._added(evidence, rows, members, inside - outside)
             return replace(added, tiles=evidence.tiles + 1, cost=evidence.cost + step.cost)
 
         return Step(step.queries, finish) if step.cost <= allowance else None
@@ -89,31 +89,31 @@ class Enumeration(Estimator[Sums]):
         return self.with_cautions(posterior, previous)
 
     def _tile(self, number: int) -> tuple[Ints, Bools]:
-        """Some units, and some pairs, each as its member without the last player."""
+        """Some rows, and some pairs, each as its member without the last player."""
         game = self.game
-        room = max(MOST_HELD // (8 * game.price), 1)  # pairs times units
+        room = max(MOST_HELD // (8 * game.price), 1)  # pairs times rows
         width = min(game.n_rows, room)
         height = min(room // width, MOST_PAIRS)
         down, across = divmod(number, -(-game.n_rows // width))
-        units = np.arange(across * width, min((across + 1) * width, game.n_rows))
+        rows = np.arange(across * width, min((across + 1) * width, game.n_rows))
         codes = np.arange(down * height, min((down + 1) * height, self.n_pairs), dtype="<u8") + 1
         bits = np.unpackbits(
             codes.view(np.uint8).reshape(-1, 8), axis=1, count=game.n_players, bitorder="little"
         )
-        return units, bits.view(bool)
+        return rows, bits.view(bool)
 
-    def _added(self, sums: Sums, units: Ints, members: Bools, gaps: Floats) -> Sums:
-        """`gaps` (pairs, units, k) is each member's value less its complement's."""
+    def _added(self, sums: Sums, rows: Ints, members: Bools, gaps: Floats) -> Sums:
+        """`gaps` (pairs, rows, k) is each member's value less its complement's."""
         game, d = self.game, self.game.n_players
         chance = np.array([1 / (d * comb(d - 1, size)) for size in range(d)])
         size = members.sum(axis=1, keepdims=True)
         shares = np.where(members, chance[size - 1], -chance[size])
         values = sums.values.copy()
         if game.generalises:
-            values[units] += np.tensordot(shares, gaps, (0, 0)).swapaxes(0, 1)
+            values[rows] += np.tensordot(shares, gaps, (0, 0)).swapaxes(0, 1)
         elif game.weights is None:
             values[0] += shares.T @ gaps.sum(axis=1) / game.n_rows
         else:
-            values[0] += shares.T @ (game.weights[units] @ gaps)
+            values[0] += shares.T @ (game.weights[rows] @ gaps)
         largest = np.maximum(sums.largest, np.abs(gaps).max(axis=(0, 1)))
         return replace(sums, values=values, largest=largest)

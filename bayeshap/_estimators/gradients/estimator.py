@@ -13,8 +13,8 @@ from bayeshap._core.evidence import Permutations
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Query, Step
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._estimators.gradients.surrogate import Imitator
-from bayeshap._estimators.permutations.control_variate import Guided
+from bayeshap._estimators.gradients.surrogate import Surrogate
+from bayeshap._estimators.permutations.control_variate import WithGradients
 from bayeshap._estimators.permutations.estimator import PermutationEstimator
 from bayeshap._games.local import LocalGame
 from bayeshap._models.model import as_floats
@@ -22,8 +22,8 @@ from bayeshap._models.model import as_floats
 PRICE = 3  # evaluations charged for one gradient
 SHARE = 0.2  # of the evaluations, spent on gradients
 FEWEST, MOST = 32, 8192  # gradients
-GROWTH = 3  # the imitation is made again each time the run has grown so much
-FREE_PERMUTATIONS, MOST_FREE_CELLS = 24, 2**22  # the imitation's, for each of the model's
+GROWTH = 3  # the surrogate is made again each time the run has grown so much
+FREE_PERMUTATIONS, MOST_FREE_CELLS = 24, 2**22  # the surrogate's, for each of the model's
 MISMATCH = (
     "The gradient does not account for the changes in the explained output, so it was not used. "
     "The values and intervals are right without it. Check that it is the gradient of that output, "
@@ -35,13 +35,13 @@ class GradientEstimator(PermutationEstimator):
     game: LocalGame
 
     @cached_property
-    def imitator(self) -> Imitator:
-        return Imitator(self.game)
+    def surrogate(self) -> Surrogate:
+        return Surrogate(self.game)
 
-    def start(self) -> Guided:
+    def start(self) -> WithGradients:
         permutations = super().start()
         _, d, k = permutations.contributions.shape
-        return Guided(
+        return WithGradients(
             **vars(permutations),
             sites=np.empty(0, np.int32),
             coalitions=np.empty((0, d), bool),
@@ -61,7 +61,7 @@ class GradientEstimator(PermutationEstimator):
         allowance: int,
         rng: np.random.Generator,
     ) -> Step[Permutations] | None:
-        assert isinstance(evidence, Guided)
+        assert isinstance(evidence, WithGradients)
         horizon, count = self._plan(evidence, posterior, allowance)
         step = super().propose(evidence, posterior, allowance - PRICE * count, rng)
         if step is None:
@@ -74,9 +74,9 @@ class GradientEstimator(PermutationEstimator):
 
         def finish(answers: Sequence[Floats]) -> Permutations:
             found = permutations.finish(answers[:-1])
-            assert isinstance(found, Guided)
+            assert isinstance(found, WithGradients)
             slopes = answers[-1].reshape(count, len(self.game.problem.table.columns), -1)
-            slopes = slopes[:, self.imitator.columns]
+            slopes = slopes[:, self.surrogate.columns]
             found = replace(
                 found,
                 sites=np.concatenate([found.sites, sites.astype(np.int32)]),
@@ -87,24 +87,24 @@ class GradientEstimator(PermutationEstimator):
             )
             free = FREE_PERMUTATIONS * horizon / self.usual_price * (2 if self.testing else 1)
             free = max(min(free, MOST_FREE_CELLS / found.n_players), 256)
-            trained = self.imitator.trained(found, int(free), np.random.default_rng(seed))
+            trained = self.surrogate.trained(found, int(free), np.random.default_rng(seed))
             return self._with_proxies(trained)
 
         return Step((*step.queries, self._query(sites, coalitions)), finish)
 
     def fit(self, evidence: Permutations, previous: Posterior | None, seed: int) -> Posterior:
         posterior = super().fit(evidence, previous, seed)
-        assert isinstance(evidence, Guided)
+        assert isinstance(evidence, WithGradients)
         if self._refused(evidence) and self.game.population.totals[evidence.sites].any():
             return replace(posterior, cautions=(*posterior.cautions, MISMATCH))
         return posterior
 
     @staticmethod
-    def _refused(evidence: Guided) -> bool:
+    def _refused(evidence: WithGradients) -> bool:
         return bool(evidence.horizon and not evidence.sizes.any())
 
     def _plan(
-        self, evidence: Guided, posterior: Posterior | None, allowance: int
+        self, evidence: WithGradients, posterior: Posterior | None, allowance: int
     ) -> tuple[int, int]:
         """The evaluations that the run is heading for, and the gradients to buy now."""
         spent = len(evidence) * self.usual_price + PRICE * len(evidence.sites)
@@ -117,15 +117,15 @@ class GradientEstimator(PermutationEstimator):
         count = max(min(int(SHARE * horizon / PRICE), MOST) - len(evidence.sites), 0)
         if len(
             evidence.sites
-        ):  # past the most, the imitation's own permutations still have to grow
+        ):  # past the most, the surrogate's own permutations still have to grow
             count = max(count, FEWEST)
         fits = count >= FEWEST and allowance - PRICE * count >= self.least
         return horizon, count * fits
 
     def _with_proxies(self, evidence: Permutations) -> Permutations:
-        assert isinstance(evidence, Guided)
+        assert isinstance(evidence, WithGradients)
         new = slice(len(evidence.proxies), None)
-        found = self.imitator.contributions(evidence, evidence.rows[new], evidence.ranks[new])
+        found = self.surrogate.contributions(evidence, evidence.rows[new], evidence.ranks[new])
         return replace(evidence, proxies=np.concatenate([evidence.proxies, found]))
 
     def _query(self, sites: Ints, coalitions: Bools) -> Query:

@@ -1,4 +1,4 @@
-"""A small network that imitates a model, fitted to its gradients and its values.
+"""A small network that approximates a model, fitted to its gradients and its values.
 
     f(z) = sum_j o_j link_j(u_j),   u = sqrt(1 + h^2) V + z A + z^2 Q,   h = z W
 
@@ -86,19 +86,21 @@ def derivative(net: Network, batch: Examples, out: Network) -> None:
     ar, zm = a[:m] * r, z[:m]
     slopes = ar @ net.W.T + q[:m] @ net.A.T + 2 * zm * (q[:m] @ net.Q.T)
     errors = (slopes - batch.slopes) * batch.known / m
-    misses = (link[m:] @ net.o - batch.values) * (VALUE_WEIGHT / len(batch.values))
+    residuals = (link[m:] @ net.o - batch.values) * (VALUE_WEIGHT / len(batch.values))
 
     back, twice = errors @ net.W, 2 * errors * zm
     dr = back * a[:m]
     dq = dr @ net.V + errors @ net.A + twice @ net.Q
-    du = np.concatenate([-3 * CURVED * dq * q[:m] * link[:m] * flat[:m], misses[:, None] * q[m:]])
+    du = np.concatenate(
+        [-3 * CURVED * dq * q[:m] * link[:m] * flat[:m], residuals[:, None] * q[m:]]
+    )
     dh = du @ net.V.T * a
     dh[:m] += back * r / (s[:m] * s[:m] * s[:m])
     out.W[:] = z.T @ dh + errors.T @ ar
     out.V[:] = s.T @ du - CENTRE * du.sum(axis=0) + dr.T @ q[:m]
     out.A[:] = z.T @ du + errors.T @ q[:m]
     out.Q[:] = (z * z).T @ du + twice.T @ q[:m]
-    out.o[:] = (dq * rise[:m]).sum(axis=0) + misses @ link[m:]
+    out.o[:] = (dq * rise[:m]).sum(axis=0) + residuals @ link[m:]
 
 
 def train(examples: Examples, steps: int, rng: np.random.Generator) -> Singles:

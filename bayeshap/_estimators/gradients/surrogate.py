@@ -11,7 +11,7 @@ from bayeshap._core.evidence import Permutations
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.gradients.network import Examples, Network, Singles, train
 from bayeshap._estimators.permutations.columns import chunks
-from bayeshap._estimators.permutations.control_variate import Guided
+from bayeshap._estimators.permutations.control_variate import WithGradients
 from bayeshap._estimators.permutations.fit import fit_permutations
 from bayeshap._estimators.permutations.sampler import propose_permutations
 from bayeshap._games.local import LocalGame
@@ -21,7 +21,7 @@ FEWEST_STEPS, MOST_STEPS = 150, 2000  # between these, one step for each gradien
 FARTHEST = 8  # an input is cut off at so many of its standard deviations
 
 
-class Imitator:
+class Surrogate:
     """Its inputs are the players' columns. A category is a flag for differing from the row."""
 
     def __init__(self, game: LocalGame) -> None:
@@ -43,8 +43,8 @@ class Imitator:
         spread = np.maximum(1.3 * spread, np.abs(apart).max(axis=0) / FARTHEST)
         self.spread = np.where(spread > 0, spread, np.maximum(np.abs(self.row), 1))
 
-    def _cells(self, units: Ints | slice) -> Floats:
-        cells = self.table.numbers(units)[:, self.columns]
+    def _cells(self, rows: Ints | slice) -> Floats:
+        cells = self.table.numbers(rows)[:, self.columns]
         return np.where(self.numeric, cells, cells != self.raw_row)
 
     def _inputs(self, cells: Floats) -> Singles:
@@ -57,23 +57,23 @@ class Imitator:
     def _row_inputs(self) -> Singles:
         return self._inputs(self.row[None])
 
-    def _values(self, evidence: Guided, inputs: Singles) -> Floats:
+    def _values(self, evidence: WithGradients, inputs: Singles) -> Floats:
         values = np.zeros((len(inputs), len(evidence.sizes)))
         for output in np.flatnonzero(evidence.sizes):
             values[:, output] = Network.of(evidence.networks[output], inputs.shape[1])(inputs)
         return values * evidence.sizes
 
-    def _totals(self, evidence: Guided, inputs: Singles) -> Floats:
+    def _totals(self, evidence: WithGradients, inputs: Singles) -> Floats:
         return self._values(evidence, self._row_inputs) - self._values(evidence, inputs)
 
-    def contributions(self, evidence: Guided, units: Ints, ranks: Ints) -> Floats:
-        """(n, d, k) the imitation's estimates from those permutations."""
+    def contributions(self, evidence: WithGradients, rows: Ints, ranks: Ints) -> Floats:
+        """(n, d, k) the surrogate's estimates from those permutations."""
         found = np.zeros((*ranks.shape, len(evidence.sizes)))
         owners = np.append(self.owners, 0)  # the column of ones is the same on both sides
-        for part in chunks(len(units), 4 * len(owners)) if evidence.sizes.any() else ():
+        for part in chunks(len(rows), 4 * len(owners)) if evidence.sizes.any() else ():
             prefixes, theirs = (
-                self.game.prefixes(units[part], ranks[part]),
-                self._cells(units[part]),
+                self.game.prefixes(rows[part], ranks[part]),
+                self._cells(rows[part]),
             )
             prefixes, inputs = (
                 replace(prefixes, rows=np.arange(len(prefixes))),
@@ -87,7 +87,9 @@ class Imitator:
             found[part] = prefixes.contributions(values, self._totals(evidence, inputs))
         return found
 
-    def trained(self, evidence: Guided, free_permutations: int, rng: np.random.Generator) -> Guided:
+    def trained(
+        self, evidence: WithGradients, free_permutations: int, rng: np.random.Generator
+    ) -> WithGradients:
         """With networks fitted to all its gradients, and their own Shapley values estimated."""
         game, theirs = self.game, self._cells(evidence.sites)
         totals = game.population.totals
@@ -117,15 +119,15 @@ class Imitator:
         evidence = replace(evidence, networks=networks, sizes=sizes)
         return self._with_own_values(evidence, free_permutations, rng) if sizes.any() else evidence
 
-    def _with_own_values(self, evidence: Guided, count: int, rng: np.random.Generator) -> Guided:
+    def _with_own_values(
+        self, evidence: WithGradients, count: int, rng: np.random.Generator
+    ) -> WithGradients:
         parts = chunks(self.game.n_rows, max(len(self.columns), 64))
         totals = [self._totals(evidence, self._inputs(self._cells(part))) for part in parts]
         population = replace(self.game.population, totals=np.concatenate(totals))
         permutations = Permutations.none(self.game.n_players, len(evidence.sizes))
-        units, ranks = propose_permutations(permutations, population, None, count, rng, True)
-        permutations = permutations.extended(
-            units, ranks, self.contributions(evidence, units, ranks)
-        )
+        rows, ranks = propose_permutations(permutations, population, None, count, rng, True)
+        permutations = permutations.extended(rows, ranks, self.contributions(evidence, rows, ranks))
         own = fit_permutations(permutations, population, None)
         return replace(evidence, proxy_mean=own.mean, proxy_scale=own.scale)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._estimators.permutations.similarity import Likeness
+from bayeshap._estimators.permutations.similarity import Similarity
 
 MOST_HALVINGS = 3
 MOST_CANDIDATES = 2**13  # in a round. Past that there are fewer halvings, to bound the time.
@@ -16,7 +16,7 @@ INDIFFERENCE = 0.2  # a cosine
 
 
 def balanced(
-    likeness: Likeness, pools: list[Ints], counts: list[int], rng: np.random.Generator
+    similarity: Similarity, pools: list[Ints], counts: list[int], rng: np.random.Generator
 ) -> list[Ints]:
     """So many rows from each pool, in a random order. A pool's own order breaks ties.
 
@@ -25,8 +25,8 @@ def balanced(
     """
     sizes, wanted = np.array([len(pool) for pool in pools]), np.array(counts)
     rows, homes = np.concatenate(pools), np.repeat(np.arange(len(pools)), sizes)
-    scores = likeness.scores(rows)
-    places = likeness.places(scores + rng.uniform(-JITTER, JITTER, scores.shape))
+    scores = similarity.scores(rows)
+    places = similarity.places(scores + rng.uniform(-JITTER, JITTER, scores.shape))
     along = np.lexsort((places.astype(np.uint16), homes.astype(np.uint8)))
 
     # To take most of a pool is to choose the few that are left out.
@@ -39,8 +39,8 @@ def balanced(
         for start, size, count in zip(sizes.cumsum() - sizes, sizes, few << halvings, strict=True)
     ]
     kept = along[np.concatenate(spaced)]
-    traits = likeness.traits(scores[:, kept])
-    # What each adds to the estimate of the pools' total: a unit that is left out takes away.
+    traits = similarity.traits(scores[:, kept])
+    # What each adds to the estimate of the pools' total: a row that is left out takes away.
     traits *= (np.where(inverse, -sizes, sizes) / wanted)[homes[kept], None]
     for level in range(halvings.max(), 0, -1):
         (halved,) = np.nonzero(halvings[homes[kept]] >= level)

@@ -84,7 +84,7 @@ class Columns:
 
     @property
     def lengths(self) -> Floats:
-        """(3, rows): the squared length of each unit's tidy values, how far out it lies once
+        """(3, rows): the squared length of each row's tidy values, how far out it lies once
         they are squashed (standardised), and its number of missing cells."""
 
         def measure() -> Floats:

@@ -1,8 +1,8 @@
-"""A control variate: an imitation of the model, walked along the very same permutations.
+"""A control variate: a surrogate of the model, evaluated along the very same permutations.
 
-The imitation's own values are known far better than the model's, because its permutations are free.
+The surrogate's own values are known far better than the model's, because its permutations are free.
 The model's permutations then only estimate the difference. That is unbiased however poor the
-imitation is, as long as it was made without looking at them.
+surrogate is, as long as it was made without looking at them.
 """
 
 from __future__ import annotations
@@ -17,34 +17,38 @@ from bayeshap._core.evidence import Permutations
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._estimators.permutations.two_stage import Estimate, Sample
 
-STRENGTHS = (0.5, 0.8, 1.0)  # multiples of the imitation to try
+STRENGTHS = (0.5, 0.8, 1.0)  # multiples of the surrogate to try
 WORTHWHILE = 0.8  # it is used only if it leaves at most this share of the variance
 
 
 @dataclass(frozen=True)
-class Guided(Permutations):
+class WithGradients(Permutations):
     """Permutations, the gradients paid for, and what was made of those."""
 
-    sites: Ints  # (m,) the unit of each gradient
+    sites: Ints  # (m,) the row of each gradient
     coalitions: Bools  # (m, d) and its coalition
     slopes: Floats  # (m, columns, the gradient's outputs)
-    horizon: int  # the evaluations that the imitation was made for; 0 before there is one
+    horizon: int  # the evaluations that the surrogate was made for; 0 before there is one
     networks: NDArray[np.float32]  # (k, weights)
     sizes: Floats  # (k,) what each network is multiplied by; 0 for an output that has none
-    proxies: Floats  # (n, d, k) the imitation's contributions along each permutation
+    proxies: Floats  # (n, d, k) the surrogate's contributions along each permutation
     proxy_mean: Floats  # (d, k) its Shapley values
     proxy_scale: Floats  # (k, d, d) and their covariance
 
 
 def controlled(
-    sample: Sample, evidence: Guided, output: int, unit: float, fit: Callable[[Sample], Estimate]
+    sample: Sample,
+    evidence: WithGradients,
+    output: int,
+    unit: float,
+    fit: Callable[[Sample], Estimate],
 ) -> Estimate:
-    """The estimate with the best multiple of the imitation taken out, and then put back."""
+    """The estimate with the best multiple of the surrogate taken out, and then put back."""
     plain = fit(sample)
     used = np.sqrt(np.vecdot(sample.permutations, sample.permutations))
     if sample.total is None or not used.any():
         return plain
-    # What the imitation gives to players that the model has not used goes to the others.
+    # What the surrogate gives to players that the model has not used goes to the others.
     moved = (np.diag(used > 0) + np.outer(used / used.sum(), used == 0)) / unit
     proxies = moved @ evidence.proxies[sample.seen.order, :, output].T
     mean = moved @ evidence.proxy_mean[:, output]

@@ -29,7 +29,7 @@ class PermutationEstimator(Estimator[Permutations]):
 
     @cached_property
     def moving(self) -> float:
-        """The mean number of players that may matter for a unit."""
+        """The mean number of players that may matter for a row."""
         mass = differing(self.game.population)
         return self.game.n_players if mass is None else float(mass.sum())
 

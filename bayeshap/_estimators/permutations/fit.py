@@ -1,4 +1,4 @@
-"""The posterior of a population's mean Shapley values, from permutations on some of its units."""
+"""The posterior of a population's mean Shapley values, from permutations on some of its rows."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from bayeshap._core.evidence import Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.types import Floats
-from bayeshap._estimators.permutations.control_variate import Guided, controlled
+from bayeshap._estimators.permutations.control_variate import WithGradients, controlled
 from bayeshap._estimators.permutations.regression import Prediction, Regression, without_regression
 from bayeshap._estimators.permutations.state import Sampled
 from bayeshap._estimators.permutations.strata import N_STRATA, Seen, differing
 from bayeshap._estimators.permutations.two_stage import Estimate, Sample, adding_to_zero, estimate
 
 ROUNDING = 1e-13  # a contribution this small beside the largest is zero
-FEWEST_TO_REGRESS = 6  # units
+FEWEST_TO_REGRESS = 6  # rows
 # A verdict needs so many permutations, so many of them not all zero, unless there are very many.
 FEWEST_TRUSTED, FEWEST_ACTIVE, VERY_MANY = 24, 10, 2048
 
@@ -48,7 +48,7 @@ def fit_permutations(
 
         if output == 1 and _mirrored(samples[0], sample):
             estimates.append(replace(estimates[0], mean=-estimates[0].mean))
-        elif isinstance(evidence, Guided) and evidence.sizes[output]:
+        elif isinstance(evidence, WithGradients) and evidence.sizes[output]:
             estimates.append(controlled(sample, evidence, output, units[output], fit))
         else:
             estimates.append(fit(sample))
@@ -59,10 +59,10 @@ def fit_permutations(
 
 
 def fit_mean(evidence: Permutations, population: Population) -> Posterior:
-    """The plain mean of the unit means, for permutations that were not chosen actively."""
+    """The plain mean of the row means, for permutations that were not chosen actively."""
     seen = Seen.of(evidence.rows, population, stratified=False)
-    # With most units seen once and few twice, only the regression's errors show how little of
-    # the spread is within units. They narrow the intervals, and leave the mean as it is.
+    # With most rows seen once and few twice, only the regression's errors show how little of
+    # the spread is within rows. They narrow the intervals, and leave the mean as it is.
     regression = _regression(population, seen) if seen.own.sum() > 0.2 else None
     units, samples = _samples(evidence, population, seen)
     estimates = []
@@ -117,8 +117,8 @@ def _samples(
         mass, tries = np.ones(d), np.full(d, float(len(evidence)))
         met, left = np.full(d, float(len(seen.rows))), np.full(d, seen.others.sum())
     else:
-        each_unit = np.stack([np.ones(len(seen.rows)), seen.counts, seen.own])
-        met, tries, covered = each_unit @ population.differs(seen.rows)
+        each_row = np.stack([np.ones(len(seen.rows)), seen.counts, seen.own])
+        met, tries, covered = each_row @ population.differs(seen.rows)
         left = np.where(mass - covered > 1e-9 * mass, mass - covered, 0)
     units = np.abs(population.total)
 
@@ -149,18 +149,18 @@ def _joined(
     scale = np.stack([e.scale for e in estimates]) * units[:, None, None] ** 2
     variances = np.maximum(np.einsum("kdd->k", scale), 0)
     between = float(variances @ [e.between for e in estimates])
-    hardness = np.stack([e.hardness for e in estimates])
-    hardness[:, :, 0] *= (units[:, None, None] / units.max()) ** 2
+    residual_squares = np.stack([e.residual_squares for e in estimates])
+    residual_squares[:, :, 0] *= (units[:, None, None] / units.max()) ** 2
     return Posterior(
         mean=np.column_stack([e.mean for e in estimates]) * units,
         scale=scale,
         dof=np.column_stack([e.dof for e in estimates]),
         trusted=all(
-            not e.surprised and _enough(sample, population.totals[:, output])
+            not e.inconsistent and _enough(sample, population.totals[:, output])
             for output, (e, sample) in enumerate(zip(estimates, samples, strict=True))
         ),
         sources={"background rows": between, "coalitions": float(variances.sum()) - between},
-        state=Sampled(float(samples[0].seen.own.sum()), hardness.mean(axis=0)),
+        state=Sampled(float(samples[0].seen.own.sum()), residual_squares.mean(axis=0)),
     )
 
 

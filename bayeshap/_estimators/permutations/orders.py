@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayeshap._core.types import Ints
-from bayeshap._estimators.permutations.similarity import Likeness
+from bayeshap._estimators.permutations.similarity import Similarity
 from bayeshap._estimators.permutations.strata import Strata
 
 # Where the players in each quarter of an order go: the ends inwards, and the middle to the ends.
@@ -25,14 +25,14 @@ def uniform_ranks(count: int, d: int, rng: np.random.Generator) -> Ints:
     return ranks
 
 
-def neighbours(rows: Ints, strata: Strata, likeness: Likeness) -> tuple[Ints, Ints]:
+def neighbours(rows: Ints, strata: Strata, similarity: Similarity) -> tuple[Ints, Ints]:
     """Disjoint pairs of places in `rows`, each of two like rows of one stratum.
 
-    A unit's later permutations are left out: they measure its own variance, so must be independent.
+    A row's later permutations are left out: they measure its own variance, so must be independent.
     """
     distinct, places = np.unique(rows, return_index=True)
     labels = strata.labels[distinct]
-    along = np.lexsort((likeness.places(likeness.scores(distinct)).astype(np.uint16), labels))
+    along = np.lexsort((similarity.places(similarity.scores(distinct)).astype(np.uint16), labels))
     places, labels = places[along], labels[along]
     (odd,) = np.nonzero((np.arange(len(labels)) - np.searchsorted(labels, labels)) % 2)
     return places[odd - 1], places[odd]

@@ -1,7 +1,7 @@
-"""The regression of each unit's values on what is known of every unit.
+"""The regression of each row's values on what is known of every row.
 
-A player's value for a unit is regressed on the unit's own cell (see `Columns.shapes`), on the
-unit's total, on products of these, and on one learnt mix of the other cells. The regressors'
+A player's value for a row is regressed on the row's own cell (see `Columns.shapes`), on the
+row's total, on products of these, and on one learnt mix of the other cells. The regressors'
 means over the population are known, so the fit predicts the mean of the unseen rows. Each
 coefficient has a normal prior that scales with the player's values.
 """
@@ -35,7 +35,7 @@ N_CONTEXTS = 3
 class Prediction:
     """For one output, what the regression says of the seen rows and of the rest."""
 
-    errors: Floats  # (d, m) each seen unit's mean, less its prediction from the other rows
+    errors: Floats  # (d, m) each seen row's mean, less its prediction from the other rows
     unseen: Floats  # (d,) the weighted sum of the predictions for the unseen rows
 
 
@@ -43,7 +43,7 @@ class Prediction:
 class Basis:
     """What the regressors are made of, and their weighted means over the population.
 
-    A player's "gap" is the unit's squashed cell less the row's; for a category, 1 if they differ.
+    A player's "gap" is the row's squashed cell less the row's; for a category, 1 if they differ.
     """
 
     columns: Columns
@@ -127,7 +127,7 @@ def _over(x: Floats) -> Floats:
 
 
 def without_regression(means: Floats, seen: Seen) -> Prediction:
-    """Each unit is predicted by the mean of the others."""
+    """Each row is predicted by the mean of the others."""
     weights = seen.weights
     centre = means @ weights
     errors = (means - centre[:, None]) / np.maximum(1 - weights, 0.5)
@@ -151,7 +151,7 @@ class Regression:
         self.gaps[columns.categorical] = self.differs[columns.categorical]
         self.gaps /= basis.gap_sizes[:, None]
         self.radius = columns.lengths[1, seen.rows]
-        # A unit that stands for many is sampled thinly because it is easy: its noise is small.
+        # A row that stands for many is sampled thinly because it is easy: its noise is small.
         self.root = seen.weights / np.sqrt(np.mean(seen.weights**2))
         self.axes = columns.along_axes(squashed)
         weighted = self.axes * self.root
@@ -225,7 +225,7 @@ class Regression:
             rough[close] = noise[close]
 
         # The mix is gap * (a linear function of all cells). One smoother serves all players,
-        # and no unit's own value takes part in its own regressor.
+        # and no row's own value takes part in its own regressor.
         left *= gaps / (0.9 * (gaps * gaps) @ root**2 / m + 0.1)[:, None]
         slopes = left @ self.smoother.T
         mix = slopes @ self.axes * gaps
@@ -233,7 +233,7 @@ class Regression:
         gram[:, -1] = gram[:, :, -1] = (terms @ terms[:, -1, :, None])[..., 0]
         moments[:, -1] = _dot(terms[:, -1], target)
         inverse = _covariance(gram, scales, noise)
-        # A negative slope would read the unit's own value back from its absence: drop the mix.
+        # A negative slope would read the row's own value back from its absence: drop the mix.
         last = inverse[:, -1] / np.sqrt(inverse[:, -1, -1:])
         last *= _dot(last, moments)[:, None] < 0
         inverse -= last[:, :, None] * last[:, None]

@@ -10,7 +10,7 @@ from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.permutations.balanced import balanced
 from bayeshap._estimators.permutations.orders import contrasted, neighbours, uniform_ranks
-from bayeshap._estimators.permutations.similarity import Likeness, likeness_of
+from bayeshap._estimators.permutations.similarity import Similarity, similarity_of
 from bayeshap._estimators.permutations.state import Sampled
 from bayeshap._estimators.permutations.strata import (
     EVEN_PERMUTATIONS,
@@ -25,12 +25,12 @@ from bayeshap._estimators.permutations.strata import (
 MOST_CELLS = 2**23  # permutations times players in one round
 # A first guess at the variance of a permutation in each stratum, up to a factor.
 GUESS = np.array([0.7, 1, 1.4, 1, 1.4, 2, 4, 4, 4, 4])
-# Drawing a unit twice shows the variance within rows. That matters once this share of a stratum
-# is seen; from then on every so manyth unit is drawn twice, up to so many in all.
+# Drawing a row twice shows the variance within rows. That matters once this share of a stratum
+# is seen; from then on every so manyth row is drawn twice, up to so many in all.
 TWINS_FROM, TWINS_EVERY, MOST_TWINS = 0.15, 10, 48
 STRATIFIED_FROM = 24  # so many balanced permutations fill the strata, and need no even start
 FEWEST_TO_BALANCE = 64  # candidates: among fewer, the balanced samples are too much alike
-POOL = 32  # candidates for each unit of a balanced sample
+POOL = 32  # candidates for each row of a balanced sample
 
 
 def least_permutations(population: Population) -> int:
@@ -73,34 +73,34 @@ def propose_permutations(
     """
     done, rows = len(evidence), evidence.rows
     sure = count if sure is None else min(sure, count)
-    likeness = likeness_of(population) if active else None
+    similarity = similarity_of(population) if active else None
     even = min(max(EVEN_PERMUTATIONS - done, 0), count) if active else count
-    if likeness is not None and sure >= STRATIFIED_FROM:
+    if similarity is not None and sure >= STRATIFIED_FROM:
         even = 0
     if even:
         labels = np.zeros(even, np.uint8)
-        rows = _more(rows, population, one_stratum(population), labels, rng, False, likeness)
+        rows = _more(rows, population, one_stratum(population), labels, rng, False, similarity)
     if even < count:
         strata = strata_of(population)
         chosen = _allocate(strata, rows, _variances(strata, posterior), count - even)
         head, tail = np.split(chosen, [max(sure - even, 0)])
-        rows = _more(rows, population, strata, head, rng, True, likeness)
+        rows = _more(rows, population, strata, head, rng, True, similarity)
         rows = _more(rows, population, strata, tail, rng, True, None)
     rows, ranks = rows[done:].astype(np.intp), uniform_ranks(count, evidence.n_players, rng)
-    if likeness is not None:
-        first, second = neighbours(rows[:sure], strata_of(population), likeness)
+    if similarity is not None:
+        first, second = neighbours(rows[:sure], strata_of(population), similarity)
         ranks[second] = contrasted(ranks[first], rng)
     return rows, ranks
 
 
 def _variances(strata: Strata, posterior: Posterior | None) -> Floats:
-    """(2, strata) the variance that a unit's first permutation removes, and that a repeat does."""
+    """(2, strata) the variance that a row's first permutation removes, and that a repeat does."""
     guess = GUESS / (GUESS @ strata.masses)
     state = None if posterior is None else posterior.state
-    hardness = state.hardness if isinstance(state, Sampled) else None
-    if hardness is None:
+    residual_squares = state.residual_squares if isinstance(state, Sampled) else None
+    if residual_squares is None:
         return np.stack([guess, guess / 4])
-    squares, counts = hardness[:, 0], hardness[:, 1]
+    squares, counts = residual_squares[:, 0], residual_squares[:, 1]
     squares = squares + 1e-12 * counts  # below this, differences are rounding
     pooled = squares[0].sum() / (counts[0] @ guess)
     first = (squares[0] + 4 * pooled * guess) / (counts[0] + 4)
@@ -111,7 +111,7 @@ def _variances(strata: Strata, posterior: Posterior | None) -> Floats:
     )
     repeat = (squares[1] + 8 * share * first) / (counts[1] + 8)
     repeat += 0.1 * repeat @ strata.masses
-    # On a coarse grid, so that rounding and the output's unit can't change the choice.
+    # On a coarse grid, so that rounding and the output's row can't change the choice.
     relative = np.stack([np.maximum(first, repeat), repeat]) / (first @ strata.masses)
     coarse: Floats = np.exp(np.round(8 * np.log(relative)) / 8)
     return coarse
@@ -161,7 +161,7 @@ def _more(
     labels: Ints,
     rng: np.random.Generator,
     twins: bool,
-    likeness: Likeness | None,
+    similarity: Similarity | None,
 ) -> Ints:
     """The rows of the permutations `before`, and one more from each of those strata."""
     if not len(labels):
@@ -182,7 +182,7 @@ def _more(
             queue = members[_by_weight(drawn[members], weights, len(times), rng)]
         else:
             # Enough candidates to hold that many unseen ones, the least drawn first, then again.
-            size = min(count * (1 if likeness is None else POOL) + done[label], len(members))
+            size = min(count * (1 if similarity is None else POOL) + done[label], len(members))
             candidates = members[rng.choice(len(members), size, False)]
             candidates = candidates[drawn[candidates].argsort(kind="stable")]
             queue = candidates.take(np.arange(len(times)) % size)
@@ -193,8 +193,8 @@ def _more(
                 ties.append((candidates[start:stop], queue[len(queue) - (last + 1 - start) :]))
         queues.append(queue)
         repeats.append(times)
-    if likeness is not None and sum(len(pool) for pool, _ in ties) >= FEWEST_TO_BALANCE:
-        better = balanced(likeness, [pool for pool, _ in ties], [len(at) for _, at in ties], rng)
+    if similarity is not None and sum(len(pool) for pool, _ in ties) >= FEWEST_TO_BALANCE:
+        better = balanced(similarity, [pool for pool, _ in ties], [len(at) for _, at in ties], rng)
         for (_, at), picks in zip(ties, better, strict=True):
             at[:] = picks
     rows = np.empty(len(labels), np.intp)
@@ -207,7 +207,7 @@ def _by_weight(drawn: Ints, weights: Floats, count: int, rng: np.random.Generato
     """A row's k-th permutation is due at a uniform time from (k - 1) / weight to k / weight."""
     weights = weights / weights.sum()
     now = drawn.sum() * weights
-    # Long enough for `count` arrivals: each unit is at most one behind.
+    # Long enough for `count` arrivals: each row is at most one behind.
     horizon = drawn.sum() + count + min(len(drawn), count + 10 * np.sqrt(count + drawn.sum()) + 30)
     turns = np.maximum(np.ceil(horizon * weights).astype(np.intp) - drawn, 1)
     rows = np.repeat(np.arange(len(drawn)), turns)

@@ -18,7 +18,7 @@ GRID = 64  # steps in a standard deviation: neither rounding nor the output's un
 
 
 @dataclass(frozen=True)
-class Likeness:
+class Similarity:
     columns: Columns
     players: Ints  # (p,) those whose cells tell most of the totals
     importance: Floats  # (p,) of length 1
@@ -51,7 +51,7 @@ class Likeness:
         return places
 
     def traits(self, scores: Floats) -> Floats:
-        """(n, 3p + 1) the terms of a rough model of a unit's values, each at its likely size."""
+        """(n, 3p + 1) the terms of a rough model of a row's values, each at its likely size."""
         cells, totals, size = scores[:-1], scores[-1:], self.importance[:, None]
         sized = cells * size
         terms = [sized, MINOR * (sized * cells - size), sized * (MINOR * totals), MINOR * totals]
@@ -59,7 +59,7 @@ class Likeness:
 
 
 @once
-def likeness_of(population: Population) -> Likeness | None:
+def similarity_of(population: Population) -> Similarity | None:
     """A player's importance is the size of its slopes in a ridge regression of the totals."""
     if population.covariates is None:
         return None
@@ -78,12 +78,12 @@ def likeness_of(population: Population) -> Likeness | None:
         solver: Floats = left * (sizes / (sizes**2 + 0.1 * len(cells))) @ right
         return solver
 
-    centre, unit = columns.shared("likeness moments", moments)
-    slopes = np.hypot(*(columns.shared("likeness ridge", ridge) @ totals[part]).reshape(2, d))
+    centre, unit = columns.shared("similarity moments", moments)
+    slopes = np.hypot(*(columns.shared("similarity ridge", ridge) @ totals[part]).reshape(2, d))
     importance = np.round(GRID * slopes / (slopes.max() + 1e-6)) + 1
     players = np.argsort(-importance, kind="stable")[:MOST_PLAYERS]
     importance = importance[players] / np.linalg.norm(importance[players])
-    return Likeness(columns, players, importance, centre[players], unit[players], totals)
+    return Similarity(columns, players, importance, centre[players], unit[players], totals)
 
 
 def _leading(totals: Floats) -> Floats:

@@ -11,7 +11,9 @@ from bayeshap._core.types import Floats
 @dataclass(frozen=True)
 class Sampled(State):
     seen: float  # the weight of the rows that have had a permutation
-    hardness: Floats | None = None  # squared residuals and their counts, for Neyman's allocation
+    residual_squares: Floats | None = (
+        None  # squared residuals and their counts, for Neyman's allocation
+    )
 
 
 def share_seen(posterior: Posterior) -> float:

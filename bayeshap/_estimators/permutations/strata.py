@@ -1,4 +1,4 @@
-"""Strata of rows that are likely to be equally hard, and what each seen unit stands for.
+"""Strata of rows that are likely to be equally hard, and what each seen row stands for.
 
 Strata depend on the population alone. A sampler may allocate among them as it likes, as
 long as it draws by weight within each: the engine then needs no record of how it chose.
@@ -19,7 +19,7 @@ from bayeshap._estimators.permutations.columns import Columns, chunks, once, wei
 # Six ordinary strata (small or large total, by three distances from the row), then four of
 # extremes: far from the row, an unusual total, and a cell that differs in few rows or very few.
 FAR, ODD, SCARCE, RARE, N_STRATA = 6, 7, 8, 9, 10
-FEWEST_UNITS = 64  # a smaller population is one stratum
+FEWEST_ROWS = 64  # a smaller population is one stratum
 EVEN_PERMUTATIONS = 16  # so many permutations are drawn, and read, as if there were one stratum
 SCARCE_MASS, RARE_MASS = 0.03, 0.005
 
@@ -66,7 +66,7 @@ def differing(population: Population) -> Floats | None:
 @once
 def strata_of(population: Population) -> Strata:
     size, weights = len(population), weights_of(population)
-    if size < FEWEST_UNITS:
+    if size < FEWEST_ROWS:
         return one_stratum(population)
     # Cuts come from an evenly spaced part of a long population.
     part = slice(None, None, -(-size // 2048))
@@ -98,7 +98,7 @@ def strata_of(population: Population) -> Strata:
 
 
 def _distances(population: Population) -> Floats | None:
-    """(rows,) how far each unit is from the explained row, and from the other rows."""
+    """(rows,) how far each row is from the explained row, and from the other rows."""
     if population.covariates is None:
         return None
     columns = Columns(population.covariates, len(population))
@@ -126,9 +126,9 @@ class Seen:
 
     rows: Ints  # (m,)
     counts: Ints  # (m,) permutations on each
-    order: Ints  # (n,) the permutations, sorted by unit
+    order: Ints  # (n,) the permutations, sorted by row
     labels: Ints  # (m,) strata
-    own: Floats  # (m,) each unit's weight
+    own: Floats  # (m,) each row's weight
     others: Floats  # (m,) the weight of unseen rows that it stands for
 
     @classmethod
@@ -143,7 +143,7 @@ class Seen:
         found = np.bincount(labels, minlength=N_STRATA)
         unseen = np.maximum(strata.masses - sums(labels, own), 0)
         unseen[found == strata.sizes] = 0
-        # A unit is in with chance p = min(1, weight * rate), and stands for (1 / p - 1) like it.
+        # A row is in with chance p = min(1, weight * rate), and stands for (1 / p - 1) like it.
         claims = np.ones(len(seen))
         if population.weights is not None:
             pace = strata.masses / np.maximum(sums(labels, counts), 1)
@@ -156,16 +156,16 @@ class Seen:
 
     @cached_property
     def weights(self) -> Floats:
-        """(m,) adding to 1: the weights of the unit means in an estimate of the population's."""
+        """(m,) adding to 1: the weights of the row means in an estimate of the population's."""
         return self.own + self.others
 
     @property
     def starts(self) -> Ints:
-        """(m,) where each unit's permutations start in `order`."""
+        """(m,) where each row's permutations start in `order`."""
         return np.cumsum(self.counts) - self.counts
 
     def means(self, values: Floats) -> Floats:
-        """(..., m) each unit's mean, from values (..., n) that are already in `order`."""
+        """(..., m) each row's mean, from values (..., n) that are already in `order`."""
         if len(self.rows) == len(self.order):
             return values
         several = self.counts > 1

@@ -16,7 +16,7 @@ LEAST_DOF = 3.0
 # term of its own, and of one more of the average player's.
 OWN, SHARED = 0.25, 0.3
 # A player whose contributions have all been zero is called unused after so many permutations: the
-# first if no other player is zero only some of the time, or if no unit is left to try.
+# first if no other player is zero only some of the time, or if no row is left to try.
 SOON, LATE = 32, 512
 FEW_HITS = 8
 
@@ -41,9 +41,9 @@ class Estimate:
     scale: Floats  # (d, d)
     dof: Floats  # (d,)
     between: float  # the share of the variance that is due to the unseen rows
-    surprised: bool  # whether the known total shows that the sample has missed something
+    inconsistent: bool  # whether the known total shows that the sample has missed something
     # (2, 2, strata): a sum of squares and its count, for first permutations and for repeats
-    hardness: Floats
+    residual_squares: Floats
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Within:
     """What the rows with several permutations show of the variance within rows."""
 
     terms: Floats  # (d, their permutations), whose squares add up to their part of the variance
-    spread: Floats  # (m,) each unit's sum of squares about its mean
+    spread: Floats  # (m,) each row's sum of squares about its mean
     ratio: Floats  # (d,) for the other rows: that variance over the squared held-out error
     ratio_dof: Floats  # (d,)
     size: float = 0.0  # the weighted sum of the squared errors that the ratio rests on
@@ -60,7 +60,7 @@ class Within:
 def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None) -> Estimate:
     """The two-stage estimate, given the total.
 
-    With w a unit's weight, o the weight of the unseen rows that it stands for, r its held-out
+    With w a row's weight, o the weight of the unseen rows that it stands for, r its held-out
     error and s^2 the variance of its c permutations, the variance is the sum over seen rows of
     (w + o) (o r^2 + w s^2 / c). Where c is 1, s^2 is scaled from r, or from `bound` (d, m).
     """
@@ -116,18 +116,18 @@ def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None
 
     squares = np.einsum("dm,dm->m", errors, errors)
     each = squares, np.ones(len(squares)), within.spread, seen.counts - 1
-    hardness = np.reshape([sums(seen.labels, v) for v in each], (2, 2, -1))
-    # Until a unit is drawn twice, the two sources can't be told apart.
+    residual_squares = np.reshape([sums(seen.labels, v) for v in each], (2, 2, -1))
+    # Until a row is drawn twice, the two sources can't be told apart.
     apart = 1 - within.ratio if within.terms.size else 0.5
     between = float((apart * unseen.sum(axis=1)).sum() / variance.sum())
     dof = np.maximum(1 / inverse_dof, LEAST_DOF)
-    return Estimate(mean, scale, dof, between, missed > 0, hardness)
+    return Estimate(mean, scale, dof, between, missed > 0, residual_squares)
 
 
 def _untried(sample: Sample, errors: Floats, outer: Floats) -> Floats:
     """(d,) the variance that a player's few rows may have left out of the sample."""
     seen = sample.seen
-    # One more unit with the player's usual error, in a thinly sampled stratum.
+    # One more row with the player's usual error, in a thinly sampled stratum.
     thin = outer @ seen.others / (seen.others.sum() + TINY)
     usual = _squared_length(errors) / np.maximum(sample.met, 1)
     variance: Floats = usual * np.minimum(thin, sample.mass_left**2)
@@ -154,7 +154,7 @@ def _given_total(
     """The regression of each player's error on the error of the total, which is known.
 
     Returns the slopes (d,), which add to 1; the held-out errors that remain; the variance of the
-    total's error; and for each unit, its term's growth for each unit of squared gap.
+    total's error; and for each row, its term's growth for each unit of squared gap.
     """
     totals = errors.sum(axis=0)
     terms = outer * totals * totals

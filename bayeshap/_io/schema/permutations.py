@@ -3,7 +3,7 @@
 from bayeshap._core.evidence import Permutations
 from bayeshap._estimators.classical.estimator import Draws
 from bayeshap._estimators.enumeration.estimator import Sums
-from bayeshap._estimators.permutations.control_variate import Guided
+from bayeshap._estimators.permutations.control_variate import WithGradients
 from bayeshap._estimators.permutations.state import Sampled
 from bayeshap._io.part import Part
 
@@ -13,7 +13,7 @@ PARTS = (
     Part("evidence.permutations", Permutations, PERMUTATIONS),
     Part(
         "evidence.gradients",
-        Guided,
+        WithGradients,
         f"""
         {PERMUTATIONS} sites coalitions slopes
         horizon networks sizes proxies proxy_mean proxy_scale
@@ -21,5 +21,5 @@ PARTS = (
     ),
     Part("evidence.draws", Draws, "permutations plans totals blocks"),
     Part("evidence.sums", Sums, "values largest tiles cost"),
-    Part("cache.permutations", Sampled, "seen hardness", version=1),
+    Part("cache.permutations", Sampled, "seen residual_squares", version=2),
 )
