@@ -114,7 +114,8 @@ def test_the_regressors_means_are_those_of_the_population():
     for weights in (None, rng.dirichlet(np.ones(90)), rng.dirichlet(np.ones(90))):
         totals = np.column_stack([rng.normal(size=90), values.sum(axis=1)])
         population = Population(totals, weights, covariates, row, lambda u: differs[u])
-        regression = Regression(population, Seen.of(np.arange(90), population))
+        evidence = Permutations.none(40, 1).extended(np.arange(90), 0 * differs, values[..., None])
+        regression = Regression(population, Seen.of(evidence, population))
         assert abs(regression.predict(values.T.copy(), 1).unseen).max() < 1e-10
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -69,6 +69,13 @@ class Permutations:
     ranks: Ints  # (n, d) each player's position in the order
     contributions: Floats  # (n, d, k)
     rounds: Ints  # (n,) the round that chose the permutation, from 0
+    _: KW_ONLY
+    # (n, d, k) the order's contributions less their mean with the reverse's, so both sides can be
+    # had again. None unless that is known of every permutation.
+    half_gaps: Floats | None = None
+    # The design. Where it is None, as in files of format 1, it is derived from the population.
+    strata: Ints | None = None  # (the population's rows,) the stratum of each
+    inclusion: Floats | None = None  # (n,) the row's chance to be in the sample as it now stands
 
     @classmethod
     def none(cls, n_players: int, n_outputs: int) -> Self:
@@ -83,9 +90,16 @@ class Permutations:
     def n_players(self) -> int:
         return int(self.ranks.shape[1])
 
-    def extended(self, rows: Ints, ranks: Ints, contributions: Floats) -> Self:
+    def extended(
+        self, rows: Ints, ranks: Ints, contributions: Floats, half_gaps: Floats | None = None
+    ) -> Self:
+        if len(self) and half_gaps is not None:
+            old = self.half_gaps
+            half_gaps = None if old is None else np.concatenate([old, half_gaps])
         return replace(
             self,
+            half_gaps=half_gaps,
+            inclusion=None,
             rows=np.concatenate([self.rows, rows.astype(self.rows.dtype)]),
             ranks=np.concatenate([self.ranks, ranks.astype(self.ranks.dtype)]),
             contributions=np.concatenate([self.contributions, contributions]),

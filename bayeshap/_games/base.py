@@ -15,6 +15,7 @@ from bayeshap._games.prefixes import Prefixes
 from bayeshap._models.model import Outputs
 
 GROUPS = 4  # a block of background rows is made of this many independent samples
+Sides = tuple[Floats, Floats | None]  # each (n, d, k): see `Permutations`
 
 
 class Game(ABC):
@@ -74,11 +75,13 @@ class Game(ABC):
         differs = self.population.differs
         return Prefixes.along(rows, ranks, None if differs is None else differs(rows), self.noisy)
 
-    def ask_prefixes(self, prefixes: Prefixes) -> Step[Floats]:
-        """(n, d, k) each permutation's estimate of its row's Shapley values."""
+    def ask_prefixes(self, prefixes: Prefixes) -> Step[Sides]:
+        """Each permutation's estimate of its row's Shapley values, and its two sides' half gap."""
         totals = self.population.totals[prefixes.rows]
-        step = self.ask(prefixes.size, prefixes.cells)
-        return step.then(lambda values: prefixes.contributions(values, totals))
+        middles = self.empty[prefixes.rows] + totals / 2
+        return self.ask(prefixes.size, prefixes.cells).then(
+            lambda v: (prefixes.contributions(v, totals), prefixes.half_gaps(v, middles))
+        )
 
     def _mean(self, values: Floats) -> Floats:
         """Over the axis of rows, the last but one. Equal values give that very value."""

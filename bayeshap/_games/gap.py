@@ -12,7 +12,7 @@ import numpy as np
 from bayeshap._core.population import Covariates, Population
 from bayeshap._core.query import Cells, Query, Step, answer_to
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._games.base import Game
+from bayeshap._games.base import Game, Sides
 from bayeshap._games.local import DerivedProblem
 from bayeshap._games.prefixes import Prefixes
 
@@ -86,10 +86,13 @@ class GapGame(Game):
     def prefixes(self, rows: Ints, ranks: Ints) -> Prefixes:
         return Prefixes.along(rows, ranks, None, with_ends=False)
 
-    def ask_prefixes(self, prefixes: Prefixes) -> Step[Floats]:
+    def ask_prefixes(self, prefixes: Prefixes) -> Step[Sides]:
         partners = np.repeat(self._partners(prefixes.rows, prefixes.places), prefixes.costs)
         step = self._against(partners, prefixes.cells)
-        return step.then(lambda values: prefixes.contributions(values, self.full[prefixes.rows]))
+        totals = self.full[prefixes.rows]
+        return step.then(
+            lambda v: (prefixes.contributions(v, totals), prefixes.half_gaps(v, totals / 2))
+        )
 
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
         return self._against(self._partners(*cells(0, size)), cells)

@@ -88,14 +88,27 @@ class Prefixes:
         With y(t) half of v(first t players) - v(the rest), the player at position t adds
         y(t + 1) - y(t), on average over the order and its reverse.
         """
-        n, d = self.places.shape
-        odd = np.zeros((n, d + 2, values.shape[1]))
-        t = np.arange(d + 2)
-        asked = (t >= (not self.with_ends)) & (t < self.lengths[:, None])
-        odd[asked] = (values[0::2] - values[1::2]) / 2
-        if not self.with_ends:
-            odd[:, 0] = -totals / 2
-        odd[np.arange(n), self.lengths] = -odd[:, 0]
-        gains = np.diff(odd, axis=1).reshape(n * (d + 1), -1)
-        found = gains.take(self.places + np.arange(0, len(gains), d + 1)[:, None], axis=0)
-        return found if self.moving is None else found * self.moving[:, :, None]
+        ends = -totals / 2
+        return self._gains((values[0::2] - values[1::2]) / 2, ends, -1)
+
+    def half_gaps(self, values: Floats, middles: Floats) -> Floats:
+        """(n, d, k) half of: the contributions along each order, less those along its reverse.
+
+        These are the steps of the even part. `middles` (n, k) is (v(all) + v(none)) / 2.
+        """
+        return self._gains((values[0::2] + values[1::2]) / 2, middles, 1)
+
+    def _gains(self, inner: Floats, first: Floats, sign: int) -> Floats:
+        """Each player's step in y, given y(0), the y that were asked, and y(end) = sign y(0)."""
+        (n, d), skipped = self.places.shape, int(not self.with_ends)
+        y = np.zeros((n * (d + 2) + 1, inner.shape[1]))
+        starts = np.arange(0, n * (d + 2), d + 2)
+        shifts = starts + skipped - self.offsets[:-1] // 2
+        y[np.arange(len(inner)) + shifts.repeat(self.costs // 2)] = inner
+        if skipped:
+            y[starts] = first
+        y[starts + self.lengths] = sign * y[starts]
+        found = (y[1:] - y[:-1]).take(self.places + starts[:, None], axis=0)
+        if self.moving is not None:
+            found *= self.moving[:, :, None]
+        return found

@@ -36,6 +36,7 @@ from bayeshap._estimators.permutations.sampler import (
     propose_permutations,
 )
 from bayeshap._estimators.permutations.state import share_seen
+from bayeshap._estimators.permutations.strata import with_design
 from bayeshap._games.base import GROUPS, NestedGame
 
 SMALLEST_BLOCK = 12  # background rows
@@ -115,8 +116,9 @@ class ClassicalEstimator(Estimator[Draws]):
         plans = ranks if self.settings.method == "bayes" else self.design.plans(count, rng)
 
         def extended(found: tuple[Floats, Floats]) -> Draws:
+            more = evidence.permutations.extended(rows, ranks, found[0])
             return Draws(
-                evidence.permutations.extended(rows, ranks, found[0]),
+                with_design(more, self.population, self.settings.method == "bayes"),
                 np.concatenate([evidence.plans, plans]),
                 np.concatenate([evidence.totals, found[1]]),
                 np.concatenate([evidence.blocks, np.full(count, block)]),
@@ -138,13 +140,7 @@ class ClassicalEstimator(Estimator[Draws]):
         if bias.any():
             posterior = widened(posterior, np.outer(bias, bias), MOST_DOF, self._sampled)
         if self.game.generalises:
-            posterior = with_data_rows(
-                posterior,
-                permutations.rows,
-                permutations.contributions,
-                self.population,
-                self.active,
-            )
+            posterior = with_data_rows(posterior, permutations, self.population, self.active)
         return self.with_cautions(posterior, previous)
 
     def as_permutations(self, evidence: Draws) -> tuple[Permutations, Floats]:

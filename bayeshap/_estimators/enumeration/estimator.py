@@ -9,6 +9,7 @@ from math import comb
 
 import numpy as np
 
+from bayeshap._core.evidence import Permutations
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.query import Step
 from bayeshap._core.types import Bools, Floats, Ints
@@ -65,7 +66,7 @@ class Enumeration(Estimator[Sums]):
 
         def finish(answers: Sequence[Floats]) -> Sums:
             inside, outside = step.finish(answers).reshape(2, len(members), len(rows), -1)
-            added = self._added(evidence, rows, members, inside - outside)
+            added = self._added(evidence, rows, members, inside, outside)
             return replace(added, tiles=evidence.tiles + 1, cost=evidence.cost + step.cost)
 
         return Step(step.queries, finish) if step.cost <= allowance else None
@@ -84,8 +85,9 @@ class Enumeration(Estimator[Sums]):
             sources = {"coalitions": float(np.einsum("kjj->", scale))}
             posterior = Posterior(posterior.mean, scale, dof, trusted=False, sources=sources)
         elif game.generalises and d:
-            rows = np.arange(game.n_rows)
-            posterior = with_data_rows(posterior, rows, values, game.population, stratified=False)
+            ranks = np.zeros((game.n_rows, d), np.uint8)
+            each = Permutations.none(d, 1).extended(np.arange(game.n_rows), ranks, values)
+            posterior = with_data_rows(posterior, each, game.population, stratified=False)
         return self.with_cautions(posterior, previous)
 
     def _tile(self, number: int) -> tuple[Ints, Bools]:
@@ -102,9 +104,11 @@ class Enumeration(Estimator[Sums]):
         )
         return rows, bits.view(bool)
 
-    def _added(self, sums: Sums, rows: Ints, members: Bools, gaps: Floats) -> Sums:
-        """`gaps` (pairs, rows, k) is each member's value less its complement's."""
-        game, d = self.game, self.game.n_players
+    def _added(
+        self, sums: Sums, rows: Ints, members: Bools, inside: Floats, outside: Floats
+    ) -> Sums:
+        """`inside` and `outside` (pairs, rows, k) are each member's value and its complement's."""
+        game, d, gaps = self.game, self.game.n_players, inside - outside
         chance = np.array([1 / (d * comb(d - 1, size)) for size in range(d)])
         size = members.sum(axis=1, keepdims=True)
         shares = np.where(members, chance[size - 1], -chance[size])

@@ -6,21 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeshap._core.evidence import Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import DATA_ROWS, MOST_DOF, Posterior
-from bayeshap._core.types import Floats, Ints
+from bayeshap._core.types import Floats
 from bayeshap._estimators.permutations.strata import Seen
 
 
 def with_data_rows(
-    posterior: Posterior, rows: Ints, estimates: Floats, population: Population, stratified: bool
+    posterior: Posterior, evidence: Permutations, population: Population, stratified: bool
 ) -> Posterior:
-    """From the posterior of the mean over the data rows, that of their population's mean.
-
-    `estimates` (n, d, 1) are unbiased for the values of the rows `rows`.
-    """
-    seen = Seen.of(rows, population, stratified=stratified)
-    found = estimates[seen.order, :, 0].T
+    """From the posterior of the mean over the data rows, that of their population's mean."""
+    seen = Seen.of(evidence, population, stratified=stratified)
+    found = evidence.contributions[seen.order, :, 0].T
     means, weights, counts = seen.means(found), seen.weights, seen.counts
     free = max(len(weights) - 1, 1)
     moves = (means - (means @ weights)[:, None]) * np.sqrt(weights * len(weights) / free)

@@ -18,7 +18,8 @@ from bayeshap._estimators.permutations.sampler import (
     propose_permutations,
 )
 from bayeshap._estimators.permutations.state import share_seen
-from bayeshap._estimators.permutations.strata import EVEN_PERMUTATIONS, differing
+from bayeshap._estimators.permutations.strata import EVEN_PERMUTATIONS, differing, with_design
+from bayeshap._games.base import Sides
 
 
 class PermutationEstimator(Estimator[Permutations]):
@@ -80,7 +81,7 @@ class PermutationEstimator(Estimator[Permutations]):
         else:
             affordable = allowance / self.usual_price
             count = self.count(evidence, posterior, affordable)
-            # A run that dear permutations could end within its even start must not skip that start.
+            # Stay unstratified if the budget may buy 16 permutations or fewer.
             fewest = allowance // self.permutation_price
             sure = min(affordable if fewest > EVEN_PERMUTATIONS else fewest, count)
             rows, ranks = self.draw(evidence, posterior, count, rng, int(sure))
@@ -88,9 +89,12 @@ class PermutationEstimator(Estimator[Permutations]):
         # Where nearly all permutations are free they repeat exact ones, and spend no budget.
         if 8 * prefixes.size < len(prefixes) and len(evidence) > 64 * game.n_rows:
             return None
-        return game.ask_prefixes(prefixes).then(
-            lambda found: evidence.extended(prefixes.rows, ranks[: len(prefixes)], found)
-        )
+
+        def extended(sides: Sides) -> Permutations:
+            more = evidence.extended(prefixes.rows, ranks[: len(prefixes)], *sides)
+            return with_design(more, game.population)
+
+        return game.ask_prefixes(prefixes).then(extended)
 
     def count(self, evidence: Permutations, posterior: Posterior | None, affordable: float) -> int:
         """The permutations to propose. Some too many, where the budget is to end the round."""

@@ -31,15 +31,17 @@ def fit_permutations(
     n0: float | None = 0,
     s0: float | None = None,
     noise: float | None = None,
+    offset: Floats | None = None,
 ) -> Posterior:
     """The posterior under the regression estimator, for a sample from `propose_permutations`.
 
     The noise is the residual of one permutation's estimate of one value. `noise` is its
     known standard deviation; or else `s0` is a guess at it that is worth `n0` permutations.
+    `offset` (d, k) is the known mean of a control variate that the contributions are net of.
     """
-    seen = Seen.of(evidence.rows, population)
+    seen = Seen.of(evidence, population)
     regression = _regression(population, seen)
-    units, samples = _samples(evidence, population, seen)
+    units, samples = _samples(evidence, population, seen, offset)
     estimates: list[Estimate] = []
     for output, sample in enumerate(samples):
 
@@ -53,6 +55,8 @@ def fit_permutations(
         else:
             estimates.append(fit(sample))
     posterior = _joined(estimates, samples, units, population)
+    if offset is not None:
+        posterior = replace(posterior, mean=posterior.mean + offset)
     if noise is not None:
         return _with_noise(posterior, samples[0], noise, np.inf)
     return _with_noise(posterior, samples[0], s0, n0) if n0 and s0 is not None else posterior
@@ -60,7 +64,7 @@ def fit_permutations(
 
 def fit_mean(evidence: Permutations, population: Population) -> Posterior:
     """The plain mean of the row means, for permutations that were not chosen actively."""
-    seen = Seen.of(evidence.rows, population, stratified=False)
+    seen = Seen.of(evidence, population, stratified=False)
     # With most rows seen once and few twice, only the regression's errors show how little of
     # the spread is within rows. They narrow the intervals, and leave the mean as it is.
     regression = _regression(population, seen) if seen.own.sum() > 0.2 else None
@@ -76,7 +80,7 @@ def fit_mean(evidence: Permutations, population: Population) -> Posterior:
 def held_out(evidence: Permutations, population: Population) -> tuple[Floats, Floats, Floats]:
     """Each permutation's estimate, its prediction from the other rows, and the sd of the
     difference in its stratum, each (n, d, k). A lone row's permutations predict one another."""
-    seen, n = Seen.of(evidence.rows, population), len(evidence)
+    seen, n = Seen.of(evidence, population), len(evidence)
     regression = _regression(population, seen, always=True)
     units, samples = _samples(evidence, population, seen)
     predicted, sd = np.empty((2, *evidence.contributions.shape))
@@ -109,7 +113,7 @@ def _predict(regression: Regression | None, sample: Sample, output: int) -> Pred
 
 
 def _samples(
-    evidence: Permutations, population: Population, seen: Seen
+    evidence: Permutations, population: Population, seen: Seen, offset: Floats | None = None
 ) -> tuple[Floats, list[Sample]]:
     """Each output's unit, and its permutations in that unit."""
     d, mass = evidence.n_players, differing(population)
@@ -120,10 +124,11 @@ def _samples(
         each_row = np.stack([np.ones(len(seen.rows)), seen.counts, seen.own])
         met, tries, covered = each_row @ population.differs(seen.rows)
         left = np.where(mass - covered > 1e-9 * mass, mass - covered, 0)
-    units = np.abs(population.total)
+    totals = population.total - (0 if offset is None else offset.sum(axis=0))
+    units = np.abs(totals)
 
     def each() -> Iterator[Sample]:
-        for output, total in enumerate(population.total):
+        for output, total in enumerate(totals):
             permutations = np.ascontiguousarray(
                 evidence.contributions[..., output].take(seen.order, 0).T
             )

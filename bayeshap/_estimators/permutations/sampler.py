@@ -18,7 +18,7 @@ from bayeshap._estimators.permutations.strata import (
     RARE,
     Strata,
     one_stratum,
-    strata_of,
+    strata_for,
     sums,
 )
 
@@ -81,14 +81,14 @@ def propose_permutations(
         labels = np.zeros(even, np.uint8)
         rows = _more(rows, population, one_stratum(population), labels, rng, False, similarity)
     if even < count:
-        strata = strata_of(population)
+        strata = strata_for(evidence, population)
         chosen = _allocate(strata, rows, _variances(strata, posterior), count - even)
         head, tail = np.split(chosen, [max(sure - even, 0)])
         rows = _more(rows, population, strata, head, rng, True, similarity)
         rows = _more(rows, population, strata, tail, rng, True, None)
     rows, ranks = rows[done:].astype(np.intp), uniform_ranks(count, evidence.n_players, rng)
     if similarity is not None:
-        first, second = neighbours(rows[:sure], strata_of(population), similarity)
+        first, second = neighbours(rows[:sure], strata_for(evidence, population), similarity)
         ranks[second] = contrasted(ranks[first], rng)
     return rows, ranks
 

@@ -1,20 +1,23 @@
 """Strata of rows that are likely to be equally hard, and what each seen row stands for.
 
-Strata depend on the population alone. A sampler may allocate among them as it likes, as
-long as it draws by weight within each: the engine then needs no record of how it chose.
+A sampler may allocate among the strata as it likes, as long as it draws by weight within each.
+The evidence records the strata and the inclusion probabilities, and every later fit reads those.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
+from bayeshap._core.evidence import Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.permutations.columns import Columns, chunks, once, weights_of
+
+P = TypeVar("P", bound=Permutations)
 
 # Six ordinary strata (small or large total, by three distances from the row), then four of
 # extremes: far from the row, an unusual total, and a cell that differs in few rows or very few.
@@ -97,6 +100,22 @@ def strata_of(population: Population) -> Strata:
     return Strata.of(labels, weights)
 
 
+def strata_for(evidence: Permutations, population: Population) -> Strata:
+    """The strata under which that evidence was drawn, and under which it goes on."""
+    if evidence.strata is None:
+        return strata_of(population)
+    return Strata.of(evidence.strata, weights_of(population))
+
+
+def with_design(evidence: P, population: Population, stratified: bool = True) -> P:
+    """The evidence with its strata and its rows' inclusion probabilities recorded."""
+    labels = strata_for(evidence, population).labels
+    evidence = replace(evidence, strata=labels, inclusion=None)
+    seen, inclusion = Seen.of(evidence, population, stratified), np.empty(len(evidence))
+    inclusion[seen.order] = (seen.own / seen.weights).repeat(seen.counts)
+    return replace(evidence, inclusion=inclusion)
+
+
 def _distances(population: Population) -> Floats | None:
     """(rows,) how far each row is from the explained row, and from the other rows."""
     if population.covariates is None:
@@ -132,14 +151,18 @@ class Seen:
     others: Floats  # (m,) the weight of unseen rows that it stands for
 
     @classmethod
-    def of(cls, rows: Ints, population: Population, stratified: bool = True) -> Self:
+    def of(cls, evidence: Permutations, population: Population, stratified: bool = True) -> Self:
+        rows = evidence.rows
         stratified = stratified and len(rows) > EVEN_PERMUTATIONS
-        strata = strata_of(population) if stratified else one_stratum(population)
+        strata = strata_for(evidence, population) if stratified else one_stratum(population)
         order = np.argsort(rows.astype(np.min_scalar_type(len(population))), kind="stable")
         ordered = rows[order]
         starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
         seen, counts = ordered[starts[:-1]], starts[1:] - starts[:-1]
         labels, own = strata.labels[seen], weights_of(population)[seen]
+        if evidence.inclusion is not None:
+            others = own * (1 / evidence.inclusion[order[starts[:-1]]] - 1)
+            return cls(seen, counts, order, labels, own, others)
         found = np.bincount(labels, minlength=N_STRATA)
         unseen = np.maximum(strata.masses - sums(labels, own), 0)
         unseen[found == strata.sizes] = 0

@@ -7,7 +7,7 @@ from bayeshap._estimators.permutations.control_variate import WithGradients
 from bayeshap._estimators.permutations.state import Sampled
 from bayeshap._io.part import Part
 
-PERMUTATIONS = "rows ranks contributions rounds"
+PERMUTATIONS = "rows ranks contributions rounds half_gaps strata inclusion"
 
 PARTS = (
     Part("evidence.permutations", Permutations, PERMUTATIONS),
