@@ -74,6 +74,11 @@ class Case:
         return getattr(bs, self.entry)(model or self.model, *self.data, **options)
 
     @property
+    def more_rows(self):
+        """The explained rows beyond one a game, which a check of the model asks again too."""
+        return len(self.data[0]) - 1 if self.entry == "explain_global" else 0
+
+    @property
     def functions(self):
         return {name: value for name, value in self.options.items() if callable(value)}
 

@@ -1,21 +1,31 @@
 """Resuming from a checkpoint, and refusing one that is not this call's."""
 
+import json
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+from input_cases import PANDAS, POLARS
 from run_cases import CASES, TRAIN, Counted, assert_same, game, score
+from scipy import sparse
 
 import bayeshap as bs
+from bayeshap._run import task
+from bayeshap._run.input_digests import input_digests
+from bayeshap._run.journal import sqlite_uri
 
 pytestmark = pytest.mark.filterwarnings("error")
-CHECKS = 4  # inputs asked again, to know the model
+FIXTURES = Path(__file__).parent / "fixtures"
+CHECKS = 4  # inputs asked again, to know the model, with up to two explained rows
 
 
 @pytest.fixture
@@ -45,7 +55,7 @@ def test_a_run_whose_model_raises_resumes_to_the_unbroken_answer(case, path):
     unbroken = case(whole, **options)
     paid = broken_off(case, path, whole.calls - 1, **options)
     assert_same(case(rest, checkpoint=path, **options), unbroken)
-    assert paid + rest.inputs <= whole.inputs + CHECKS
+    assert paid + rest.inputs <= whole.inputs + CHECKS + case.more_rows
 
 
 @pytest.mark.parametrize(("call", "batch_size"), [(1, None), (2, 17), (5, None), (12, 47)])
@@ -156,7 +166,7 @@ def cut(path):
 
 def newer(path):
     CASES["table"](checkpoint=path)
-    edit(path, "PRAGMA user_version = 2")
+    edit(path, "PRAGMA user_version = 3")
 
 
 @pytest.mark.parametrize(
@@ -201,3 +211,95 @@ def test_a_bad_path_fails_before_any_call(tmp_path):
     ]:
         with pytest.raises(error, match="checkpoint"):
             CASES["game"](model, checkpoint=path)
+
+
+@pytest.mark.parametrize("file", sorted(FIXTURES.glob("v*/*.checkpoint")), ids=lambda f: f.stem)
+def test_the_checkpoints_of_every_release_resume(file, path):
+    case, held = CASES[file.stem], json.loads((file.parent / "others.json").read_text())
+    shutil.copy(file, path)
+    other = {"feature_names": list("abcdefghijk")} if file.stem == "game" else {"fixed": [5]}
+    for change, words in ((other, "other data"), ({"budget": 999}, "other settings")):
+        with pytest.raises(ValueError, match=words):
+            case(checkpoint=path, **change)
+    assert path.read_bytes() == file.read_bytes()
+    whole, rest, none = Counted(case.model), Counted(case.model), Counted(case.model)
+    unbroken = case(whole, batch_size=50)
+    assert_same(case(rest, checkpoint=path, batch_size=50), unbroken)
+    # Whatever today's sampler asks, the rows and the background are among the answers held.
+    initial = 2 if file.stem == "game" else 42
+    assert initial <= whole.inputs + CHECKS - rest.inputs <= held[file.stem]["answers"] + CHECKS
+    assert_same(case(none, checkpoint=path), unbroken)
+    assert none.inputs <= CHECKS
+
+
+def test_another_sampler_reuses_the_answers_to_the_same_inputs(path, monkeypatch):
+    asked = []
+
+    def logged(s):
+        asked.extend(map(bytes, s))
+        return game(s)
+
+    def call(**options):
+        asked.clear()
+        return bs.explain_game(logged, 9, budget=300, sampler="random", **options), set(asked)
+
+    _, first = call(checkpoint=path)
+    generator = np.random.default_rng
+    monkeypatch.setattr(task.np.random, "default_rng", lambda seed: generator([1, *np.ravel(seed)]))
+    unbroken, wanted = call()
+    resumed, paid = call(checkpoint=path)
+    assert_same(resumed, unbroken)
+    assert min(len(wanted & first), len(wanted - first)) > 50
+    assert len(paid & first) <= CHECKS + 8  # a run repeats up to 8 inputs, to notice noise
+
+
+def test_a_noisy_run_that_resumes_gets_each_answer_once(path):
+    given = []
+
+    def noisy(s):
+        given.extend(game(s) + np.random.default_rng(len(given)).normal(size=len(s)))
+        return np.array(given[-len(s) :])
+
+    options = {"budget": 600, "noisy": True, "checkpoint": path, "batch_size": 40}
+    with pytest.raises(EOFError):
+        bs.explain_game(Counted(noisy, 8, EOFError), 3, **options)
+    result = bs.explain_game(noisy, 3, **options)
+    assert result.n_evaluations <= len(given) <= result.n_evaluations + CHECKS
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, None])
+def test_one_bad_answer_loses_none_of_its_batch(path, bad):
+    def spoilt(s):
+        return [bad if i == 3 and len(s) > 10 else value for i, value in enumerate(game(s))]
+
+    rest, options = Counted(game), {"budget": 26, "checkpoint": path}
+    with pytest.raises(ValueError, match=r"NaN|infinite|None"):
+        bs.explain_game(spoilt, 10, **options)
+    assert_same(bs.explain_game(rest, 10, **options), bs.explain_game(game, 10, budget=26))
+    assert rest.inputs <= CHECKS + 4
+
+
+BATCHES = {
+    **{f"pandas {name}": pd.DataFrame({"a": column}) for name, column in PANDAS.items()},
+    **{f"polars {name}": pl.DataFrame({"a": column}) for name, column in POLARS.items()},
+    "texts": ["a", "", "a ", "\ud800"],
+    "objects": np.array([[1], ["1"], [None], [np.nan], [2**60], [2**60 + 1]], object),
+    "images": np.eye(4, dtype=np.uint8).reshape(4, 2, 2),
+    "sparse": sparse.csr_array(np.eye(3)),
+}
+
+
+@pytest.mark.parametrize("batch", BATCHES.values(), ids=BATCHES)
+def test_an_inputs_digest_rests_on_its_own_cells_alone(batch):
+    keys = input_digests(batch).tolist()
+    rows = [batch[i : i + 1] for i in range(len(keys))]
+    assert keys == [input_digests(row)[0] for row in rows]
+    cells = [repr(list(row["a"])) if hasattr(row, "columns") else str(row) for row in rows]
+    assert len(set(keys)) == len(set(cells))
+
+
+def test_a_windows_share_is_a_path_that_sqlite_takes(path):
+    share = sqlite_uri(PureWindowsPath(r"\\server\share\my run"))
+    assert share == "file:////server/share/my%20run"
+    assert sqlite_uri(PureWindowsPath(r"C:\a#b")) == "file:///C:/a%23b"
+    assert_same(CASES["game"](checkpoint=path.with_name("é 100%#")), CASES["game"]())

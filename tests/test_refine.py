@@ -1,6 +1,9 @@
 """Going on with a result: finished, cut short, or interrupted."""
 
+import json
+import pickle
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -39,7 +42,7 @@ def test_after_an_error_refine_finishes_as_if_unbroken(case):
         case(broken, batch_size=30)
     rest = Counted(case.model)
     assert_same(caught.value.partial_result.refine(rest, batch_size=30), unbroken)
-    assert broken.inputs + rest.inputs <= whole.inputs + 4
+    assert broken.inputs + rest.inputs <= whole.inputs + 4 + case.more_rows
 
 
 @pytest.mark.parametrize("budgets", [[1024], [300, 1024], [300, 1020, 1024]])
@@ -216,6 +219,60 @@ def test_settings_are_a_read_only_audit_record():
     assert [call["budget"] for call in settings["earlier"]] == [400]
     with pytest.raises(TypeError):
         settings["seed"] = 4
+
+
+def test_settings_are_json_and_still_hold_the_rule_and_the_engine(tmp_path):
+    rule, engine = bs.TopK(2) | bs.Width(relative=0.5), bs.Conjugate(prior_scale=np.ones(11))
+    result = CASES["game"](until=rule, engine=engine)
+    settings = result.refine(game, budget=150, until=bs.Width(relative=9)).settings
+    first = json.loads(json.dumps(dict(settings), allow_nan=False, indent=2))["earlier"][0]
+    assert first["until"]["first"]["type"] == "TopK"
+    assert first["engine"]["prior_scale"] == [1] * 11
+    assert isinstance(settings["until"], bs.Width)
+    assert (settings["until"].relative, repr(settings["until"])) == (9, "Width(relative=9.0)")
+    assert replace(settings["until"], relative=1) == bs.Width(relative=1)
+    assert (settings["until"] & bs.Sign()) == (bs.Width(relative=9) & bs.Sign())
+    own = pickle.loads(pickle.dumps(dict(result.settings)))
+    assert (rule, engine) == (own["until"], own["engine"])
+    again = CASES["game"](until=own["until"], engine=own["engine"])
+    again.save(tmp_path / "again")
+    assert_same(again, result)
+    assert bs.load(tmp_path / "again").settings == result.settings == again.settings
+
+
+def test_settings_identify_the_model_and_the_background():
+    def told(model=score, rows=TRAIN[:1, :3], background=TRAIN[:, :3], **options):
+        settings = bs.explain(model, rows, background, **options).settings
+        return settings["model"], settings["background"]
+
+    model, background = told()
+    assert (model["name"], background["rows"]) == ("run_cases.score", 40)
+    assert told(rows=TRAIN[5:7, :3], seed=1) == (model, background)
+    assert told(lambda x: 2 * score(x))[0]["digest"] != model["digest"]
+    assert told(background=TRAIN[:, 1:4])[1] != background
+    assert told(background_weights=np.arange(1, 41))[1] != background
+    zero = np.zeros((1, 3))
+    assert told(lambda x: x[:, 0], background=zero) != told(lambda x: x[:, 1], background=zero)
+
+
+@pytest.mark.parametrize("options", [{}, {"fixed": [7]}])
+@pytest.mark.parametrize("row", [0, 3, 5])
+def test_a_model_that_changed_for_one_explained_row_is_refused(row, options, tmp_path):
+    rows = TRAIN[:6] + 0.001
+
+    def before(x):
+        return score(x) + 1e6 * (x == rows[1]).all(axis=1)
+
+    def after(x):
+        return before(x) + 0.05 * (x == rows[row]).all(axis=1)
+
+    options = {"budget": 300, "checkpoint": tmp_path / "run", **options}
+    with warnings.catch_warnings(action="ignore"):
+        result = bs.explain(before, rows, TRAIN, **options)
+    with pytest.raises(ValueError, match="not the model"):
+        result.refine(after, budget=600)
+    with pytest.raises(ValueError, match="another model"):
+        bs.explain(after, rows, TRAIN, **options)
 
 
 def test_the_gap_of_a_fairness_audit_is_saved_and_refined(tmp_path):

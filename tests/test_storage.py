@@ -30,6 +30,7 @@ from bayeshap._estimators.base import Estimator
 from bayeshap._estimators.engine import Engine
 from bayeshap._games.base import Problem
 from bayeshap._games.removal import Removal
+from bayeshap._games.substitute import Substitute
 from bayeshap._io import archive as container
 from bayeshap._io import schema, sections
 from bayeshap._run.record import Record
@@ -287,6 +288,7 @@ def test_every_class_that_a_result_can_hold_is_in_the_schema():
         kind.__name__
         for kind in set(kinds) - {part.kind for part in schema.parts()}
         if is_dataclass(kind) and kind.__module__.startswith("bayeshap.")
+        if not issubclass(kind, Substitute)  # which the loop is handed, and no result keeps
         if not (inspect.isabstract(kind) or issubclass(kind, Table) or kind.__name__[0] == "_")
     }
     assert missing <= {"UserFunction"}

@@ -1,9 +1,9 @@
-"""Prefixes over records: frozen dataclasses and tuples, nested to any depth."""
+"""Traversals of records: frozen dataclasses and tuples, nested to any depth."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,6 +17,17 @@ def is_record(value: object) -> bool:
 
 def field_values(record: Any) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def changed_fields(record: Any) -> dict[str, Any]:
+    """The fields that do not have their defaults."""
+    found = {}
+    for field in fields(record):
+        value = getattr(record, field.name)
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        if value.__class__ is not type(default) or value != default:
+            found[field.name] = value
+    return found
 
 
 def find(value: Any, kind: type[T]) -> Iterator[T]:
@@ -39,9 +50,9 @@ def rebuilt(value: T, swap: Callable[[Any], Any] = lambda record: record) -> T:
     """
     if type(value) is tuple:
         return cast(T, tuple(rebuilt(item, swap) for item in cast(Any, value)))
-    if not is_record(value) or not type(value).__module__.startswith("bayeshap."):
+    if not is_record(value) or not value.__class__.__module__.startswith("bayeshap."):
         return value
-    copy = object.__new__(type(value))
+    copy = object.__new__(value.__class__)
     for name, item in field_values(value).items():
         object.__setattr__(copy, name, rebuilt(item, swap))
     return cast(T, swap(copy))

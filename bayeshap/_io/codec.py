@@ -48,7 +48,7 @@ class Encoder:
             return value if math.isfinite(value) else {"$": "float", "text": repr(value)}
         if isinstance(value, tuple):
             return [self(item) for item in value]
-        if (part := self._parts.get(type(value))) is not None:
+        if (part := self._parts.get(value.__class__)) is not None:
             if not self._evidence and part.without_evidence is not None:
                 value = part.without_evidence(value)
             return self._record(value)
@@ -68,7 +68,7 @@ class Encoder:
         )
 
     def _record(self, record: Any) -> dict[str, Any]:
-        part, start = self._parts[type(record)], self._bytes
+        part, start = self._parts[record.__class__], self._bytes
         node: dict[str, Any] = {
             "$": part.tag,
             **({"@version": part.version} if part.version else {}),

@@ -13,6 +13,7 @@ from bayeshap._core.run import Run
 from bayeshap._games.local import DerivedProblem, TableProblem
 from bayeshap._games.loss import GlobalProblem
 from bayeshap._run.held_out import MOST_CHECKED, held_out_counts
+from bayeshap._run.identity import background_of
 from bayeshap._run.record import Record
 from bayeshap._tables.compact import without_background
 
@@ -23,6 +24,7 @@ _NONE = np.empty(0, int)
 
 def reported(record: Record) -> Record:
     """The record's answers, with what `diagnose` reads from the evaluations worked out first."""
+    record = replace(record, background=background_of(record))
     if record.found is not None:
         return replace(record, runs=(), has_evidence=False)
     answers, checked = [], 0

@@ -15,6 +15,7 @@ from bayeshap._models.answers import Reply, as_floats, read_reply
 from bayeshap._models.estimators import is_a, kind_of, unwrap
 from bayeshap._models.links import CLIP_CAUTION, LINKS, linked
 from bayeshap._models.method import estimator_of, method_of
+from bayeshap._models.name import name_of
 
 __all__ = ["CLIP_CAUTION", "Model", "Outputs", "as_floats"]
 
@@ -29,6 +30,7 @@ class Outputs:
     link: str | None = None
     names: tuple[str, ...] = ()  # of all the model's outputs; empty before its first answer
     column: int | tuple[int, ...] | None = None  # where `wanted` stands among them
+    source: str = ""  # the name of the class or the function that gave them
 
     @property
     def columns(self) -> list[int]:
@@ -70,7 +72,9 @@ class Model:
         method = method_of(model, margin=outputs.link == "margin")
         self.function, self.method, self.scale = method.function, method.name, method.scale
         self.classes = method.classes
-        self.outputs = replace(outputs, wanted=_plain_outputs(outputs.wanted))
+        self.outputs = replace(
+            outputs, wanted=_plain_outputs(outputs.wanted), source=name_of(model)
+        )
         self.clipped = False
         # A binary margin favours the second class. Its negative is the first's, if that is needed.
         self.both_classes = len(outputs.names) == 2 or (

@@ -9,19 +9,19 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayeshap._core.checks import one_of, probability, whole
-from bayeshap._core.nested import field_values
 from bayeshap._core.types import Floats
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
+from bayeshap._io import checkpoint1
 from bayeshap._models.model import Model
+from bayeshap._result.audit_record import audit_record
 from bayeshap._result.diagnosis import Diagnosis, diagnose
 from bayeshap._result.plotting import Plots
 from bayeshap._result.tables import Tables
@@ -168,7 +168,9 @@ class Explanation:
     def settings(self) -> Mapping[str, Any]:
         """The options that made this result, and the `version` of bayeshap, as an audit record.
 
-        Those of the calls before the last `refine` or `refit` are under `"earlier"`.
+        `json.dumps(dict(result.settings))` writes it. `"model"` has the model's name and a digest
+        of its predictions, and `"background"` its size and a digest of its cells. The options of
+        the calls before the last `refine` or `refit` are under `"earlier"`.
 
         Examples
         --------
@@ -177,14 +179,7 @@ class Explanation:
         >>> result.settings["budget"], result.settings["seed"]
         (200, 7)
         """
-        record = self._record
-        outputs = {"output": record.outputs.wanted, "link": record.outputs.link}
-        earlier = tuple(
-            MappingProxyType({**field_values(call.settings), "version": call.version})
-            for call in record.earlier
-        )
-        own = field_values(record.settings)
-        return MappingProxyType({**own, **outputs, "version": record.version, "earlier": earlier})
+        return audit_record(self._record)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Each value with its interval, largest first, and a note on what the intervals cover.
@@ -455,7 +450,8 @@ class Explanation:
         """A new result that builds on every evaluation already paid for.
 
         With neither `budget` nor `until`, an interrupted run finishes as it would have unbroken.
-        Up to four inputs are asked again, to check that the model is the same.
+        The explained rows and up to three more inputs are asked again, within the budget, to
+        check that the model is the same.
 
         Parameters
         ----------
@@ -497,6 +493,7 @@ class Explanation:
         record = with_functions(self._record, functions)
         if background is not None:
             require_same_background(record, background)
+        checkpoint1.require_own(checkpoint, record.problem, record.outputs, None)
         salvage = partial(_keep_partial, one_row=not self._has_rows)
         return self._like(refine(record, model, budget, until, execution, salvage, noisy))
 
@@ -610,6 +607,7 @@ class Explanation:
 
 def solved(problem: Problem, model: Model, settings: Settings, execution: Execution) -> Explanation:
     """Where every entry point ends."""
+    checkpoint1.require_own(execution.checkpoint, problem, model.outputs, settings)
     return Explanation(solve_by_path(problem, model, settings, execution, _keep_partial))
 
 

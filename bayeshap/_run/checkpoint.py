@@ -4,20 +4,35 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+
+from bayeshap._core.nested import changed_fields, is_record
+from bayeshap._core.query import UserFunction
 from bayeshap._core.run import Run
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Problem
+from bayeshap._games.removal import Removal
 from bayeshap._games.substitute import as_given
 from bayeshap._models.model import Outputs
 from bayeshap._run.digest import digest
 from bayeshap._run.evaluate import Evaluator
-from bayeshap._run.fingerprint import Question, about_request, contradiction
+from bayeshap._run.fingerprint import (
+    Question,
+    about_inputs,
+    about_request,
+    contradiction,
+    explained_rows,
+    noise_bound,
+)
+from bayeshap._run.input_digests import background_digest, input_digests
 from bayeshap._run.journal import Journal
 from bayeshap._run.record import Record
 from bayeshap._run.request import Request
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
+from bayeshap._tables.base import Table
 
 
 def open_journal(
@@ -26,17 +41,42 @@ def open_journal(
     """`calls` ends with this call's settings. It may go on in the file of an earlier one."""
     journal = Journal(path)
     journal.bind("seed", [str(calls[-1].seed)], "another seed")
-    journal.bind(
-        "data", [digest(as_given(problem))], "other data, or other options for its features"
-    )
+    data = _identity(as_given(problem))
+    journal.bind("data", [data], "other data, or other options for its features")
     journal.bind("output", [digest(outputs.wanted, outputs.link)], "another output or link")
-    lineage = [digest(calls[: last + 1]) for last in range(len(calls))]
+    lineage = [_identity(tuple(calls[: last + 1])) for last in range(len(calls))]
     journal.bind("settings", lineage, "other settings (budget, until, method, engine or sampler)")
     return journal
 
 
-def check_initial(evaluator: Evaluator, requests: Sequence[Request], noisy: bool) -> None:
-    questions = [about_request(request, noisy)[-1] for request in requests if request.known.any()]
+def _identity(value: Any) -> str:
+    """A digest that later releases reach too.
+
+    It passes over options at their defaults, what a removal has fitted, and how a table is held.
+    """
+    if isinstance(value, Table):
+        return digest(input_digests(value.data), background_digest(value))
+    if isinstance(value, tuple):
+        return digest([_identity(item) if is_record(item) else item for item in value])
+    if not is_record(value) or isinstance(value, UserFunction):
+        return digest(value)
+    given = {} if isinstance(value, Removal) else changed_fields(value)
+    options = [(name, _identity(given[name])) for name in sorted(given)]
+    return digest(value.__class__.__name__, options)
+
+
+def check_initial(
+    evaluator: Evaluator, problem: Problem, requests: Sequence[Request], noisy: bool
+) -> None:
+    """Every explained row is asked again, and one input of the background."""
+    own, shared = requests
+    known = [request.values[request.known] for request in requests if request.known.any()]
+    if not known:
+        return
+    noise = noise_bound(np.concatenate(known)) if noisy else 0.0
+    questions = about_inputs(own.query, explained_rows(problem) & own.known, own.values, noise)
+    if shared.known.any():
+        questions.append(about_request(shared, noisy)[-1])
     _require_same_model(evaluator, questions)
 
 
@@ -45,12 +85,13 @@ def check_rounds(evaluator: Evaluator, record: Record) -> None:
     assert evaluator.journal is not None
     initial = digest(record.shared, [run.initial for run in record.runs])
     evaluator.journal.bind("model", [initial], "another model")
-    places = evaluator.journal.places()
+    games = evaluator.journal.games()
     for index, run in enumerate(record.runs):
-        if run.reason == "interrupted" and (index, len(run.history)) in places:
+        if run.reason == "interrupted" and index in games:
             questions = about_next_round(evaluator, Task.of(record, index, run), index, run)
-            if questions:
-                return _require_same_model(evaluator, questions)
+            if questions:  # several rows have had a question each, and get one fewer here
+                fewer = questions[1:] if len(record.runs) > 1 else ()
+                return _require_same_model(evaluator, fewer or questions)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Digests of data, which are the same in every process."""
+"""Digests of data, which are the same in every process. Saved files hold some, so add only."""
 
 from __future__ import annotations
 
@@ -8,14 +8,30 @@ from typing import Any
 
 import numpy as np
 
+from bayeshap._core.answers import Answers
 from bayeshap._core.nested import field_values, is_record
 from bayeshap._core.query import UserFunction
+from bayeshap._core.types import Floats
+
+ENOUGH = 16  # predictions that tell two models apart
 
 
 def digest(*things: Any) -> str:
     hasher = hashlib.sha256()
     _feed(things, hasher.update)
     return hasher.hexdigest()[:32]
+
+
+def model_digest(shared: Floats, answers: Answers) -> str:
+    """Of the background's predictions and, if those are few, of the rows' too.
+
+    They are cut to single precision, which a batch's size seldom changes.
+    """
+    known = [shared] if len(shared) >= ENOUGH else [shared, answers.base, answers.prediction]
+    parts = (np.frexp(part + 0.0) for part in known)
+    return digest(
+        [(mantissa.astype("<f4"), exponent.astype("<i4")) for mantissa, exponent in parts]
+    )
 
 
 def _feed(thing: Any, update: Callable[[Any], None]) -> None:

@@ -47,7 +47,7 @@ def solve(
         evaluator = replace(evaluator, tick=bar.tick if bar else None)
         own, shared = requests = evaluator.requests(queries, INITIAL)
         if evaluator.journal:
-            check_initial(evaluator, requests, settings.noisy)
+            check_initial(evaluator, problem, requests, settings.noisy)
         if execution.prepared is not None:
             _recall(execution.prepared, shared, evaluator, settings.noisy)
         # Asked apart, the shared inputs get the same answers whichever rows are explained.

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,9 @@ from bayeshap._core.query import Query
 from bayeshap._core.run import Receipt
 from bayeshap._core.types import Floats, Ints
 from bayeshap._models.model import Model
-from bayeshap._run.journal import Journal, Place
+from bayeshap._run.input_digests import Keys, input_digests
+from bayeshap._run.journal import Entry, Journal, Place
+from bayeshap._run.recall import Answered
 from bayeshap._run.request import Request, ranges
 
 Piece = tuple[Request, int, int]  # a range of a query's inputs
@@ -34,6 +38,11 @@ class Batch:
 
     def inputs(self) -> Any:
         return self.query.assemble([one.query.part(*bounds) for one, *bounds in self.pieces])
+
+    @cached_property
+    def keys(self) -> Keys:
+        """Of inputs that are made anew, because a model may write to those that it gets."""
+        return input_digests(self.inputs())
 
     def locate(self, rows: Ints) -> Iterator[tuple[Request, Ints, slice]]:
         """Each request among these ascending rows, its positions, and its slice of `rows`."""
@@ -59,11 +68,23 @@ class Evaluator:
     ) -> list[Request]:
         """One for each query of a round, with the answers that are already paid for."""
         requests = [Request(query, place, number) for number, query in enumerate(queries)]
-        for receipts in (pending, self.journal.recall(place) if self.journal else ()):
-            for receipt in receipts:
-                if receipt.query < len(requests):
-                    requests[receipt.query].accept(receipt)
+        for receipt in chain(pending, self.journal.receipts(place) if self.journal else ()):
+            if receipt.query < len(requests):
+                requests[receipt.query].accept(receipt)
+        if self.journal:
+            self._recall(self.journal, requests, place)
         return requests
+
+    def _recall(self, journal: Journal, requests: Sequence[Request], place: Place) -> None:
+        stocks = journal.stocks(place)
+        for request in requests:
+            size, stock = request.query.size, stocks.get(request.query.function is not None)
+            if size and stock:
+                pieces = ((request, *ends) for ends in ranges(np.ones(size, bool), self.batch_size))
+                keys = np.concatenate([Batch([piece]).keys for piece in pieces])
+                positions, values = stock.serve(keys, place[1])
+                if (new := ~request.known[positions]).any():
+                    request.write(positions[new], values[new])
 
     def receipts(self, requests: Iterable[Request]) -> tuple[Receipt, ...]:
         return tuple(
@@ -93,12 +114,12 @@ class Evaluator:
         for request, positions, part in located:
             request.write(positions, values[part])
         if self.journal:
-            receipts = [
-                (request.place, request.receipt(start, stop))
-                for request, positions, _ in located
-                for start, stop in _stretches(positions)
+            gradient, keys = batch.query.function is not None, batch.keys[rows]
+            entries = [
+                Entry(one.place, one.number, int(at[0]), gradient, Answered(keys[s], values[s]))
+                for one, at, s in located
             ]
-            self.journal.note(receipts, self.model.clipped)
+            self.journal.note(entries, self.model.clipped)
         if self.tick:
             self.tick(len(rows) * batch.query.price)
 
@@ -109,11 +130,6 @@ def evaluate(model: Model, queries: Sequence[Query], batch_size: int) -> list[Fl
     requests = evaluator.requests(queries, (0, 0))
     evaluator.fill(requests)
     return [request.values for request in requests]
-
-
-def _stretches(positions: Ints) -> list[tuple[int, int]]:
-    parts = np.split(positions, np.flatnonzero(np.diff(positions) > 1) + 1)
-    return [(int(part[0]), int(part[-1]) + 1) for part in parts]
 
 
 def _batches(requests: Sequence[Request], batch_size: int) -> Iterator[Batch]:

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
+from bayeshap._core.nested import find
 from bayeshap._core.query import Cells, Query, Step, answer_to
 from bayeshap._core.run import Fingerprint
-from bayeshap._core.types import Floats
-from bayeshap._games.base import Game
+from bayeshap._core.types import Bools, Floats
+from bayeshap._games.base import Game, Problem
 from bayeshap._models.model import Model
 from bayeshap._run.evaluate import evaluate
-from bayeshap._run.request import Request
+from bayeshap._run.request import Request, ranges
+from bayeshap._tables.base import Table
 
-CANDIDATES = 256  # the first evaluations of a run, among which its fingerprint are chosen
+CANDIDATES = 256  # the first evaluations of a run, from which its fingerprint is chosen
+_QUARTILES: Any = ((0.25, "lower"), (0.5, "linear"), (0.75, "higher"))
 
 
 def fingerprint_of(
@@ -34,8 +38,8 @@ def _most_telling(game: Game, cells: Cells, values: Floats) -> Fingerprint:
     rows, coalitions = cells(0, len(values))
     empty = game.empty[rows, -1]
     full = game.full[rows % len(game.full), -1]
-    surprise = values[:, -1] - empty - coalitions.mean(axis=1) * (full - empty)
-    order = np.argsort(surprise, kind="stable")
+    residuals = values[:, -1] - empty - coalitions.mean(axis=1) * (full - empty)
+    order = np.argsort(residuals, kind="stable")
     picked = order[[0, -1]] if len(order) > 1 else order
     return Fingerprint(rows[picked], coalitions[picked], values[picked])
 
@@ -60,6 +64,27 @@ def about_input(query: Query, index: int, known: Floats, noise: float) -> Questi
     return Question(answer_to(one), known[None], noise)
 
 
+def explained_rows(problem: Problem) -> Bools:
+    """Which of the games' own initial inputs are the explained rows themselves."""
+    size = problem.initial_queries()[0].size
+    table = next(find(problem, Table), None)  # type: ignore[type-abstract]
+    rows = np.zeros(size, bool)
+    rows[:: size // (len(problem) if table is None else table.n_rows)] = True
+    return rows
+
+
+def about_inputs(query: Query, wanted: Bools, known: Floats, noise: float) -> list[Question]:
+    """Questions on the `wanted` inputs of a query whose answers were `known`."""
+
+    def about(start: int, stop: int) -> Question:
+        some = replace(
+            query, size=stop - start, part=lambda low, high: query.part(start + low, start + high)
+        )
+        return Question(answer_to(some), known[start:stop], noise)
+
+    return [about(*ends) for ends in ranges(wanted, len(wanted))]
+
+
 def about_request(request: Request, noisy: bool) -> list[Question]:
     """The lowest and the highest of the answers so far."""
     positions = np.flatnonzero(request.known)
@@ -82,12 +107,17 @@ def contradiction(model: Model, questions: Sequence[Question], batch_size: int) 
     # Near 0 and 1 the logit magnifies rounding, so probabilities are compared.
     shown = expit if model.outputs.link == "logit" else np.asarray
     known = np.concatenate([shown(question.known).ravel() for question in questions])
-    rounding = precision(known) * np.abs(known).max() + 1e-3 * np.ptp(known)
+    # By quartiles, so that one huge prediction hides no change in the others.
+    low, middle, high = (np.quantile(known, q, method=m) for q, m in _QUARTILES)
+    relative, size = precision(known), max(abs(low), abs(high))
     for question in questions:
         now = question.step.finish([next(answers) for _ in question.step.queries])
         if now.shape != question.known.shape:
             return f"it gives {now.shape[1]} outputs, not {question.known.shape[1]}"
-        apart = np.abs(shown(now) - shown(question.known)) > rounding
+        before = shown(question.known)
+        rounding = relative * np.maximum(np.abs(before), size)
+        rounding += 1e-3 * np.maximum(np.abs(before - middle), high - low)
+        apart = np.abs(shown(now) - before) > rounding
         apart &= np.abs(now - question.known) > question.noise
         if apart.any():
             return (

@@ -1,34 +1,57 @@
 """The checkpoint: a journal of the model's answers.
 
-The loop is deterministic, so a call resumes by running again with its answers read from here.
+A call resumes by running again, with each answer found here by a digest of its input. So the
+answers also serve a later release, whose sampler asks for them in other rounds.
 """
 
 from __future__ import annotations
 
+import hashlib
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import NoReturn
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple, NoReturn
+from urllib.parse import quote
 
 import numpy as np
 
 from bayeshap._core.run import Receipt
+from bayeshap._core.types import Floats
+from bayeshap._run.input_digests import KEY
+from bayeshap._run.recall import Answered, Stock
 
 Place = tuple[int, int]  # a game and one of its rounds
 INITIAL: Place = (-1, 0)
 
 APPLICATION = int.from_bytes(b"bshp")
-VERSION = 1
-_SCHEMA = (
+VERSION = 2
+MOST_STOCKS = 256  # games whose answers are held in memory
+# Format 1 had other digests of these. `_io.checkpoint1` checks them.
+_RESTATED = ("data", "output", "settings")
+_FORMAT_1 = (
     f"PRAGMA application_id = {APPLICATION}",
-    f"PRAGMA user_version = {VERSION}",
     "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT)",
     "CREATE TABLE IF NOT EXISTS answers (game INTEGER, round INTEGER, query INTEGER, "
     "start INTEGER, width INTEGER, seal TEXT, floats BLOB)",
     "CREATE INDEX IF NOT EXISTS places ON answers (game, round, query, start)",
 )
+_FORMAT_2 = (
+    "ALTER TABLE answers ADD COLUMN gradient INTEGER",
+    "ALTER TABLE answers ADD COLUMN inputs BLOB",
+    f"PRAGMA user_version = {VERSION}",
+)
+
+
+class Entry(NamedTuple):
+    """Answers to store. Their place orders the answers to one input."""
+
+    place: Place
+    query: int
+    start: int
+    gradient: bool  # whether they come from the query's own function, and not from the model
+    answered: Answered
 
 
 class Journal:
@@ -41,10 +64,16 @@ class Journal:
         with self._connected("rwc") as database:
             database.execute("BEGIN IMMEDIATE")
             if database.execute("PRAGMA user_version").fetchone() == (0,):
-                for statement in _SCHEMA:
+                for statement in (*_FORMAT_1, *_FORMAT_2):
                     database.execute(statement)
             # A call that never got an answer has no claim on the file.
             database.execute("DELETE FROM facts WHERE NOT EXISTS (SELECT 1 FROM answers)")
+            (self.version,) = database.execute("PRAGMA user_version").fetchone()
+        self._restated: dict[str, str] = {}
+        self._stocks: dict[int, dict[bool, Stock]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_stocks": {}}
 
     def _require_ours(self) -> None:
         """Judged by the header, because SQLite may write to any database that it opens."""
@@ -77,6 +106,9 @@ class Journal:
 
     def bind(self, name: str, values: Sequence[str], otherwise: str) -> None:
         """Record the last of `values`, or refuse a file that has recorded none of them."""
+        if self.version == 1 and name in _RESTATED:
+            self._restated[name] = values[-1]
+            return
         with self._connected() as database:
             database.execute("INSERT OR IGNORE INTO facts VALUES (?, ?)", (name, values[-1]))
         if self.fact(name) not in values:
@@ -87,34 +119,65 @@ class Journal:
             found = database.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
         return None if found is None else str(found[0])
 
-    def places(self) -> set[Place]:
+    def games(self) -> set[int]:
         with self._connected() as database:
-            return set(database.execute("SELECT DISTINCT game, round FROM answers"))
+            return {game for (game,) in database.execute("SELECT DISTINCT game FROM answers")}
 
-    def recall(self, place: Place) -> Iterator[Receipt]:
+    def stocks(self, place: Place) -> dict[bool, Stock]:
+        """By `Entry.gradient`, the answers that the game's round may take.
+
+        They are read at the game's first round in this call. So answers that earlier rounds have
+        used, or that this call stores, are never served again.
+        """
+        game, round_ = place
+        if (stocks := self._stocks.pop(game, None)) is None:
+            stored: dict[bool, list[Answered]] = {}
+            for *_, width, seal, floats, gradient, inputs in self._rows(place, ">=", keyed=True):
+                if _seal(inputs, floats, width) == seal:
+                    found = Answered(np.frombuffer(inputs, KEY), _floats(floats, width))
+                    stored.setdefault(bool(gradient), []).append(found)
+            stocks = {gradient: Stock(answers) for gradient, answers in stored.items()}
+        self._stocks[game] = stocks
+        if len(self._stocks) > MOST_STOCKS:
+            del self._stocks[next(iter(self._stocks))]
+        for stock in stocks.values():
+            stock.begin(round_)
+        return stocks
+
+    def receipts(self, place: Place) -> Iterator[Receipt]:
+        """The round's answers from format 1, which sealed whole stretches of inputs."""
+        for query, start, width, seal, floats, *_ in self._rows(place, "=", keyed=False):
+            yield Receipt(query, start, _floats(floats, width), seal)
+
+    def _rows(self, place: Place, rounds: str, keyed: bool) -> list[Any]:
         with self._connected() as database:
             rows = database.execute(
-                "SELECT query, start, width, seal, floats FROM answers WHERE game = ? AND "
-                "round = ? ORDER BY query, start, rowid",
+                f"SELECT * FROM answers WHERE game = ? AND round {rounds} ? "
+                f"ORDER BY round, query, start, rowid",
                 place,
-            ).fetchall()
-        for query, start, width, seal, floats in rows:
-            yield Receipt(query, start, np.frombuffer(floats, "<f8").reshape(-1, width), seal)
+            )
+            return [row[2:] for row in rows if (len(row) > 7 and row[-1] is not None) == keyed]
 
-    def note(self, receipts: Sequence[tuple[Place, Receipt]], clipped: bool) -> None:
-        """Store one batch, whole or not at all."""
-        rows = [
-            (*place, r.query, r.start, r.values.shape[1], r.seal, r.values.astype("<f8").tobytes())
-            for place, r in receipts
-        ]
+    def note(self, entries: Sequence[Entry], clipped: bool) -> None:
+        """Store these answers, all or none."""
+        rows = []
+        for place, query, start, gradient, answered in entries:
+            inputs, floats = answered.keys.tobytes(), answered.values.astype("<f8").tobytes()
+            width = answered.values.shape[1]
+            seal = _seal(inputs, floats, width)
+            rows.append((*place, query, start, width, seal, floats, gradient, inputs))
         with self._connected() as database:
             database.execute("BEGIN IMMEDIATE")
-            database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+            if database.execute("PRAGMA user_version").fetchone() == (1,):
+                for statement in _FORMAT_2:
+                    database.execute(statement)
+                database.executemany("REPLACE INTO facts VALUES (?, ?)", self._restated.items())
+            database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             if clipped:
                 database.execute("INSERT OR IGNORE INTO facts VALUES ('clipped', 'yes')")
 
     def _connect(self, mode: str) -> sqlite3.Connection:
-        uri = f"{self._path.as_uri()}?mode={mode}"
+        uri = f"{sqlite_uri(self._path)}?mode={mode}"
         return sqlite3.connect(uri, uri=True, timeout=600, isolation_level=None)
 
     @contextmanager
@@ -130,3 +193,17 @@ class Journal:
             ) from error
         except sqlite3.DatabaseError as error:
             self.refuse(f"is damaged ({error})")
+
+
+def sqlite_uri(path: PurePath) -> str:
+    """SQLite refuses `file://server/share`, so a Windows share gets an empty authority."""
+    text = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{text}" if text.startswith("/") else f"file:///{text}"
+
+
+def _seal(inputs: bytes, floats: bytes, width: int) -> str:
+    return hashlib.sha256(b"%d," % width + inputs + floats).hexdigest()[:32]
+
+
+def _floats(data: bytes, width: int) -> Floats:
+    return np.frombuffer(data, "<f8").reshape(-1, width)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, Problem
 from bayeshap._models.model import Outputs
+from bayeshap._run.digest import model_digest
 from bayeshap._tables.compact import compacted
 from bayeshap._version import __version__
 
@@ -39,6 +40,12 @@ class Record:
     found: Answers | None = None  # answers that came from no run of the loop
     has_evidence: bool = True  # False once saved with evidence=False: no background, no runs
     path: str = ""  # a sentence on how the model was evaluated, and why
+    model_digest: str = ""  # of its first predictions; it stays as it is in slices and later calls
+    background: Mapping[str, Any] | None = None  # what identifies it, once it is left out
+
+    def __post_init__(self) -> None:
+        if not self.model_digest and self.has_evidence and (self.runs or self.found):
+            object.__setattr__(self, "model_digest", model_digest(self.shared, self.answers))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"problem": rebuilt(self.problem, compacted)}

@@ -6,34 +6,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from bayeshap._core.run import Run
-from bayeshap._core.types import Floats
 from bayeshap._estimators.base import allowance, exact_cost
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
-from bayeshap._run.checkpoint import about_next_round
 from bayeshap._run.driver import Salvage
 from bayeshap._run.evaluate import Evaluator
-from bayeshap._run.fingerprint import (
-    Question,
-    about_fingerprint,
-    about_input,
-    contradiction,
-    noise_bound,
-)
+from bayeshap._run.fingerprint import explained_rows
 from bayeshap._run.paths import advance_by_path
 from bayeshap._run.plan import check_execution, check_plan
 from bayeshap._run.record import Record
+from bayeshap._run.same_model import require_same_model
 from bayeshap._run.takeover import as_noisy
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
 from bayeshap._stopping.rule import Rule
 from bayeshap._version import __version__
 
-CHECKS = 4  # inputs asked again, at most
+CHECKS = 4  # inputs asked again for a game of one explained row, at most
 
 
 def refine(
@@ -65,7 +56,7 @@ def refine(
                 runs[index] = run.ended(verdict or "budget")
                 continue
         batch_size = execution.batch_size or record.problem.batch_size
-        _require_same_model(record, index, task, Evaluator(asked, batch_size))
+        require_same_model(record, index, task, Evaluator(asked, batch_size))
         if record.version != __version__:
             record = record.under(record.settings)
         return advance_by_path(replace(record, runs=tuple(runs)), asked, execution, salvage)
@@ -115,13 +106,16 @@ def _reopened(record: Record, settings: Settings, renew: bool) -> Record:
         record = replace(record, runs=tuple(_begun(record)), found=None)
     if newly_noisy:
         record = as_noisy(record)
+    rows = int(explained_rows(record.problem).sum()) // len(record.runs)
     for index, run in enumerate(record.runs):
         if run.reason != "exact":
             task = Task.of(record, index, run)
             if run.fit is None:
                 upfront = len(run.initial) + len(record.shared)
                 run = task.begin(run.initial, upfront).but(pending=run.pending, spent=run.spent)
-            run = run.but(reason="interrupted", owed=_charge(task, run), renewed=run.spent * renew)
+            run = run.but(
+                reason="interrupted", owed=_charge(task, run, rows), renewed=run.spent * renew
+            )
         runs.append(run)
     return replace(record, runs=tuple(runs))
 
@@ -133,13 +127,14 @@ def _begun(record: Record) -> Iterator[Run]:
         yield task.begin(answer.prediction[None], 1 + len(record.shared))
 
 
-def _charge(task: Task, run: Run) -> int:
-    """What the check of the model costs this run.
+def _charge(task: Task, run: Run, rows: int) -> int:
+    """What the check of the model costs this run, whose game has `rows` explained rows.
 
     Checks never stand between a budget and a first or an exact answer. For the exact one,
     those of earlier calls are given back too, so the charge may be negative.
     """
     charge, budget = CHECKS if run.fingerprint is not None else CHECKS // 2, task.settings.budget
+    charge += rows - 1
     if budget is None:
         return charge
     exact_at = min(run.exact_at, run.spent + exact_cost(task.game))
@@ -148,48 +143,3 @@ def _charge(task: Task, run: Run) -> int:
     if run.fit is None:
         return min(charge, budget - run.spent - task.estimator(run.estimator).least)
     return charge
-
-
-def _require_same_model(record: Record, index: int, task: Task, evaluator: Evaluator) -> None:
-    run = record.runs[index]
-    questions = _about_initial(record, index, task)
-    if run.fingerprint is not None:
-        questions.append(about_fingerprint(task.game, run.fingerprint))
-    elif run.pending:
-        questions += about_next_round(evaluator, task, index, run)
-    why = contradiction(evaluator.model, questions, evaluator.batch_size)
-    if why:
-        hint = "" if record.settings.noisy else " If it is random, pass noisy=True."
-        raise ValueError(
-            f"This is not the model that was explained: {why}. Pass the same model, or explain "
-            f"this one afresh.{hint}"
-        )
-
-
-def _about_initial(record: Record, index: int, task: Task) -> list[Question]:
-    """The game's own first input, and the other input whose answer is least like that one's."""
-    run = record.runs[index]
-    own, shared = record.problem.initial_queries()
-    known = np.concatenate([run.initial, record.shared])
-    noise = _noise(run, task, known) if record.settings.noisy else 0.0
-    other = 1 + int(np.abs(known[1:] - known[0]).sum(axis=1).argmax()) if len(known) > 1 else 0
-    each = len(run.initial)
-    return [
-        about_input(own, index * each + at, known[at], noise)
-        if at < each
-        else about_input(shared, at - each, known[at], noise)
-        for at in sorted({0, other})
-    ]
-
-
-def _noise(run: Run, task: Task, known: Floats) -> float:
-    """A generous bound on the difference between two answers to one input."""
-    if (
-        run.fit is None
-        or not run.fit.trusted
-        or not np.array_equal(task.game.full, run.initial[:1])
-    ):
-        return noise_bound(known)
-    # Each 2 d evaluations add about one answer's variance to every value.
-    permutations = (run.spent - run.upfront) / (2 * len(run.players) * task.game.price)
-    return float(8 * np.sqrt(permutations * (run.fit.std**2).sum(axis=0).max()))

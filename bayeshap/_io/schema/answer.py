@@ -21,6 +21,7 @@ PARTS = (
         """
         problem settings outputs
         runs found
+        model_digest background
         version earlier has_evidence path
         """,
         evaluations="shared",

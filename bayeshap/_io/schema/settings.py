@@ -15,7 +15,7 @@ from bayeshap._stopping.width import Width
 PARTS = (
     Part("settings", Settings, "budget until method engine sampler seed antithetic noisy"),
     Part("call", Call, "settings version"),
-    Part("outputs", Outputs, "wanted link names column"),
+    Part("outputs", Outputs, "wanted link names column source"),
     # Rules
     Part("rule.width", Width, "absolute relative level"),
     Part("rule.sign", Sign, "features tolerance alpha"),
