@@ -1,6 +1,7 @@
 """What a model may return, and what it may not."""
 
 import sys
+from collections import namedtuple
 from types import SimpleNamespace
 
 import jax.numpy as jnp
@@ -69,6 +70,55 @@ def test_a_model_of_tensors_gets_tensors(monkeypatch):
         lambda t: score(t.numpy()), Tensor(ROW, True), Tensor(CELLS), method="exact"
     )
     assert_exact(result, brute_force(score, ROW, CELLS))
+
+
+def two(x):
+    return np.c_[score(x), 10 * x[:, 1]]
+
+
+@pytest.mark.parametrize(
+    ("wrap", "names"),
+    [
+        (lambda y: [y[:, :1], y[:, 1:]], ["0", "1"]),
+        (lambda y: [y[:, 0], y[:, 1]], ["0", "1"]),
+        (lambda y: (y[:, 0], y[:, 1]), ["0", "1"]),
+        (list, ["0", "1"]),
+        (lambda y: namedtuple("Heads", "up down")(*y.T), ["up", "down"]),
+        (lambda y: dict([("up", y[:, 0]), ("down", y[:, 1])][:: 1 if len(y) == 12 else -1]), None),
+        (lambda y: SimpleNamespace(logits=y, loss=None), ["0", "1"]),
+        (lambda y: pd.DataFrame(y, columns=["cat", "detach"]), ["cat", "detach"]),
+        (lambda y: [{"up": a, "down": b} for a, b in y], ["up", "down"]),
+        (
+            lambda y: [
+                sorted(
+                    [{"label": "no", "score": a}, {"label": "yes", "score": b}],
+                    key=lambda entry: -entry["score"],
+                )
+                for a, b in y
+            ],
+            ["no", "yes"],
+        ),
+    ],
+)
+def test_structured_answers(wrap, names):
+    result = bs.explain(lambda x: wrap(two(x)), ROW, CELLS, method="exact")
+    assert_exact(result, bs.explain(two, ROW, CELLS, method="exact").values)
+    assert result.output_names == (names or ["up", "down"])
+
+
+@pytest.mark.parametrize("join", [list, np.array])
+def test_square_answers_are_never_read_transposed(join):
+    with pytest.raises(ValueError, match=r"column_stack|Transpose"):
+        bs.explain(lambda x: join([x[:, 0], 10 * x[:, 1]]), [1.0, 2.0], [0.0, 0.0])
+    result = bs.explain(lambda x: join(list(x * [1, 10])), [1.0, 2.0], [0.0, 0.0])
+    np.testing.assert_allclose(result.values[0], [[1, 0], [0, 20]])
+
+
+def test_the_logarithm_makes_a_product_additive():
+    result = bs.explain(lambda x: x.prod(axis=1), [1e-30, 5.0], [1.0, 1.0], link="log")
+    np.testing.assert_allclose(result.values[0], np.log([1e-30, 5]))
+    with pytest.warns(UserWarning, match="clipped"):
+        bs.explain(lambda x: x[:, 0], [1.0], [0.0], link="log")
 
 
 def test_a_model_that_returns_a_view_of_its_input_or_one_buffer():
@@ -158,6 +208,10 @@ CLASSIFIER = LinearDiscriminantAnalysis().fit(CELLS, np.resize([1, 2], 12))
         (lambda x: [None] * len(x), {}, "NaN"),
         (lambda x: np.ma.log(x[:, 0]), {}, "NaN"),
         (lambda x: x[:, : 1 + (len(x) > 1)], {}, "1 outputs for each input, and 2 before"),
+        (lambda x: (x, x[:, :, None]), {}, r"tuple of parts.*\(12, 3, 1\)"),
+        (lambda x: [{"label": "a", "score": 0.5}] * len(x), {}, "top_k=None"),
+        (lambda x: [object()] * len(x), {}, "object for each input"),
+        (score, {"link": "log"}, "needs positive"),
         (score, {"link": "logit"}, "needs probabilities"),
         (score, {"link": "probit"}, "link must be one of"),
         (score, {"output": [[0, 1]]}, "a label or a position"),

@@ -1,4 +1,6 @@
 import itertools
+import re
+import warnings
 import zlib
 from math import factorial
 
@@ -152,6 +154,57 @@ def test_own_tokens(tokens):
     assert {"I do it", "I un it", "undo it"} <= set(seen)
 
 
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("tasty😀soup", None),
+        ("tasty 😀😀soup and", None),
+        ("iPhone和Android", None),
+        ("one two,three", None),
+        ("1 a,2 😀-c", None),
+        ("so unbelievable", ["un", "believ", "able"]),
+    ],
+)
+def test_deleting_never_glues_neighbours(text, tokens):
+    for seen in texts_seen(text, tokens=tokens)[1]:
+        assert all(word in text for word in re.findall(r"\w+(?:[-,]\w+)*", seen)), seen
+
+
+def test_letters_and_ideographs_close_up():
+    assert "AG" in texts_seen("ACG", tokens=list)[1]
+    assert "好吗" in texts_seen("好看吗")[1]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "parts", "between"),
+    [
+        (
+            "sentences",
+            ["Dr. Li paid 3.50, e.g. in cash.", '"Why?" he said.', "So did I.", "OK"],
+            " ",
+        ),
+        ("sentences", ["it is dull .", "but fun !", "see it"], " "),
+        ("sentences", ["1. Mix it", "2. Bake it in the U.S. style.", "- Eat"], "\n"),
+        ("sentences", ["好看。", "真的\uff01"], ""),
+        ("lines", ["a. b", "c"], " \r\n\n"),
+        ("paragraphs", ["a.\nb", "c"], "\r\n \r\n\n"),
+    ],
+)
+def test_larger_units(tokens, parts, between):
+    assert texts_seen(between.join(parts) + "\n", tokens=tokens)[0].data == parts
+
+
+def test_several_texts_each_with_its_target(sentiment, tmp_path):
+    texts = ["a good film", "a bad film"]
+    for target, labels in (("predicted", ["pos", "neg"]), (["neg", "neg"], ["neg", "neg"])):
+        path = tmp_path / labels[0]
+        results = bs.explain_text(sentiment, texts, target=target, checkpoint=path)
+        for result, text, label in zip(results, texts, labels, strict=True):
+            assert result.output_names == [label]
+            expected = bs.explain_text(sentiment, text, output=label).values
+            np.testing.assert_array_equal(result.values, expected)
+
+
 def test_repeated_tokens_get_distinct_names():
     result, _ = texts_seen("a, a (1), a", tokens=["a", "a (1)", "a"])
     assert result.feature_names == ["a (2)", "a (1)", "a (3)"]
@@ -160,7 +213,8 @@ def test_repeated_tokens_get_distinct_names():
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (["two", "texts"], {}, "one string"),
+        (["two", None], {}, "list of strings"),
+        (["two", "texts"], {"tokens": ["two"]}, "pass a function"),
         (" ?! ", {}, "no words"),
         ("undo", {"tokens": ["un", "##do"]}, "offset_mapping"),
         ("undo", {"tokens": [(0, 3), (2, 4)]}, "overlap"),
@@ -208,6 +262,15 @@ def test_the_model_gets_the_users_shape_and_dtype(shape, dtype, fill):
     gain = image.astype(float) - seen[1]
     gain = gain.sum(axis=0) if shape[0] == 3 else np.atleast_3d(gain).sum(axis=2)
     assert result.values[0] == pytest.approx(gain[:4, :5].sum())
+
+
+def test_a_channel_axis_in_doubt_is_not_guessed_silently():
+    for shape, reading in (((6, 12, 12), "channels, height"), ((3, 8, 4), "width, channels")):
+        with pytest.warns(UserWarning, match=reading):
+            images_seen(np.ones(shape), grid=2)
+    with warnings.catch_warnings(action="error"):
+        result, _ = images_seen(np.ones((3, 8, 4)), segments=np.eye(8, 4), fill=0)
+    np.testing.assert_allclose(result.values, [84, 12])
 
 
 def test_fills():
@@ -261,6 +324,33 @@ def test_text_plot_marks_the_words_in_doubt(sentiment):
     ax.figure.canvas.draw()
     assert 0 < in_doubt(result).sum() < len(result.values)
     assert [box.get_gid() == "in doubt" for box in ax.patches] == in_doubt(result).tolist()
+
+
+def test_text_plot_wraps_sentences_between_words():
+    text = " ".join(["The kitchen was spotless and the garden astonishingly quiet"] * 3) + ". Bad."
+    ax = texts_seen(text, tokens="sentences")[0].plot.text()
+    shown = [label.get_text() for label in ax.texts if not label.get_text().startswith("+")]
+    assert len(shown) > 3
+    assert " ".join(shown) == text
+
+
+def test_a_long_text_shows_its_signal():
+    def model(texts):
+        return [3 * ("w7 " in t) + zlib.crc32(t.encode()) / 2**32 for t in texts]
+
+    result = bs.explain_text(model, " ".join(f"w{j}" for j in range(40)), budget=200)
+    marks = [box.get_gid() for box in result.plot.text().patches]
+    assert in_doubt(result).sum() > 30
+    assert marks.count("in doubt") <= 10
+    assert marks.count("settled") == (~in_doubt(result)).sum()
+
+
+def test_a_notebook_shows_the_text_as_escaped_html():
+    result, _ = texts_seen("<b>so</b> & <i>on", tokens=["<b>so", "on"])
+    for html in (result._repr_html_(), result.plot.text().figure._repr_html_()):
+        assert "&lt;b&gt;so</span>" in html
+        assert "&lt;/b&gt; &amp; &lt;i&gt;" in html
+        assert "<i>" not in html
 
 
 def test_image_plot_hatches_the_segments_in_doubt(digits):

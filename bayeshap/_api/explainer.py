@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeshap._api.targets import with_targets
 from bayeshap._core.prepared import Prepared
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
@@ -17,6 +18,7 @@ from bayeshap._games.local import TableProblem, table_problem
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation, solved
 from bayeshap._stopping.rule import Rule
+from bayeshap._tables.limits import require_within_limits
 
 MOST_LAYOUTS = 4  # kept at once, since each holds the background in its own dtypes
 
@@ -31,7 +33,7 @@ class Explainer:
     Parameters
     ----------
     model, background, output, link, groups, fixed, background_weights, removal, gradient, \
-feature_names
+feature_names, axis
         As for `explain`. The background is copied.
     noisy : bool
         Whether the model may give two answers to one input.
@@ -51,7 +53,7 @@ feature_names
         model: Any,
         background: Any,
         *,
-        output: str | int | None = None,
+        output: str | int | Sequence[str | int] | None = None,
         link: str | None = None,
         groups: Mapping[str, Any] | None = None,
         fixed: Any = None,
@@ -59,9 +61,11 @@ feature_names
         removal: str | Callable[..., Any] = "marginal",
         gradient: Callable[[Any], Any] | None = None,
         feature_names: Sequence[str] | None = None,
+        axis: int | Sequence[int] | None = None,
         noisy: bool = False,
     ) -> None:
         self._model, self._noisy = Model(model, Outputs(output, link)), noisy
+        require_within_limits("background", background, groups is fixed is axis is None)
         self._background, self._weights = map(self._kept, (background, background_weights))
         self._options: dict[str, Any] = {
             "groups": groups,
@@ -69,6 +73,7 @@ feature_names
             "removal": removal,
             "gradient": gradient,
             "feature_names": feature_names,
+            "axis": axis,
         }
         self._readings: dict[Hashable, _Reading] = {}
 
@@ -76,6 +81,7 @@ feature_names
         self,
         X: Any,
         *,
+        target: Any = None,
         budget: int | None = None,
         until: Rule | None = None,
         method: str = "bayes",
@@ -97,7 +103,9 @@ feature_names
         settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
         problem, prepared = self._read(X)
         execution = Execution(batch_size, n_jobs, progress, checkpoint, prepared=prepared)
-        return solved(problem, copy.copy(self._model), settings, execution)
+        model = copy.copy(self._model)
+        model.noisy = noisy
+        return solved(with_targets(problem, model, target, batch_size), model, settings, execution)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the rows of earlier calls, which a reading holds."""

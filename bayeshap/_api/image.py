@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from bayeshap._api.slow import for_slow_model
+from bayeshap._api.targets import choose_output
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.image import image_problem
@@ -21,7 +23,8 @@ def explain_image(
     grid: int | tuple[int, int] | None = None,
     segments: Any = None,
     fill: Any = "mean",
-    output: str | int | None = None,
+    output: str | int | Sequence[str | int] | None = None,
+    target: Any = None,
     link: str | None = None,
     budget: int | None = None,
     until: Rule | None = None,
@@ -45,11 +48,11 @@ def explain_image(
     Parameters
     ----------
     model : callable or estimator
-        From a numpy array of m images, with the shape and dtype of `image`, to scores, (m,) or
-        (m, outputs).
+        From m images, with the shape and dtype of `image`, to scores, (m,) or (m, outputs). It
+        gets a tensor if `image` is one or the model is a torch module, and else a numpy array.
     image : array
-        (height, width), (height, width, channels), or (channels, height, width) with at most 4
-        channels.
+        (height, width), (height, width, channels) or (channels, height, width). Where the shape
+        leaves the channels' axis in doubt, that of `segments` settles it.
     grid : int or (int, int), optional
         The rows and columns of a grid of segments, named "r0c0", "r0c1", ... Default: 6 by 6.
     segments : array, optional
@@ -76,7 +79,8 @@ def explain_image(
     """
     settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
     execution = Execution(batch_size, n_jobs, progress, checkpoint)
-    asked = Model(model, Outputs(output, link))
+    asked = Model(model, Outputs(output, link), noisy)
     problem = image_problem(image, grid, segments, fill)
+    choose_output(problem, asked, target)
     settings = for_slow_model(settings, len(problem.players))
     return solved(problem, asked, settings, execution)

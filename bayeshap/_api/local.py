@@ -17,7 +17,8 @@ def explain(
     X: Any,
     background: Any,
     *,
-    output: str | int | None = None,
+    output: str | int | Sequence[str | int] | None = None,
+    target: Any = None,
     link: str | None = None,
     groups: Mapping[str, Any] | None = None,
     fixed: Any = None,
@@ -25,6 +26,7 @@ def explain(
     removal: str | Callable[..., Any] = "marginal",
     gradient: Callable[[Any], Any] | None = None,
     feature_names: Sequence[str] | None = None,
+    axis: int | Sequence[int] | None = None,
     budget: int | None = None,
     until: Rule | None = None,
     method: str = "bayes",
@@ -52,10 +54,14 @@ def explain(
         The rows to explain. One row may be a 1-D array or a Series.
     background : array, DataFrame or sparse matrix
         Where removed features get their values: usually the training set, or one baseline row.
-    output : str or int, optional
-        One class or output, by its label or else by its position. By default, all.
-    link : {"logit"}, optional
-        Applied to each prediction, before the mean over the background.
+    output : str, int or list, optional
+        One class or output, or several, by label or else by position. By default, all.
+    target : array or "predicted", optional
+        In place of `output`, one for each row: its label, or the one with the highest score.
+        Finding that takes one prediction for each row, outside the budget.
+    link : {"logit", "log", "margin"}, optional
+        Applied to each prediction, before the mean over the background. `"margin"` is the
+        estimator's raw score.
     groups : mapping, optional
         Names to lists of columns that count as one feature. Other columns count by themselves.
     fixed : list, optional
@@ -71,6 +77,9 @@ def explain(
         error on smooth models. One gradient is charged as 3 evaluations.
     feature_names : sequence of str, optional
         Names for the columns of an array.
+    axis : int or tuple of int, optional
+        For arrays of three or more dimensions, the axis whose slices are the features, such as
+        time steps or sensors. Axis 0 holds the rows.
     budget : int, optional
         The most inputs that the model is asked about for each row, the predictions of the
         background included. Given alone, it is spent, unless the answer is exact sooner.
@@ -126,10 +135,12 @@ def explain(
         removal=removal,
         gradient=gradient,
         feature_names=feature_names,
+        axis=axis,
         noisy=noisy,
     )
     return explainer.explain(
         X,
+        target=target,
         budget=budget,
         until=until,
         method=method,

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from typing import Any
 
 from bayeshap._api.slow import for_slow_model
-from bayeshap._core.checks import require_few_players
+from bayeshap._api.targets import choose_output
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.text import text_problem
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation, solved
+from bayeshap._models.targets import one_target_each
+from bayeshap._result.explanation import solved
 from bayeshap._stopping.rule import Rule
 
 
 def explain_text(
     model: Any,
-    text: str,
+    text: str | Iterable[str],
     *,
-    tokens: Iterable[Any] | Callable[[str], Iterable[Any]] | None = None,
+    tokens: str | Iterable[Any] | Callable[[str], Iterable[Any]] | None = None,
     mask: str | None = None,
-    output: str | int | None = None,
+    output: str | int | Sequence[str | int] | None = None,
+    target: Any = None,
     link: str | None = None,
     budget: int | None = None,
     until: Rule | None = None,
@@ -36,7 +40,7 @@ def explain_text(
     n_jobs: int | None = None,
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
-) -> Explanation:
+) -> Any:
     """Shapley values of the words of a text, with credible intervals.
 
     The options from `output` on are those of `explain`. By default the model gets 64 texts in
@@ -46,20 +50,21 @@ def explain_text(
     ----------
     model : callable or estimator
         From a list of m strings to scores, (m,) or (m, outputs). A fitted scikit-learn pipeline
-        works as it is.
-    text : str
-        The text to explain.
-    tokens : list or callable, optional
-        The parts to explain, in order: pieces of the text, or their (start, stop) offsets, or a
-        function from the text to either. Whatever lies between them is never removed. By
-        default they are the words, numbers and emoji, and punctuation stays.
+        works as it is, and so does a Hugging Face text-classification pipeline.
+    text : str or list of str
+        The text to explain, or several. Each of several has a budget of its own, and a checkpoint
+        whose name ends in its position.
+    tokens : {"sentences", "paragraphs", "lines"}, list or callable, optional
+        The parts to explain. A list has, in order, pieces of the text or their (start, stop)
+        offsets, and a function gives such a list. Whatever lies between them is never removed.
+        By default they are the words, numbers and emoji, and punctuation stays.
     mask : str, optional
         What replaces a removed token, such as `"[MASK]"`. By default the token is deleted,
         along with a space before it.
 
     Returns
     -------
-    Explanation
+    Explanation, or a list with one for each text
         With `values` of shape (tokens,) or (tokens, outputs), and the tokens as `data`.
         A repeated token is numbered in `feature_names`. `plot.text()` shows the values in place.
 
@@ -75,8 +80,27 @@ def explain_text(
     """
     settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
     execution = Execution(batch_size, n_jobs, progress, checkpoint)
-    asked = Model(model, Outputs(output, link))
-    problem = text_problem(text, tokens, mask)
-    require_few_players(len(problem.names))
-    settings = for_slow_model(settings, len(problem.names))
-    return solved(problem, asked, settings, execution)
+    asked = Model(model, Outputs(output, link), noisy)
+    several = isinstance(text, Iterable) and not isinstance(text, str | bytes)
+    texts = _texts(text, tokens) if several else [text]
+    problems = [text_problem(one, tokens, mask) for one in texts]
+    results = []
+    for place, own in enumerate(one_target_each(target, len(texts))):
+        problem, chosen = problems[place], copy.copy(asked)
+        choose_output(problem, chosen, own)
+        if several and checkpoint is not None:
+            execution = replace(execution, checkpoint=f"{os.fspath(checkpoint)}.{place}")
+        options = for_slow_model(settings, len(problem.names))
+        results.append(solved(problem, chosen, options, execution))
+    return results if several else results[0]
+
+
+def _texts(texts: Any, tokens: Any) -> list[Any]:
+    if hasattr(texts, "columns") or isinstance(texts, Mapping | Set):
+        raise TypeError(f"text is a {type(texts).__name__}. Pass a string, or a list of strings.")
+    listed = list(texts)
+    if not listed:
+        raise ValueError("text is an empty list. Give at least one text.")
+    if len(listed) > 1 and not (tokens is None or isinstance(tokens, str) or callable(tokens)):
+        raise TypeError("A list of tokens belongs to one text. For several, pass a function.")
+    return listed

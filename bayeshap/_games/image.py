@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._core.checks import one_of, require_few_players, whole
+from bayeshap._core.checks import one_of, require_few_players, warn, whole
 from bayeshap._core.types import Bools, Ints
 from bayeshap._games.plain import PlainProblem
+from bayeshap._tables.tensors import TensorType, is_tensor
 
 GRID = 6  # the default, on each side
+MOST_CHANNELS = 4  # of an ordinary picture
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,17 @@ class ImageProblem(PlainProblem):
         return np.where(coalitions.take(self._owners, axis=1), self.image, self.fill)
 
 
+@dataclass(frozen=True)
+class TensorImageProblem(ImageProblem):
+    tensor: TensorType
+
+    def inputs(self, coalitions: Bools) -> Any:
+        return self.tensor.tensor(super().inputs(coalitions))
+
+
 def image_problem(image: Any, grid: Any, segments: Any, fill: Any) -> ImageProblem:
+    image, tensor = TensorType.split(image) if is_tensor(image) else (image, None)
+    segments, fill = (TensorType.split(x)[0] if is_tensor(x) else x for x in (segments, fill))
     pixels = np.array(np.asarray(image), order="C")
     if pixels.dtype.kind not in "buif":
         raise TypeError(
@@ -65,9 +77,7 @@ def image_problem(image: Any, grid: Any, segments: Any, fill: Any) -> ImageProbl
         raise ValueError("image holds NaN or infinite pixels. Replace them first.")
     if grid is not None and segments is not None:
         raise ValueError("Pass grid or segments, not both.")
-    first = pixels.ndim == 3 and pixels.shape[0] <= 4 < pixels.shape[2]
-    if pixels.ndim == 3 and np.shape(segments) in (pixels.shape[1:], pixels.shape[:2]):
-        first = np.shape(segments) != pixels.shape[:2]
+    first = pixels.ndim == 3 and _channels_first(pixels.shape, np.shape(segments))
     last = np.moveaxis(pixels, 0, -1) if first else np.atleast_3d(pixels)
     size = (last.shape[0], last.shape[1])
     names, owners = _grid(grid, size) if segments is None else _segments(segments, size)
@@ -77,7 +87,23 @@ def image_problem(image: Any, grid: Any, segments: Any, fill: Any) -> ImageProbl
     filled = _fill(fill, last, len(names))
     filled = np.moveaxis(filled, -1, 0) if first else filled.reshape(pixels.shape)
     owners = owners.astype(np.min_scalar_type(len(names)))
-    return ImageProblem(names, pixels, owners, np.ascontiguousarray(filled), first)
+    parts = names, pixels, owners, np.ascontiguousarray(filled), first
+    return ImageProblem(*parts) if tensor is None else TensorImageProblem(*parts, tensor)
+
+
+def _channels_first(shape: tuple[int, ...], segments: tuple[int, ...]) -> bool:
+    if (segments == shape[1:]) != (segments == shape[:2]):
+        return segments == shape[1:]
+    few = shape[0] <= MOST_CHANNELS, shape[2] <= MOST_CHANNELS
+    if few[0] != few[1]:
+        return few[0]
+    first = not few[0] and shape[0] < shape[2]
+    warn(
+        f"An image of shape {shape} may have its channels first or last. It was read as "
+        f"{'(channels, height, width)' if first else '(height, width, channels)'}. To settle "
+        f"that, pass segments= with a label for each pixel, in an array of shape (height, width)."
+    )
+    return first
 
 
 def _grid(grid: Any, size: tuple[int, int]) -> tuple[tuple[str, ...], Ints]:

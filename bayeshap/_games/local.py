@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayeshap._core.checks import require_few_players
 from bayeshap._core.population import Population
@@ -19,7 +20,7 @@ from bayeshap._games.removal import Removal
 from bayeshap._tables.base import Table
 from bayeshap._tables.covariates import Encoding
 from bayeshap._tables.players import Players
-from bayeshap._tables.read import read_table
+from bayeshap._tables.read import Inputs
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,14 @@ class TableProblem(Problem):
     def data(self) -> Any:
         return self.table.data
 
-    def feature_values(self, index: int) -> list[Any]:
+    def feature_values(self, index: int) -> list[Any] | None:
+        if self.table.sliced and len(self.table.sliced.axes) < len(self.table.sliced.shape):
+            return None
         return self.players.shown(self.table.cells(index))
+
+    def pick(self, array: NDArray[Any]) -> NDArray[Any]:
+        """Of (rows, ..., outputs), the outputs that each row is explained for."""
+        return array
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -178,11 +185,13 @@ def table_problem(
     removal: Any = "marginal",
     gradient: Callable[[Any], Any] | None = None,
     feature_names: Sequence[str] | None = None,
+    axis: Any = None,
 ) -> TableProblem:
     """The problem that the user's tables and table options describe."""
-    table, weights = read_table(rows, background, background_weights, feature_names, estimator)
-    players = Players.of(table.columns, groups, fixed)
+    inputs = Inputs.of(rows, background, feature_names, estimator, axis)
+    players = inputs.players(groups, fixed)
     require_few_players(len(players.names))
+    table, weights = inputs.read(background_weights)
     if gradient is not None and not callable(gradient):
         raise TypeError("gradient must be a function from (m, columns) to (m, columns).")
     return TableProblem(

@@ -48,7 +48,7 @@ class LossProblem(DerivedProblem):
     def output_names(self, outputs: Outputs) -> None:
         return None
 
-    def feature_values(self, index: int) -> list[Any]:
+    def feature_values(self, index: int) -> list[Any] | None:
         return self.predictions.feature_values(index)
 
     def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bayeshap._core.checks import require_few_players
 from bayeshap._core.types import Bools, Ints
 from bayeshap._games.plain import PlainProblem
+from bayeshap._games.tokens import Span, find_tokens, words
 
-# Matched against one `_kind` for each character: a word or number, an ideograph, a flag, an emoji.
-_WORD = re.compile(r"[ad](?:[admz]|'(?=[ad])|(?<=d)\.(?=d))*|im*|ff|sm*(?:zsm*)*")
+_RUN_WITH_A_WORD = re.compile(r"\S*\w")
 
 
 @dataclass(frozen=True)
@@ -37,98 +35,72 @@ class TextProblem(PlainProblem):
     def data(self) -> list[str]:
         return [self.text[start:stop] for start, stop in self.spans]
 
-    @cached_property
-    def _pieces(self) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
-        """Each token with what stands before it: if it is kept, and if it is removed."""
-        kept, removed, end = [], [], 0
-        for start, stop in self.spans.tolist():
-            before, end = self.text[end:start], stop
-            kept.append(before + self.text[start:stop])
-            if self.mask is not None:
-                removed.append(before + self.mask)
-            elif self.text[stop : stop + 1].isalnum():  # the rest of a word still needs the space
-                removed.append(before)
-            else:
-                removed.append(before.removesuffix(" "))
-        return np.array(kept, object), np.array(removed, object)
-
     def inputs(self, coalitions: Bools) -> list[str]:
-        tail = self.text[self.spans[-1, 1] :]
-        texts = ["".join(row) + tail for row in np.where(coalitions, *self._pieces).tolist()]
-        if self.mask is None and not self.text.startswith(" "):
-            return [text.lstrip(" ") for text in texts]
-        return texts
+        make = self._without if self.mask is None else self._masked
+        return [make(kept) for kept in coalitions]
+
+    def _masked(self, kept: Bools) -> str:
+        pieces, end = [], 0
+        for start, stop in self.spans[~kept].tolist():
+            pieces += [self.text[end:start], self.mask or ""]
+            end = stop
+        return "".join(pieces) + self.text[end:]
+
+    def _without(self, kept: Bools) -> str:
+        """A space stands in for what was deleted, wherever the two sides would else be one word."""
+        cuts: list[Span] = []
+        for start, stop in self._cuts[~kept].tolist():
+            cuts.append((cuts.pop()[0] if cuts and cuts[-1][1] == start else start, stop))
+        starts = [0, *(stop for _, stop in cuts)]
+        text = self.text[starts[-1] :]
+        for before, (start, stop) in zip(starts[-2::-1], cuts[::-1], strict=True):
+            left = self.text[before:start]
+            text = left + " " * self._would_glue(left, self.text[start:stop], text) + text
+        return text if self.text.startswith(" ") else text.lstrip(" ")
+
+    @cached_property
+    def _cuts(self) -> Ints:
+        """(tokens, 2) each with a space before it, unless the rest of a word needs that."""
+        cuts, end = [], 0
+        for start, stop in self.spans.tolist():
+            spaced = start > end and self.text[start - 1] == " "
+            cuts.append((start - (spaced and not self.text[stop : stop + 1].isalnum()), stop))
+            end = stop
+        return np.array(cuts)
+
+    def _would_glue(self, left: str, gone: str, right: str) -> bool:
+        if not left[-1:].strip() or not right[:1].strip():
+            return False
+        if gone.split() != [gone] and _RUN_WITH_A_WORD.match(right):
+            return True
+        if self._is_sequence and gone.isalnum() and gone.isascii():
+            return False
+        seam = len(left[-2:])
+        return any(start < seam < stop for start, stop in words(left[-2:] + right[:2]))
+
+    @cached_property
+    def _is_sequence(self) -> bool:
+        """Whether the tokens are letters or k-mers of one run, as of DNA, which has no spaces."""
+        lengths = np.diff(self.spans)
+        return len(self.text.split()) == 1 and bool(np.median(lengths) == 1 or not np.ptp(lengths))
 
 
 def text_problem(text: Any, tokens: Any, mask: Any) -> TextProblem:
     if not isinstance(text, str):
         raise TypeError(
-            f"text must be one string, not {type(text).__name__}. Explain several texts one at "
-            f"a time. To choose the tokens, pass them too: tokens=[...]."
+            f"text must be a string or a list of strings, and this one is {type(text).__name__}."
         )
     if not isinstance(mask, str | None):
         raise TypeError(f"mask must be a string such as '[MASK]', or None to delete, not {mask!r}.")
-    if tokens is None:
-        spans = [word.span() for word in _WORD.finditer("".join(map(_kind, text)))]
-    else:
-        spans = _locate(text, tokens(text) if callable(tokens) else tokens)
+    spans = find_tokens(text, tokens)
     if not spans:
         raise ValueError(
             f"The text {text[:40]!r} has no {'words' if tokens is None else 'tokens'} to "
             f"explain. Pass a longer text, or name its parts with tokens=[...]."
         )
+    require_few_players(len(spans))
     names = _distinct([text[start:stop] for start, stop in spans])
     return TextProblem(names, str(text), np.array(spans), mask)
-
-
-def _kind(character: str) -> str:
-    category = unicodedata.category(character)
-    if category[0] == "M" or "\U0001f3fb" <= character <= "\U0001f3ff":  # accents, skin tones
-        return "m"
-    if category[0] == "L" or character == "_":
-        unspaced = unicodedata.name(character, "").startswith(("CJK", "HIRAGANA", "KATAKANA"))
-        return "i" if unspaced else "a"
-    if category[0] == "N":
-        return "d"
-    if category == "So":
-        return "f" if "\U0001f1e6" <= character <= "\U0001f1ff" else "s"
-    for kind, members in (("'", "'\u2019-"), (".", ".,:"), ("z", "\u200c\u200d")):
-        if character in members:
-            return kind
-    return " "
-
-
-def _locate(text: str, tokens: Any) -> list[tuple[int, int]]:
-    """Where the user's tokens stand. Empty ones, such as a tokenizer's markers, are no tokens."""
-    if isinstance(tokens, str) or not isinstance(tokens, Iterable):
-        raise TypeError(
-            "tokens must be a list of strings or of (start, stop) offsets, or a function from "
-            "the text to such a list."
-        )
-    spans, end = [], 0
-    for token in tokens:
-        if isinstance(token, str):
-            start = text.find(token, end)
-            stop = start + len(token)
-            if start < 0:
-                raise ValueError(
-                    f"The token {token!r} is not in the text after position {end}. Tokens must "
-                    f"be pieces of the text, in order. For a tokenizer that changes them, pass "
-                    f"offsets: tokenizer(text, return_offsets_mapping=True)['offset_mapping']."
-                )
-        elif np.shape(token) == (2,) and all(isinstance(at, Integral) for at in token):
-            start, stop = map(int, token)
-            if start != stop and not end <= start < stop <= len(text):
-                raise ValueError(
-                    f"The offsets {(start, stop)} must lie between {end}, where the token before "
-                    f"ends, and {len(text)}. Give them in order, and join those that overlap."
-                )
-        else:
-            raise TypeError(f"A token must be a string or (start, stop) offsets, not {token!r}.")
-        if start != stop:
-            spans.append((start, stop))
-            end = stop
-    return spans
 
 
 def _distinct(tokens: Sequence[str]) -> tuple[str, ...]:

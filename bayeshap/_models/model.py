@@ -16,6 +16,7 @@ from bayeshap._models.estimators import is_a, kind_of, unwrap
 from bayeshap._models.links import CLIP_CAUTION, LINKS, linked
 from bayeshap._models.method import estimator_of, method_of
 from bayeshap._models.name import name_of
+from bayeshap._models.networks import TorchCaller, module_of, require_evaluation_mode
 
 __all__ = ["CLIP_CAUTION", "Model", "Outputs", "as_floats"]
 
@@ -62,9 +63,11 @@ class Model:
         "probability", "margin", "prediction" (after any inverse link) or "unknown".
     classes
         The labels that the outputs stand for, or None.
+    noisy
+        Whether the user said that it is random. If not, a network must be in evaluation mode.
     """
 
-    def __init__(self, model: Any, outputs: Outputs) -> None:
+    def __init__(self, model: Any, outputs: Outputs, noisy: bool = False) -> None:
         one_of("link", outputs.link, LINKS)
         self.given, self.estimator = model, estimator_of(model)
         self.steps, self.final = unwrap(self.estimator)
@@ -75,22 +78,36 @@ class Model:
         self.outputs = replace(
             outputs, wanted=_plain_outputs(outputs.wanted), source=name_of(model)
         )
-        self.clipped = False
+        self.noisy, self.clipped = noisy, False
+        self._module = module_of(self.estimator)
+        is_module = self._module is self.estimator
+        self._torch = TorchCaller(self.function, self._module if is_module else None)
         # A binary margin favours the second class. Its negative is the first's, if that is needed.
         self.both_classes = len(outputs.names) == 2 or (
             outputs.link == "margin" and outputs.wanted is not None and not outputs.names
         )
         self._by_head: bool | None = None  # how the answers so far were read
         self._shape_is_sure = self.scale != "unknown"
-        if self.scale == "probability":
-            self._check_names_early()
+        if self.scale == "probability" and self.known_names:
+            self._column(self.known_names)  # a wrong name fails at once
+
+    @property
+    def known_names(self) -> tuple[str, ...]:
+        """The names of all outputs, if they are known by now."""
+        # XGBoost's classifier of several labels has the classes 0 and 1, whatever their number.
+        if self.outputs.names or self.scale != "probability" or is_a(self.final, "xgboost"):
+            return self.outputs.names
+        return tuple(map(str, self.classes or ()))
 
     def __call__(self, batch: Any, size: int) -> Floats:
         square = size == len(self.outputs.names) > 1
         if square and not self._shape_is_sure and hasattr(batch, "__getitem__"):
             # A square answer could be transposed unnoticed. Those to two smaller batches can't.
             return np.concatenate([self(batch[:-1], size - 1), self(batch[-1:], 1)])
-        return self.read(self.function(batch), size)
+        if self._module is not None and not self.noisy:
+            require_evaluation_mode(self._module)
+        on_torch = self._torch.module is not None or is_a(batch, "torch", "Tensor")
+        return self.read(self._torch(batch) if on_torch else self.function(batch), size)
 
     def read(self, returned: Any, size: int) -> Floats:
         """(size, explained outputs) on the link's scale, from what `function` returned."""
@@ -147,11 +164,6 @@ class Model:
             raise ValueError(f"output={list(wanted)} names an output twice. List each once.")
         return columns
 
-    def _check_names_early(self) -> None:
-        """XGBoost's classifier of several labels has the classes 0 and 1, whatever their number."""
-        if self.classes is not None and not is_a(self.final, "xgboost"):
-            self._column([str(label) for label in self.classes])
-
     def _names(self, names: Sequence[str] | None, width: int) -> list[str]:
         if self.classes is not None and len(self.classes) == width:
             return [str(label) for label in self.classes]
@@ -185,8 +197,8 @@ def _plain_outputs(wanted: Any) -> Label | tuple[Label, ...] | None:
     if wanted is None:
         return None
     if isinstance(wanted, str) or not isinstance(wanted, Iterable) or _is_scalar_array(wanted):
-        return _plain_output(wanted)
-    several = tuple(map(_plain_output, wanted))
+        return plain_output(wanted)
+    several = tuple(map(plain_output, wanted))
     if not several or isinstance(wanted, set | frozenset):
         raise ValueError(f"output must list at least one output, in order, not {wanted!r}.")
     return several
@@ -196,11 +208,8 @@ def _is_scalar_array(value: Any) -> bool:
     return getattr(value, "shape", None) == ()
 
 
-def _plain_output(wanted: Any) -> Label:
+def plain_output(wanted: Any, option: str = "output") -> Label:
     plain = wanted.item() if _is_scalar_array(wanted) else wanted
     if isinstance(plain, Label):
         return plain
-    raise TypeError(
-        f"output must be a label or a position, or a list of them, not {wanted!r}. Leave it out to "
-        f"explain them all."
-    )
+    raise TypeError(f"{option} must be a label or a position, or a list of them, not {wanted!r}.")

@@ -1,4 +1,4 @@
-"""Values as colours, for the plots that draw them on a text or an image."""
+"""Values as colours, for the plots that draw them on a text, an image or a series."""
 
 from __future__ import annotations
 
@@ -18,9 +18,13 @@ def shades(values: Estimates) -> ScalarMappable:
     return ScalarMappable(Normalize(-most, most), LinearSegmentedColormap.from_list("", colours))
 
 
-def title(ax: Axes, heading: str, view: View, mark: str) -> None:
+def key(view: View, mark: str) -> list[str]:
     """`mark` is how a part whose sign is in doubt is drawn."""
     doubt = view.estimates[0].in_doubt
-    key = f"{mark}: sign in doubt ({doubt.sum()} of {len(doubt)})"
-    settled = [] if view.exact else [key if doubt.any() else "every sign is settled"]
-    canvas.title(ax, heading, [view.intervals, *view.notes, *settled])
+    if doubt.any():
+        return [f"{mark}: sign in doubt ({doubt.sum()} of {len(doubt)})"]
+    return [] if view.exact else ["every sign is settled"]
+
+
+def title(ax: Axes, heading: str, view: View, mark: str) -> None:
+    canvas.title(ax, heading, [view.intervals, *view.notes, *key(view, mark)])

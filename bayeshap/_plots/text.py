@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,107 +15,138 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from bayeshap._games.text import TextProblem
-from bayeshap._plots import canvas, shading, words
+from bayeshap._plots import canvas, words
+from bayeshap._plots.marks import HEADING, Marks
+from bayeshap._plots.text_html import text_html
 from bayeshap._plots.view import View
 
 # The layout counts in letters of a monospaced font, which are this many ems wide.
 LETTER = 0.6
-LINE = 72  # letters
-PITCH = 5.6  # letters from one line to the next
-SMALL = 0.62  # the size of the numbers, against the text's
+LINE = 80  # letters
+BOX = 2.3  # the height of a token's box
+NUMBER = 1.45  # and of each line of the number beneath it
+LEADING = 0.7  # the space between lines
+MARGIN = 0.3  # on either side of a token in its box
+SMALL = 0.7  # the size of the numbers, against the text's
+TALLEST = 40  # inches
 
 
 @dataclass(frozen=True)
 class Cell:
+    """A token, or as much of one as a line holds, or what lies between tokens."""
+
     text: str
-    token: int | None  # None for what lies between tokens
+    token: int | None
     line: int
     left: float
     width: float
+    number: str = ""
 
 
 def text(view: View, *, ax: Axes | None = None) -> Axes:
     problem = view.record.problem
     if not isinstance(problem, TextProblem):
         raise TypeError("plot.text() needs a result of explain_text. Use plot.forest() here.")
-    values = view.estimates[0]
-    readings = [reading.replace(" ± ", "\n±") for reading in words.readings(values)]
-    cells = list(_lay_out(problem, readings))
-    lines = cells[-1].line + 1
-    ax = canvas.axes(ax, 8, 0.7 + lines * PITCH * 7.8 / LINE)
-    ax.set(xlim=(-0.3, LINE + 0.3), ylim=(lines, -0.05))
+    marks = Marks.of(view)
+    cells = _lay_out(problem, marks)
+    beneath = np.zeros(cells[-1].line + 1)
+    for cell in cells:
+        beneath[cell.line] = max(beneath[cell.line], len(cell.number.splitlines()))
+    tops = np.cumsum([0, *(BOX + LEADING + NUMBER * beneath)])
+    own_figure = ax is None
+    ax = canvas.axes(ax, 8, min(0.8 + tops[-1] * 7.8 / LINE, TALLEST))
+    ax.set(xlim=(-0.3, LINE + 0.3), ylim=(tops[-1], -0.3))
     ax.set_axis_off()
-    shading.title(ax, "What each part of the text adds", view, "dashed")
+    canvas.title(ax, HEADING, [view.intervals, *view.notes, *marks.key], most=95)
+    if own_figure:  # a notebook then shows the figure as HTML
+        vars(ax.figure)["_repr_html_"] = partial(str, text_html(view))
+        letter = min(7.8 / LINE, (TALLEST - 0.8) / tops[-1]) * 72
+    else:
+        room = np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi
+        letter = min(room[0] / LINE, room[1] / tops[-1], 7.2)
+    fonts = ["monospace", *plt.rcParams["font.family"]]
 
-    room = np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi
-    size = min(room[0] / LINE, room[1] / (lines * PITCH) * (1 + 1 / lines), 8.0) / LETTER
-    size = min(size, 12.0)
-    shades, fonts = shading.shades(values), ["monospace", *plt.rcParams["font.family"]]
-
-    def write(cell: Cell, shown: str, y: float, scale: float, colour: str) -> None:
+    def write(cell: Cell, shown: str, down: float, scale: float, colour: str) -> None:
         ax.text(
             cell.left + cell.width / 2,
-            cell.line + y,
+            tops[cell.line] + down,
             words.literal(shown),
-            fontsize=size * scale,
+            fontsize=0.99 * scale * letter / LETTER,
             fontfamily=fonts,
             color=colour,
             ha="center",
             va="baseline" if scale == 1 else "top",
             usetex=False,
+            in_layout=False,
         )
 
     for cell in cells:
-        if cell.token is None:
-            write(cell, cell.text, 0.3, 1, canvas.ink())
-            continue
-        own = values[cell.token]
-        doubt = bool(own.in_doubt)
-        box = Rectangle(
-            (cell.left, cell.line),
-            cell.width,
-            0.42,
-            facecolor="white" if doubt else shades.cmap(shades.norm(0.8 * own.mean)),
-            edgecolor="black" if doubt else canvas.GREY,
-            linestyle="--" if doubt else "-",
-            linewidth=0.8 if doubt else 0.4,
-            gid="in doubt" if doubt else "settled",
-        )
-        ax.add_patch(box)
-        write(cell, cell.text, 0.3, 1, "black")
-        write(cell, readings[cell.token], 0.48, SMALL, canvas.ink())
+        boxed = cell.token is not None and marks.boxed[cell.token]
+        if cell.token is not None and boxed:
+            doubt = marks.in_doubt[cell.token]
+            box = Rectangle(
+                (cell.left, tops[cell.line]),
+                cell.width,
+                BOX,
+                facecolor=tuple(marks.colours[cell.token]),
+                edgecolor="black" if doubt else canvas.GREY,
+                linestyle="--" if doubt else "-",
+                linewidth=0.8 if doubt else 0.4 * marks.numbered[cell.token],
+                gid="in doubt" if doubt else "settled",
+            )
+            ax.add_patch(box)
+        write(cell, cell.text, 0.72 * BOX, 1, "black" if boxed else canvas.ink())
+        if cell.number:
+            write(cell, cell.number, BOX + 0.3, SMALL, canvas.ink())
     return ax
 
 
 def _pieces(problem: TextProblem) -> Iterator[tuple[str, int | None]]:
-    """The tokens, and between them the line breaks, runs of spaces and runs of anything else."""
-    end = 0
-    for token, (start, stop) in enumerate(problem.spans.tolist()):
-        yield from (
-            (piece, None) for piece in re.findall(r"\n|[^\S\n]+|\S+", problem.text[end:start])
-        )
-        yield problem.text[start:stop], token
-        end = stop
-    yield from ((piece, None) for piece in re.findall(r"\n|[^\S\n]+|\S+", problem.text[end:]))
+    """Line breaks, runs of spaces and runs of anything else, each with its token if it has one."""
+    edges = [0, *problem.spans.ravel().tolist(), len(problem.text)]
+    for place, (start, stop) in enumerate(pairwise(edges)):
+        token = place // 2 if place % 2 else None
+        # A run that is longer than a line, as in a script without spaces, has to be broken.
+        pieces = re.findall(rf"\n|[^\S\n]+|\S{{1,{LINE // 2 - 2}}}", problem.text[start:stop])
+        blank = token is not None and problem.text[start:stop].isspace()
+        yield from ((piece, token) for piece in (["\N{OPEN BOX}"] if blank else pieces))
 
 
-def _lay_out(problem: TextProblem, readings: list[str]) -> Iterator[Cell]:
-    line, left = 0, 0.0
+def _lay_out(problem: TextProblem, marks: Marks) -> list[Cell]:
+    """Lines break between words, also inside a token."""
+    cells: list[Cell] = []
+    line, left, space = 0, 0.0, False
     for piece, token in _pieces(problem):
-        if token is None and piece.isspace():
-            line, left = (
-                (line + 1, 0.0) if piece == "\n" and left else (line, left + 0.4 * (left > 0))
-            )
+        if piece.isspace():
+            space = True
+            line, left = (line + 1, 0.0) if piece == "\n" and left else (line, left)
             continue
-        shown = words.short(piece, LINE - 4)
-        width = float(sum(map(_width, shown)))
-        if token is not None:
-            width = max(width, SMALL * max(map(len, readings[token].splitlines()))) + 0.6
-        # A token leaves room for the punctuation after it.
-        if left and left + width > LINE - 2 * (token is not None):
+        last = cells[-1] if cells and token is not None and cells[-1].token == token else None
+        if last is not None and last.line == line:
+            longer = _cell(last.text + " " * space + piece, token, marks, bool(last.number))
+            if last.left + longer.width <= LINE:
+                cells[-1] = replace(longer, line=line, left=last.left)
+                left, space = last.left + longer.width, False
+                continue
             line, left = line + 1, 0.0
-        yield Cell(shown, token, line, left, width)
-        left += width
+        cell = _cell(piece, token, marks, last is None)
+        left += (1 - 2 * MARGIN) * (space and left > 0)
+        # A token leaves room for the punctuation after it.
+        if left and left + cell.width > LINE - 2 * (token is not None):
+            line, left = line + 1, 0.0
+        cells.append(replace(cell, line=line, left=left))
+        left, space = left + cell.width, False
+    return cells
+
+
+def _cell(shown: str, token: int | None, marks: Marks, first: bool) -> Cell:
+    """A token's number stands under its first cell, on two lines if that is narrow."""
+    width = float(sum(map(_width, shown)))
+    number = marks.readings[token] if token is not None and first and marks.numbered[token] else ""
+    if SMALL * len(number) > width:
+        number = number.replace(" ± ", "\n±").replace(" [", "\n[")
+    width = max(width, SMALL * max(map(len, number.splitlines()), default=0))
+    return Cell(shown, token, 0, 0.0, width + 2 * MARGIN * (token is not None), number)
 
 
 def _width(character: str) -> int:

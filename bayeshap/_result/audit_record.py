@@ -12,15 +12,20 @@ import numpy as np
 from bayeshap._core.nested import field_values, is_record
 from bayeshap._core.query import UserFunction
 from bayeshap._estimators.settings import Settings
+from bayeshap._games.targeted import TargetedProblem
 from bayeshap._run.identity import background_of
 from bayeshap._run.record import Record
 
 
 def audit_record(record: Record) -> Mapping[str, Any]:
+    problem, target = record.problem, {}
+    if isinstance(problem, TargetedProblem):
+        target["target"] = problem.target_names(record.outputs)
     return MappingProxyType(
         {
             **_options(record.settings),
             "output": record.outputs.wanted,
+            **target,
             "link": record.outputs.link,
             "model": {"name": record.outputs.source or None, "digest": record.model_digest},
             "background": background_of(record),

@@ -19,6 +19,7 @@ from bayeshap._core.types import Floats
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
+from bayeshap._games.text import TextProblem
 from bayeshap._io import checkpoint1
 from bayeshap._models.model import Model
 from bayeshap._result.audit_record import audit_record
@@ -553,7 +554,10 @@ class Explanation:
         return repr(self._tables.glance())
 
     def _repr_html_(self) -> str:
-        return str(self._tables.glance()._repr_html_())
+        table = str(self._tables.glance()._repr_html_())
+        if isinstance(self._record.problem, TextProblem) and self._record.answers[0].fit:
+            return self.plot._html() + table
+        return table
 
     def __len__(self) -> int:
         self._require_rows()
@@ -608,6 +612,7 @@ class Explanation:
 def solved(problem: Problem, model: Model, settings: Settings, execution: Execution) -> Explanation:
     """Where every entry point ends."""
     checkpoint1.require_own(execution.checkpoint, problem, model.outputs, settings)
+    model.noisy = settings.noisy
     return Explanation(solve_by_path(problem, model, settings, execution, _keep_partial))
 
 

@@ -55,6 +55,9 @@ class Plots:
         view = View.of(self._record, output, level)
         return getattr(import_module(f"bayeshap._plots.{name}"), name)(view, **options)
 
+    def _html(self) -> str:
+        return str(self._draw("text_html", None, 0.95))
+
     def forest(
         self,
         *,
@@ -203,6 +206,12 @@ class Plots:
     ) -> Axes:
         """The text of `explain_text`, marked with which words are settled and which in doubt."""
         return cast("Axes", self._draw("text", output, level, ax=ax))
+
+    def series(
+        self, *, time: int | None = None, output: str | int | None = None, level: float = 0.95
+    ) -> Figure:
+        """One row's series, shaded by value. `time` is an axis of `X`, by default the longest."""
+        return cast("Figure", self._draw("series", output, level, time=time))
 
     def image(
         self, *, ax: Axes | None = None, output: str | int | None = None, level: float = 0.95

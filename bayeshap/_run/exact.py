@@ -60,6 +60,7 @@ def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execu
         shared, bases = shared[:0], predictions - values.sum(axis=1)
     else:
         bases = np.tile(_mean(shared, seen.weights), (len(values), 1))
+    values, bases, predictions = map(problem.pick, (values, bases, predictions))
     found = ExactAnswers(values, bases, predictions, reading.cost, reading.additive.estimator)
     path = f"Computed from the model's {reading.additive.title}, and checked against its answers."
     return Record(problem, settings, model.outputs, shared, (), found=found, path=path)

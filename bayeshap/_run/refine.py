@@ -37,7 +37,7 @@ def refine(
     noisy: bool = False,
 ) -> Record:
     check_execution(execution)
-    asked = Model(model, record.outputs)
+    asked = Model(model, record.outputs, noisy or record.settings.noisy)
     if record.found is not None and record.found.certain and not noisy:
         return record.under(_settings(record, budget, until))
     resuming = budget is None and until is None and bool(record.runs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._tables.slices import Slices
 
 
 class Table(ABC):
@@ -22,6 +24,11 @@ class Table(ABC):
     columns: tuple[str, ...]
     # Which of the user's background rows are here, if some had no weight and were left out.
     weighted: Bools | None
+
+    @property
+    def sliced(self) -> Slices | None:
+        """How the columns make up arrays, where a row has two or more dimensions."""
+        return None
 
     @property
     @abstractmethod
@@ -100,6 +107,11 @@ class Table(ABC):
     @abstractmethod
     def rows_are_background(self) -> bool:
         """Whether the rows equal the background, one by one."""
+
+    def with_weighted(self, weighted: Bools) -> Self:
+        table = copy.copy(self)  # with all that it has cached
+        vars(table)["weighted"] = weighted
+        return table
 
     def by_column(self, values: Floats) -> Floats:
         """`values` (m, columns), such as gradients, from a batch's column order to the table's."""

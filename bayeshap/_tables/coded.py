@@ -10,15 +10,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 
 from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._tables.coding import KnownColumn, encode_together, library
 from bayeshap._tables.dense import MatrixTable, batch_rows, joined, pick
 from bayeshap._tables.given import Given
-from bayeshap._tables.library import Field, Library, first_places, library
+from bayeshap._tables.library import Field, Library, first_places
 from bayeshap._tables.names import places, require_same_width
+
+FEW_ROWS = 32  # up to these, cells are looked up one by one, which spares a frame's overheads
 
 
 @dataclass(frozen=True)
@@ -48,39 +52,81 @@ class CodedTable(MatrixTable):
         background: Given,
     ) -> Self:
         """A table with the columns `labels`. A side that has no labels has them in that order."""
-        tools, n, fields = library(kind), background.shape[0], []
-        ours, theirs = (
-            range(len(labels)) if side.labels is None else places(labels, side.labels)
-            for side in (rows, background)
-        )
-        loose = (
-            background.loose or (kind != "numpy" and not background.is_frame),
-            rows.loose or (kind != "numpy" and not rows.is_frame),
-        )
+        tools, fields, dtypes = library(kind), [], []
+        ours, theirs = _places(labels, rows), _places(labels, background)
+        loose = _is_loose(kind, background), _is_loose(kind, rows)
         # Filled a column at a time, so that a long table is never held twice.
         own, cells = np.empty(rows.shape), np.empty(background.shape)
         for j, label in enumerate(labels):
             pair = tools.column(background, theirs[j]), tools.column(rows, ours[j])
-            numbers, field = tools.encode(tools.join(*pair, loose, label), label)
-            cells[:, j], own[:, j] = numbers[:n], numbers[n:]
+            cells[:, j], own[:, j], field = encode_together(tools, *pair, loose, label)
             fields.append(field)
+            dtypes.append(pair[0].dtype)
         index = tools.index(rows.index, len(own))
-        return cls(columns, own, cells, kind, tuple(fields), tuple(order), index)
+        table = cls(columns, own, cells, kind, tuple(fields), tuple(order), index)
+        vars(table)["_as_given"] = dtypes, loose[0]
+        return table
+
+    @cached_property
+    def _as_given(self) -> tuple[list[Any], bool]:
+        """The background's own dtypes, which rows may have widened, and whether they were loose."""
+        return [field.dtype for field in self.fields], False
+
+    @cached_property
+    def _alone(self) -> tuple[Self, list[KnownColumn]]:
+        """The background with no rows, so that earlier rows leave no trace in later tables."""
+        tools, cells, (dtypes, loose), fields = self._library, self.background, self._as_given, []
+        for j, (field, dtype) in enumerate(zip(self.fields, dtypes, strict=True)):
+            numbers, alone = tools.encode(tools.decode(field, cells[:, j], dtype), field.label)
+            if not np.array_equal(numbers, cells[:, j], equal_nan=True):
+                cells = cells.copy() if cells is self.background else cells
+                cells[:, j] = numbers
+            fields.append(alone)
+        table = replace(self, rows=cells[:0], background=cells, fields=tuple(fields), index=None)
+        return table, [KnownColumn(tools, f, cells[:, j], loose) for j, f in enumerate(fields)]
 
     def with_rows(self, rows: Any) -> Self:
-        labels = tuple(field.label for field in self.fields)
-        cells = self._library.build(self.background.copy(), self.fields)
-        background, given = Given.of("background", cells), Given.of("X", rows, cells).dense()
+        given, tools, (alone, known) = self._matched(rows), self._library, self._alone
+        where, loose = _places(self._labels, given), _is_loose(self.kind, given)
+        # A few rows whose cells the background's fields already serve need no joining.
+        few = given.shape[0] <= FEW_ROWS and self.kind != "numpy" and not known[0].loose
+        few &= given.is_frame or given.cells.dtype.kind in "biufOU"
+        python = tools.by_column(given) if few else []
+        dtypes = list(given.cells.dtypes) if few and given.is_frame else None
+        own, cells, fields = np.empty(given.shape), alone.background, list(alone.fields)
+        for j, (column, place) in enumerate(zip(known, where, strict=True)):
+            alike = few and (dtypes is None or dtypes[place] == column.field.dtype)
+            if alike and (found := column.look_up(python[place])) is not None:
+                own[:, j] = found
+                continue
+            changed, own[:, j], fields[j] = column.join(tools.column(given, place), loose)
+            if changed is not None:
+                cells = cells.copy() if cells is alone.background else cells
+                cells[:, j] = changed
+        index = tools.index(given.index, len(own))
+        table = replace(self, rows=own, background=cells, fields=tuple(fields), index=index)
+        lookups = {
+            j: alone._lookups[j] if field is alone.fields[j] else table._lookup(j)
+            for j, field in enumerate(fields)
+            if field.values is not None
+        }
+        vars(table).update(_alone=self._alone, _uneven=alone._uneven, _lookups=lookups)
+        return table
+
+    @property
+    def _labels(self) -> list[Any]:
+        return [field.label for field in self.fields]
+
+    def _matched(self, rows: Any) -> Given:
+        given = Given.of("X", rows, SimpleNamespace(columns=self._labels)).dense()
         if given.is_frame and self.kind == "numpy":
             given = Given.of("X", given.cells.to_numpy())
-        require_same_library(given, background)
+        require_same_library(given, self.kind)
         if given.labels is None or self.kind == "numpy":
-            require_same_width(given.shape[1], len(labels))
-            given = replace(given, labels=None)
-        else:
-            places(given.labels, labels)
-        table = self.of(self.kind, self.columns, labels, self.order, given, background)
-        return replace(table, weighted=self.weighted)
+            require_same_width(given.shape[1], len(self.fields))
+            return replace(given, labels=None)
+        places(given.labels, self._labels)
+        return given
 
     @property
     def _library(self) -> Library:
@@ -121,13 +167,10 @@ class CodedTable(MatrixTable):
 
     @cached_property
     def _lookups(self) -> dict[int, Lookup]:
-        return {
-            j: self._lookup(field, self.background[:, j].astype(np.intp))
-            for j, field in enumerate(self.fields)
-            if field.values is not None
-        }
+        return {j: self._lookup(j) for j, f in enumerate(self.fields) if f.values is not None}
 
-    def _lookup(self, field: Field, codes: Ints) -> Lookup:
+    def _lookup(self, column: int) -> Lookup:
+        field, codes = self.fields[column], self.background[:, column].astype(np.intp)
         counts = np.bincount(codes)
         known = np.flatnonzero(counts)
         scale = self._library.scale(field, known)
@@ -198,9 +241,18 @@ class CodedTable(MatrixTable):
         return lookup.known[np.where(np.isnan(numbers), -1, nearest)]
 
 
-def require_same_library(rows: Given, background: Given) -> None:
-    if rows.is_frame and background.is_frame and rows.kind != background.kind:
+def require_same_library(rows: Given, kind: str) -> None:
+    """`kind` is the background's."""
+    if rows.is_frame and kind in ("pandas", "polars") and rows.kind != kind:
         raise TypeError(
-            f"X is a {rows.kind} frame and background is a {background.kind} frame. Convert one, "
-            f"so that both are the kind that the model takes."
+            f"X is a {rows.kind} frame and background is a {kind} frame. Convert one, so that "
+            f"both are the kind that the model takes."
         )
+
+
+def _places(labels: Sequence[Any], side: Given) -> Sequence[int]:
+    return range(len(labels)) if side.labels is None else places(labels, side.labels)
+
+
+def _is_loose(kind: str, side: Given) -> bool:
+    return side.loose or (kind != "numpy" and not side.is_frame)

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeshap._core.checks import warn
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._tables.base import Table
 from bayeshap._tables.blend import blend, differ
 from bayeshap._tables.given import Given
 from bayeshap._tables.names import require_same_width
-from bayeshap._tables.numeric import common_dtype, float_dtype
+from bayeshap._tables.numeric import common_dtype, fits, float_dtype
+from bayeshap._tables.slices import Slices
+from bayeshap._tables.tensors import TensorType
 
 
 @dataclass(frozen=True)
@@ -69,31 +71,48 @@ class MatrixTable(Table):
 
 @dataclass(frozen=True)
 class DenseTable(MatrixTable):
-    tensor: bool = False  # whether the model takes torch tensors
+    tensor: TensorType | None = None  # if the model takes torch tensors
+    slices: Slices | None = None
 
     @classmethod
-    def of(cls, columns: tuple[str, ...], rows: Given, background: Given) -> Self:
-        dtype = common_dtype(background.cells, rows.cells, background.loose, rows.loose)
-        return cls(
-            columns,
-            np.array(rows.cells, dtype, order="C"),
-            np.array(background.cells, dtype, order="C"),
-            rows.tensor or background.tensor,
-        )
+    def of(
+        cls, columns: tuple[str, ...], rows: Given, background: Given, slices: Slices | None = None
+    ) -> Self:
+        tensor = rows.tensor or background.tensor
+        ours, theirs = rows.cells, background.cells
+        if rows.tensor is not None:
+            theirs = _for_tensors(background, rows)
+        elif background.tensor is not None:
+            ours = _for_tensors(rows, background)
+        dtype = common_dtype(theirs, ours, background.loose, rows.loose)
+        ours, theirs = (np.array(cells, dtype, order="C") for cells in (ours, theirs))
+        return cls(columns, ours, theirs, tensor, slices)
 
     def with_rows(self, rows: Any) -> Self:
-        given = Given.of("X", rows).as_numbers()
+        flat = rows if self.slices is None else self.slices.flattened("X", rows)
+        given = Given.of("X", flat).as_numbers()
         require_same_width(given.shape[1], len(self.columns))
-        dtype = common_dtype(self.background, given.cells, False, given.loose)
-        return replace(
-            self,
-            rows=np.array(given.cells, dtype, order="C"),
-            background=self.background.astype(dtype, copy=False),
-        )
+        ours = given.cells
+        if self.tensor is not None and given.tensor is None:
+            ours = _for_tensors(
+                given, Given("background", "array", self.background, tensor=self.tensor)
+            )
+        dtype = common_dtype(self.background, ours, False, given.loose)
+        background = self.background.astype(dtype, copy=False)
+        table = replace(self, rows=np.array(ours, dtype, order="C"), background=background)
+        vars(table)["_uneven"] = self._uneven
+        return table
+
+    @property
+    def sliced(self) -> Slices | None:
+        return self.slices
 
     @property
     def data(self) -> NDArray[Any]:
-        return self.rows.copy()
+        return self._shaped(self.rows.copy())
+
+    def _shaped(self, cells: NDArray[Any]) -> NDArray[Any]:
+        return cells if self.slices is None else cells.reshape(-1, *self.slices.shape)
 
     @property
     def batch_size(self) -> int:
@@ -103,8 +122,8 @@ class DenseTable(MatrixTable):
         return list(self.rows[row].tolist())
 
     def assemble(self, parts: Sequence[NDArray[Any]]) -> Any:
-        batch = joined(parts)
-        return import_module("torch").from_numpy(batch) if self.tensor else batch
+        batch = self._shaped(joined(parts))
+        return batch if self.tensor is None else self.tensor.tensor(batch)
 
     @property
     def levels(self) -> Ints:
@@ -121,6 +140,29 @@ class DenseTable(MatrixTable):
     def from_numbers(self, numbers: Floats, rows: int | Ints = 0, keep: Bools | None = None) -> Any:
         cells = numbers if keep is None else np.where(keep, self.rows[rows], numbers)
         return self.assemble([np.array(cells, float_dtype(self.rows.dtype), order="C")])
+
+
+def _for_tensors(other: Given, tensors: Given) -> NDArray[Any]:
+    """The other table's cells in the tensors' dtype, since a network takes only its own."""
+    assert tensors.tensor is not None
+    cells: NDArray[Any] = other.cells
+    dtype = tensors.cells.dtype
+    name = "bfloat16" if tensors.tensor.bfloat16 else dtype
+    if dtype.kind != "f":
+        if fits(cells, dtype):
+            return cells.astype(dtype, copy=False)
+        warn(
+            f"The dtype of {tensors.name}, {name}, does not hold the cells of {other.name}, so the "
+            f"model gets a wider one. If it needs {name}, give {other.name} that dtype."
+        )
+        return cells
+    rounded = tensors.tensor.rounded(cells, dtype)
+    if not np.array_equal(rounded, cells, equal_nan=True):
+        warn(
+            f"The cells of {other.name} were rounded to the dtype of {tensors.name}, {name}, which "
+            f"is what the model gets. Give both that dtype to avoid this warning."
+        )
+    return rounded
 
 
 def batch_rows(columns: int, cells: int, most: int) -> int:

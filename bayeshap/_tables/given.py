@@ -11,12 +11,11 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeshap._tables.limits import require_size, require_within_limits
+from bayeshap._tables.mistakes import require_one_table
 from bayeshap._tables.names import places, require_distinct
 from bayeshap._tables.numeric import NUMERIC, fits
-
-MOST_ROWS = 10**7
-MOST_COLUMNS = 10**5
-MOST_CELLS = 2 * 10**9  # stored ones: a copy of them takes up to 16 GB
+from bayeshap._tables.tensors import TensorType, is_tensor
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,14 @@ class Given:
     labels: tuple[Any, ...] | None = None
     loose: bool = False  # the dtypes are guesses, as for a list or a Series
     index: Any = None  # pandas' row labels
-    tensor: bool = False  # it was a torch tensor
+    tensor: TensorType | None = None  # if it was a torch tensor
 
     @classmethod
     def of(cls, name: str, table: Any, other: Any = None) -> Given:
-        """`other` is the other table, which tells a frame's only column from a row."""
+        """`other` has the other table's `columns`, which tell a frame's only column from a row."""
+        require_within_limits(name, table)
         given = _recognise(name, table, other)
-        _require_size(given)
+        require_size(name, *given.shape, given.cells.nnz if given.kind == "sparse" else None)
         if given.labels is not None:
             require_distinct(name, given.labels)
         if isinstance(given.cells, np.ma.MaskedArray):
@@ -88,8 +88,9 @@ def _recognise(name: str, table: Any, other: Any) -> Given:
     frame = _frame(name, table, other)
     if frame is not None:
         return frame
-    if hasattr(table, "detach"):
-        return Given(name, "array", _matrix(name, table.detach().cpu().numpy()), tensor=True)
+    if is_tensor(table):
+        cells, tensor = TensorType.split(table)
+        return Given(name, "array", _matrix(name, cells), tensor=tensor)
     if not hasattr(table, "__array__"):
         raise TypeError(
             f"{name} must be an array, a list of rows, a pandas or polars frame or a sparse "
@@ -128,6 +129,7 @@ def _frame(name: str, table: Any, other: Any) -> Given | None:
 
 
 def _listed(name: str, rows: Any) -> Given:
+    require_one_table(name, rows)
     if len(rows) and all(hasattr(row, "keys") for row in rows):
         return _records(name, rows)
     try:
@@ -151,7 +153,8 @@ def _records(name: str, rows: Any) -> Given:
         if set(row.keys()) != set(labels):
             raise ValueError(f"The rows of {name} have different keys. Give each the same ones.")
         values = [value for _, value in row.items()]
-        if any(np.ndim(value) for value in values):
+        if any(not isinstance(value, str | int | float) and np.ndim(value) for value in values):
+            require_one_table(name, values)
             raise ValueError(
                 f"{name} is a mapping, which is read as one row, but it holds lists. Make a "
                 f"frame of it first."
@@ -185,9 +188,9 @@ def _matrix(name: str, cells: Any) -> Any:
         raise TypeError(f"{name} is complex. Give the real and imaginary parts as columns.")
     if cells.ndim > 2:
         raise ValueError(
-            f"{name} has {cells.ndim} dimensions, shape {cells.shape}, and a table has 2. Pass "
-            f"{name}.reshape(len({name}), -1) and reshape each batch back inside the model "
-            f"function, or use explain_image for an image."
+            f"{name} has {cells.ndim} dimensions, shape {cells.shape}, and a table has 2. Say "
+            f"which axis holds the features with explain(..., axis=), or use explain_image for an "
+            f"image. Else pass {name}.reshape(len({name}), -1), and reshape each batch back."
         )
     return cells if cells.ndim == 2 else cells.reshape(1, cells.shape[0] if cells.ndim else 1)
 
@@ -202,20 +205,3 @@ def _unmasked(cells: np.ma.MaskedArray[Any, Any]) -> NDArray[Any]:
     objects = data.astype(object)
     objects[mask] = None
     return objects
-
-
-def _require_size(given: Given) -> None:
-    rows, columns = given.shape
-    if rows == 0 or columns == 0:
-        raise ValueError(f"{given.name} is empty. It needs at least one row and one column.")
-    fewer = "Pass fewer rows at a time." if given.name == "X" else "Pass a random sample of it."
-    cells = given.cells.nnz if given.kind == "sparse" else rows * columns
-    for count, what, most, remedy in (
-        (rows, "rows", MOST_ROWS, fewer),
-        (columns, "columns", MOST_COLUMNS, "Explain the inputs that they are made from."),
-        (cells, "cells", MOST_CELLS, fewer),
-    ):
-        if count > most:
-            raise ValueError(
-                f"{given.name} has {count:,} {what}, more than the limit of {most:,}. {remedy}"
-            )

@@ -9,7 +9,6 @@ from copy import deepcopy
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from importlib import import_module
 from numbers import Real
 from typing import Any
 
@@ -57,11 +56,27 @@ class Library(ABC):
         """Numbers that a float holds exactly, and are equal where the cells are."""
 
     @abstractmethod
+    def decode(self, field: Field, cells: NDArray[Any], dtype: Any = None) -> Any:
+        """The column that those numbers stand for, in the field's dtype or else in `dtype`."""
+
+    @abstractmethod
+    def may_hold_text(self, field: Field) -> bool: ...
+
+    def number_dtype(self, field: Field) -> np.dtype[Any]:
+        """numpy's dtype for a field that has no values."""
+        dtype: np.dtype[Any] = getattr(field.dtype, "numpy_dtype", field.dtype)
+        return dtype
+
+    def by_column(self, given: Given) -> list[list[Any]]:
+        """A few rows as Python values, column by column."""
+        return list(given.cells.T.tolist())
+
+    @abstractmethod
     def build(self, cells: Floats, fields: Sequence[Field], index: Any = None) -> Any:
         """The user's kind of table. It may keep `cells`, and shares nothing with the fields."""
 
     @abstractmethod
-    def python(self, field: Field, cells: Floats) -> list[Any]:
+    def python(self, field: Field, cells: NDArray[Any]) -> list[Any]:
         """Those cells as Python values."""
 
     @abstractmethod
@@ -75,11 +90,6 @@ class Library(ABC):
     def index(self, labels: Any, size: int) -> Any:
         """The rows' labels, where the library has them."""
         return None
-
-
-def library(name: str) -> Library:
-    found: Library = import_module(f"bayeshap._tables.{name}_columns").LIBRARY
-    return found
 
 
 def mismatch(label: Any, background: Any, rows: Any) -> ValueError:

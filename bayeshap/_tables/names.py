@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
-from bayeshap._core.checks import listing
+from bayeshap._core.checks import listing, warn
 
 
 def require_distinct(owner: str, labels: Sequence[Any]) -> None:
@@ -63,15 +63,43 @@ def column_names(given: Any, labels: Sequence[Any] | None, width: int) -> tuple[
     return names
 
 
-def trained_order(estimator: Any, labels: Sequence[Any]) -> list[int] | None:
-    """The places of `labels` in the order that the estimator was fitted on, if it tells."""
-    # scikit-learn, LightGBM's Booster, XGBoost's Booster, CatBoost
-    for attribute in ("feature_names_in_", "feature_name", "feature_names", "feature_names_"):
-        names = getattr(estimator, attribute, None)
-        if attribute == "feature_name" and hasattr(estimator, "num_trees") and callable(names):
-            names = names()
-        if not isinstance(names, Iterable):
-            continue
+def first_step(estimator: Any) -> Any:
+    """What reads a batch first, inside scikit-learn's pipelines and searches."""
+    steps = getattr(estimator, "steps", None)
+    if isinstance(steps, list) and hasattr(estimator, "named_steps"):
+        return first_step(next((s for _, s in steps if s not in (None, "passthrough")), None))
+    inner = getattr(estimator, "best_estimator_", None)
+    return estimator if inner is None else first_step(inner)
+
+
+def model_order(estimator: Any, rows: Any, background: Any, ordered: bool) -> list[int]:
+    """The places of the columns in the order that the model gets them.
+
+    `rows` and `background` are each table's labels, or None. `ordered` is whether the order of the
+    rows' labels means anything, as a dict's does not.
+    """
+    labels = (background if rows is None else rows) or ()
+    order = _trained_order(estimator, labels) or _trained_order(first_step(estimator), labels)
+    if order is None:
+        order = places(background or labels, labels)
+        by_name = hasattr(getattr(estimator, "model", None), "formula")  # statsmodels
+        if ordered and order != sorted(order) and not by_name:
+            warn(
+                f"X and background have their columns in different orders, and the model does not "
+                f"record the one that it was fitted on. It gets the background's: "
+                f"{listing(background, 8)}. To be sure, give both tables the model's order."
+            )
+    elif order != sorted(order) and None in (rows, background):
+        bare, named = ("X", "background") if rows is None else ("background", "X")
+        raise ValueError(
+            f"{bare} has no column names, and the columns of {named} are not in the order that "
+            f"the model was fitted on, so it is unclear which is which. Pass both as frames."
+        )
+    return order
+
+
+def _trained_order(estimator: Any, labels: Sequence[Any]) -> list[int] | None:
+    for names in _recorded_names(estimator):
         wanted = [str(name) for name in names]
         # LightGBM writes a space in a name as an underscore.
         for spelt in (map(str, labels), (str(label).replace(" ", "_") for label in labels)):
@@ -79,3 +107,14 @@ def trained_order(estimator: Any, labels: Sequence[Any]) -> list[int] | None:
             if len(where) == len(labels) and sorted(where) == sorted(wanted):
                 return [where[name] for name in wanted]
     return None
+
+
+def _recorded_names(estimator: Any) -> list[Iterable[Any]]:
+    # scikit-learn, XGBoost's Booster, CatBoost
+    attributes = ("feature_names_in_", "feature_names", "feature_names_")
+    found = [getattr(estimator, attribute, None) for attribute in attributes]
+    if hasattr(estimator, "num_trees") and callable(getattr(estimator, "feature_name", None)):
+        found.append(estimator.feature_name())  # LightGBM's Booster
+    design = getattr(getattr(getattr(estimator, "model", None), "data", None), "orig_exog", None)
+    found.append(getattr(design, "columns", None))  # statsmodels
+    return [names for names in found if isinstance(names, Iterable)]

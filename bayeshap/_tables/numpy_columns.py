@@ -34,6 +34,12 @@ class NumpyLibrary(Library):
             values, codes = np.unique(column, return_inverse=True)
         return codes, Field(label, column.dtype, values)
 
+    def decode(self, field: Field, cells: NDArray[Any], dtype: Any = None) -> Any:
+        return field.cells(cells).astype(dtype or field.dtype, copy=False)
+
+    def may_hold_text(self, field: Field) -> bool:
+        return field.dtype.kind in "OUT"
+
     def build(self, cells: Floats, fields: Sequence[Field], index: Any = None) -> Any:
         batch = np.empty(cells.shape, np.result_type(*{field.dtype for field in fields}))
         for j, field in enumerate(fields):
@@ -52,6 +58,3 @@ class NumpyLibrary(Library):
 
     def floating(self, field: Field) -> Field:
         return replace(field, values=None)
-
-
-LIBRARY = NumpyLibrary()

@@ -49,6 +49,10 @@ class PandasLibrary(Library):
     def join(self, background: Any, rows: Any, loose: tuple[bool, bool], label: Any) -> Any:
         if all(loose):
             return _objects_of(background, rows).infer_objects()
+        if isinstance(rows.dtype, pd.ArrowDtype) and not isinstance(
+            background.dtype, pd.ArrowDtype
+        ):
+            rows, loose = _without_arrow(rows), (loose[0], not loose[0])
         if loose[0]:  # the side whose dtype counts comes first
             rows, background = _unified(rows, background, True, label, swapped=True)
         else:
@@ -70,14 +74,23 @@ class PandasLibrary(Library):
         source = column.to_numpy() if isinstance(dtype, np.dtype) else array
         return codes, Field(label, dtype, source.take(first_places(codes)))
 
+    def decode(self, field: Field, cells: NDArray[Any], dtype: Any = None) -> Any:
+        column = pd.Series(_decoded(field, cells), dtype=field.dtype, copy=False)
+        return column if dtype is None else column.astype(dtype)
+
+    def may_hold_text(self, field: Field) -> bool:
+        return field.dtype.kind in "OU"
+
+    def by_column(self, given: Given) -> list[list[Any]]:
+        if not given.is_frame:
+            return super().by_column(given)
+        return list(given.cells.to_numpy(object).T.tolist())
+
     def build(self, cells: Floats, fields: Sequence[Field], index: Any = None) -> Any:
         index = pd.RangeIndex(len(cells)) if index is None else index
         labels = pd.Index([field.label for field in fields])
         if create_dataframe_from_blocks is None:
-            columns = {
-                j: pd.Series(_decoded(field, cells[:, j]), dtype=field.dtype, copy=False)
-                for j, field in enumerate(fields)
-            }
+            columns = {j: self.decode(field, cells[:, j]) for j, field in enumerate(fields)}
             return pd.DataFrame(columns).set_axis(labels, axis=1).set_axis(index)
         # The numbers of one dtype share a block, which costs the model less than many would.
         alike, blocks = defaultdict(list), []
@@ -160,6 +173,17 @@ def _is_object(dtype: Any) -> bool:
 
 def _is_timed(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype | pd.DatetimeTZDtype) and dtype.kind in "Mm"
+
+
+def _without_arrow(column: Any) -> Any:
+    """A model that was fitted on numpy's dtypes may well refuse Arrow's, and pandas.NA."""
+    if column.dtype.kind in NUMERIC and not column.hasnans:
+        return column.astype(column.dtype.numpy_dtype)
+    cells = pd.Series(column.to_numpy(object, na_value=np.nan), dtype=object)
+    if column.dtype.kind in NUMERIC:
+        exact = fits(column.dropna().to_numpy(column.dtype.numpy_dtype), float)
+        return cells.astype(float) if exact else cells
+    return cells.infer_objects() if column.dtype.kind in "Mm" else cells
 
 
 def _objects_of(*columns: Any) -> Any:
@@ -261,6 +285,3 @@ def _places(cells: Any, categories: Any) -> Ints:
     """-1 for no category. pandas' own search would take a date for a string that spells it."""
     places = {category: place for place, category in enumerate(categories)}
     return np.array([places.get(cell, -1) for cell in cells], np.intp)
-
-
-LIBRARY = PandasLibrary()

@@ -63,6 +63,22 @@ class PolarsLibrary(Library):
             codes = ranks - ranks.min()
         return codes, Field(label, dtype, column.gather(first_places(codes)))
 
+    def decode(self, field: Field, cells: NDArray[Any], dtype: Any = None) -> Any:
+        column = _decoded(field, cells)
+        cast = column if dtype is None else _cast(column, dtype)
+        return column if cast is None else cast
+
+    def may_hold_text(self, field: Field) -> bool:
+        return field.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Object)
+
+    def number_dtype(self, field: Field) -> np.dtype[Any]:
+        return np.dtype(NUMPY[field.dtype.base_type()])
+
+    def by_column(self, given: Given) -> list[list[Any]]:
+        if not given.is_frame:
+            return super().by_column(given)
+        return [column.to_list() for column in given.cells.get_columns()]
+
     def build(self, cells: Floats, fields: Sequence[Field], index: Any = None) -> Any:
         return pl.DataFrame({f.label: _decoded(f, cells[:, j]) for j, f in enumerate(fields)})
 
@@ -122,6 +138,3 @@ def _cast(column: Any, dtype: Any) -> Any:
     except FAILURES:
         return None
     return cast if same else None
-
-
-LIBRARY = PolarsLibrary()

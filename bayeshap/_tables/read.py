@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,8 +13,77 @@ from bayeshap._tables.base import Table
 from bayeshap._tables.coded import CodedTable, require_same_library
 from bayeshap._tables.dense import DenseTable
 from bayeshap._tables.given import Given
-from bayeshap._tables.names import column_names, places, require_same_width, trained_order
+from bayeshap._tables.limits import require_within_limits
+from bayeshap._tables.mistakes import require_no_documents
+from bayeshap._tables.names import column_names, model_order, places, require_same_width
+from bayeshap._tables.players import Players
+from bayeshap._tables.slices import Slices
 from bayeshap._tables.weights import read_weights
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The user's two tables, matched but not yet copied, so that options can be checked first."""
+
+    rows: Given
+    background: Given
+    names: tuple[str, ...]  # of the columns, or of the slices
+    slices: Slices | None
+    estimator: Any
+
+    @classmethod
+    def of(
+        cls,
+        rows: Any,
+        background: Any,
+        feature_names: Sequence[str] | None = None,
+        estimator: Any = None,
+        axis: Any = None,
+    ) -> Self:
+        require_within_limits("X", rows)
+        require_within_limits("background", background)
+        require_no_documents(rows, background, estimator)
+        if (slices := Slices.of(axis, rows, background)) is not None:
+            rows = slices.flattened("X", rows)
+            background = slices.flattened("background", background)
+        ours, theirs = Given.of("X", rows, background), Given.of("background", background, rows)
+        require_same_library(ours, theirs.kind)
+        if ours.labels is not None and theirs.labels is not None:
+            places(ours.labels, theirs.labels)
+        require_same_width(ours.shape[1], theirs.shape[1])
+        labels = slices.labels if slices else ours.labels or theirs.labels
+        names = column_names(feature_names, labels, len(labels) if labels else ours.shape[1])
+        return cls(ours, theirs, names, slices, estimator)
+
+    def players(self, groups: Mapping[Any, Any] | None, fixed: Any) -> Players:
+        players = Players.of(self.names, groups, fixed)
+        if self.slices is None:
+            return players
+        return replace(players, owners=players.owners[self.slices.owners])
+
+    def read(self, weights: Any = None) -> tuple[Table, Floats | None]:
+        """The table, and the background's weights: positive and adding to 1, or None if equal."""
+        ours, theirs, weighted = self.rows, self.background, None
+        like = (ours if ours.kind == "sparse" else theirs).cells
+        if weights is not None:
+            weights = read_weights(weights, theirs)
+            if not weights.all():
+                weighted = weights > 0
+                theirs, weights = theirs.take(np.flatnonzero(weighted)), weights[weighted]
+            if (weights == weights[0]).all():
+                weights = None
+
+        table: Table
+        if self.slices is not None:
+            columns = column_names(None, None, ours.shape[1])
+            table = DenseTable.of(columns, ours.as_numbers(), theirs.as_numbers(), self.slices)
+        elif "sparse" in (ours.kind, theirs.kind):
+            table = _sparse(self.names, ours, theirs, like)
+        elif ours.is_frame or theirs.is_frame or None not in (ours.labels, theirs.labels):
+            table = _frame(self.names, ours, theirs, self.estimator)
+        else:
+            table = _array(self.names, ours, theirs)
+        return (table if weighted is None else table.with_weighted(weighted)), weights
 
 
 def read_table(
@@ -24,33 +93,7 @@ def read_table(
     feature_names: Sequence[str] | None = None,
     estimator: Any = None,
 ) -> tuple[Table, Floats | None]:
-    """The table, and the background's weights: positive and adding to 1, or None if equal."""
-    ours, theirs = Given.of("X", rows, background), Given.of("background", background, rows)
-    require_same_library(ours, theirs)
-    if ours.labels is not None and theirs.labels is not None:
-        places(ours.labels, theirs.labels)
-    require_same_width(ours.shape[1], theirs.shape[1])
-    labels = theirs.labels if ours.labels is None else ours.labels
-    columns = column_names(feature_names, labels, ours.shape[1])
-    like = (ours if ours.kind == "sparse" else theirs).cells
-
-    weighted = None
-    if weights is not None:
-        weights = read_weights(weights, theirs)
-        if not weights.all():
-            weighted = weights > 0
-            theirs, weights = theirs.take(np.flatnonzero(weighted)), weights[weighted]
-        if (weights == weights[0]).all():
-            weights = None
-
-    table: Any
-    if "sparse" in (ours.kind, theirs.kind):
-        table = _sparse(columns, ours, theirs, like)
-    elif ours.is_frame or theirs.is_frame or None not in (ours.labels, theirs.labels):
-        table = _frame(columns, labels or (), ours, theirs, estimator)
-    else:
-        table = _array(columns, ours, theirs)
-    return replace(table, weighted=weighted), weights
+    return Inputs.of(rows, background, feature_names, estimator).read(weights)
 
 
 def _sparse(columns: tuple[str, ...], rows: Given, background: Given, like: Any) -> Table:
@@ -64,20 +107,11 @@ def _sparse(columns: tuple[str, ...], rows: Given, background: Given, like: Any)
     return SparseTable.of(columns, rows, background, like)
 
 
-def _frame(
-    columns: tuple[str, ...], labels: Sequence[Any], rows: Given, background: Given, estimator: Any
-) -> Table:
+def _frame(columns: tuple[str, ...], rows: Given, background: Given, estimator: Any) -> Table:
     kind = "polars" if "polars" in (rows.kind, background.kind) else "pandas"
-    order = trained_order(estimator, labels)
-    if order is None:
-        order = places(background.labels or labels, labels)
-    elif order != sorted(order) and None in (rows.labels, background.labels):
-        bare, named = (rows, background) if rows.labels is None else (background, rows)
-        raise ValueError(
-            f"{bare.name} has no column names, and the columns of {named.name} are not in the "
-            f"order that the model was fitted on, so it is unclear which is which. Pass both as "
-            f"frames."
-        )
+    ordered = rows.is_frame or rows.index is not None or not background.is_frame
+    order = model_order(estimator, rows.labels, background.labels, ordered)
+    labels = rows.labels or background.labels or ()
     return CodedTable.of(kind, columns, labels, order, rows, background)
 
 

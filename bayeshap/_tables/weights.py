@@ -34,14 +34,16 @@ def read_weights(weights: Any, background: Given) -> Floats:
     if not values.any():
         raise ValueError("background_weights are all zero. Give some row a positive weight.")
     if background.kind == "pandas" and hasattr(weights, "iloc"):
-        values = values[_aligned(weights.index, background.index)]
+        values = values[
+            aligned("background_weights", weights.index, "background", background.index)
+        ]
     values /= values.max()  # their sum may overflow
     shares: Floats = values / values.sum()
     return shares
 
 
-def _aligned(ours: Any, theirs: Any) -> Any:
-    """By label, as in pandas; by position where the weights have no labels of their own."""
+def aligned(option: str, ours: Any, table: str, theirs: Any) -> Any:
+    """By label, as in pandas; by position where the option has no labels of its own."""
     if ours.equals(theirs):
         return slice(None)
     if ours.is_unique and theirs.is_unique and (found := ours.get_indexer(theirs)).min() >= 0:
@@ -49,6 +51,6 @@ def _aligned(ours: Any, theirs: Any) -> Any:
     if ours.tolist() == list(range(len(ours))):
         return slice(None)
     raise ValueError(
-        "The index of background_weights does not match that of background. Align them, or pass "
-        "background_weights.to_numpy() to match them by position."
+        f"The index of {option} does not match that of {table}. Align them, or pass "
+        f"{option}.to_numpy() to match them by position."
     )

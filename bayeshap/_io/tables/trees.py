@@ -16,6 +16,8 @@ from bayeshap._tables.base import Table
 from bayeshap._tables.coded import CodedTable
 from bayeshap._tables.dense import DenseTable
 from bayeshap._tables.library import Field
+from bayeshap._tables.slices import Slices
+from bayeshap._tables.tensors import TensorType
 
 
 def to_plain(table: Table) -> Tree:
@@ -25,6 +27,10 @@ def to_plain(table: Table) -> Tree:
         tree["weighted"] = table.weighted
     if isinstance(table, DenseTable):
         kind = "tensor" if table.tensor else "dense"
+        if table.tensor and table.tensor != TensorType():
+            tree |= {"device": table.tensor.device, "bfloat16": int(table.tensor.bfloat16)}
+        if table.slices:
+            tree |= {"shape": list(table.slices.shape), "axes": list(table.slices.axes)}
         return {"kind": kind, **tree, "rows": table.rows, "background": table.background}
     if isinstance(table, CodedTable):
         return {"kind": table.kind, **tree, **_store_coded(table)}
@@ -37,7 +43,10 @@ def from_plain(tree: Tree) -> Table:
         return _restore_sparse(tree, columns)
     rows, background = np.ascontiguousarray(tree["rows"]), np.ascontiguousarray(tree["background"])
     if kind in ("dense", "tensor"):
-        return DenseTable(columns, rows, background, kind == "tensor", weighted=weighted)
+        held = TensorType(tree.get("device", "cpu"), bool(tree.get("bfloat16")))
+        tensor = held if kind == "tensor" else None
+        slices = Slices(tuple(tree["shape"]), tuple(tree["axes"])) if "axes" in tree else None
+        return DenseTable(columns, rows, background, tensor, slices, weighted=weighted)
     codec = _codec(kind)
     fields = []
     for field in tree["fields"]:

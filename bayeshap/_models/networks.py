@@ -1,0 +1,95 @@
+"""Calling torch: with tensors, on the module's device, and without autograd."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayeshap._models.estimators import is_a
+
+
+def module_of(estimator: Any) -> Any:
+    """The torch module that the estimator is, or that a Hugging Face pipeline runs. Or None."""
+    module = estimator.model if is_a(estimator, "transformers", "Pipeline") else estimator
+    return module if is_a(module, "torch", "Module") else None
+
+
+def require_evaluation_mode(module: Any) -> None:
+    for name, layer in module.named_modules():
+        if layer.training and _trains_differently(layer):
+            raise ValueError(
+                f"The model's layer {name or type(layer).__name__!r} ({_title(layer)}) is in "
+                f"training mode, so its answers are random or depend on their batch. Call "
+                f"model.eval() first. To explain the mean of Monte Carlo dropout, pass noisy=True."
+            )
+
+
+def _title(layer: Any) -> str:
+    return str(getattr(layer, "original_name", type(layer).__name__))  # TorchScript's own first
+
+
+def _trains_differently(layer: Any) -> bool:
+    titles = " ".join([_title(layer), *(kind.__name__ for kind in type(layer).__mro__)])
+    if next(layer.children(), None) is None and "Dropout" in titles:
+        return bool(getattr(layer, "p", 1) > 0)
+    if is_a(layer, "torch", "RNNBase"):
+        return bool(layer.dropout > 0 and layer.num_layers > 1)
+    if is_a(layer, "torch", "MultiheadAttention"):
+        return bool(layer.dropout > 0)
+    return is_a(layer, "torch", "_BatchNorm", "RReLU") or _title(layer).startswith("BatchNorm")
+
+
+class TorchCaller:
+    """Calls a module, or a function of tensors.
+
+    Some modules convert numpy arrays themselves, and some functions differentiate inside. Neither
+    declares it, so the first call finds out.
+    """
+
+    def __init__(self, function: Callable[[Any], Any], module: Any) -> None:
+        self.function, self.module = function, module
+        self._tensors, self._autograd, self._has_answered = True, False, False
+
+    def __call__(self, batch: Any) -> Any:
+        try:
+            returned = self._call(batch, self._tensors, self._autograd)
+        except (TypeError, AttributeError, RuntimeError) as error:
+            autograd = isinstance(error, RuntimeError)
+            if self._has_answered or (autograd and "require grad" not in str(error)):
+                raise
+            try:
+                returned = self._call(batch, tensors=autograd, autograd=autograd)
+            except Exception:
+                raise error from None
+            self._tensors = self._autograd = autograd
+        self._has_answered = True
+        return returned
+
+    def _call(self, batch: Any, tensors: bool, autograd: bool) -> Any:
+        if tensors and self.module is not None:
+            batch = _for_module(self.module, batch)
+        elif not tensors and is_a(batch, "torch", "Tensor"):
+            batch = batch.cpu().numpy()
+        with sys.modules["torch"].set_grad_enabled(autograd):
+            return self.function(batch)
+
+
+def _for_module(module: Any, batch: Any) -> Any:
+    """A tensor keeps its dtype. numpy's, which nobody chose, give way to the module's."""
+    torch = sys.modules["torch"]
+    weights = (w for group in (module.parameters(), module.buffers()) for w in group)
+    like = next((w for w in weights if w.is_floating_point()), None)
+    if isinstance(batch, torch.Tensor):
+        return batch if like is None else batch.to(like.device)
+    if not isinstance(batch, np.ndarray) and not hasattr(batch, "columns"):
+        return batch
+    cells = batch if isinstance(batch, np.ndarray) else np.array(batch)
+    tensor = torch.from_numpy(cells)
+    if like is None:
+        return tensor
+    embeds = any("Embedding" in _title(layer) for layer in module.modules())
+    as_floats = cells.dtype.kind in "fb" or (cells.dtype.kind == "i" and not embeds)
+    return tensor.to(like.device, like.dtype if as_floats else None)

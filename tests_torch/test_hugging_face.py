@@ -1,0 +1,51 @@
+"""A sentiment model from Hugging Face, as it is."""
+
+import numpy as np
+import pytest
+from transformers import pipeline
+
+import bayeshap as bs
+
+NAME = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+TEXT = "Dull but lovely"
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return pipeline("text-classification", NAME, device="cpu")
+
+
+def test_the_pipeline_its_answers_and_its_logits_agree(classifier):
+    def network(texts):
+        return classifier.model(**classifier.tokenizer(texts, padding=True, return_tensors="pt"))
+
+    chances = bs.explain_text(lambda texts: network(texts).logits.softmax(axis=1), TEXT)
+    for model in (classifier, lambda texts: classifier(texts, top_k=None)):
+        result = bs.explain_text(model, TEXT)
+        assert result.output_names == ["NEGATIVE", "POSITIVE"]
+        np.testing.assert_allclose(result.values, chances.values, atol=1e-4)
+    margin = bs.explain_text(classifier, TEXT, link="margin")
+    np.testing.assert_allclose(margin.values, bs.explain_text(network, TEXT).values, atol=1e-4)
+
+
+def test_sentences_of_several_texts_for_the_predicted_label(classifier):
+    texts = ["It is a film. I loved it.", "I hated it. It is a film."]
+    liked, hated = bs.explain_text(classifier, texts, tokens="sentences", target="predicted")
+    assert (liked.output_names, hated.output_names) == (["POSITIVE"], ["NEGATIVE"])
+    assert hated.data[hated.values.argmax()] == "I hated it."
+
+
+def test_token_ids_to_the_network_itself(classifier):
+    ids = classifier.tokenizer(TEXT, return_tensors="pt")["input_ids"]
+    masks = ids.clone()
+    masks[:, 1:-1] = classifier.tokenizer.mask_token_id
+    result = bs.explain(classifier.model, ids, masks, output="POSITIVE")
+    expected = bs.explain_text(classifier, TEXT, mask="[MASK]", link="margin", output="POSITIVE")
+    np.testing.assert_allclose(result.values[0, 1:-1], expected.values, atol=1e-4)
+
+
+def test_misuse_names_its_remedy(classifier):
+    with pytest.raises(ValueError, match="top_k=None"):
+        bs.explain_text(lambda texts: classifier(texts), TEXT)
+    with pytest.raises(TypeError, match="explain_text"):
+        bs.explain(classifier, [TEXT], [TEXT])
