@@ -13,7 +13,9 @@ from bayeshap._api.loss import explain_global, explain_loss
 from bayeshap._api.text import explain_text
 from bayeshap._estimators.conjugate import Conjugate
 from bayeshap._estimators.nuts.engine import NumPyro
+from bayeshap._models.each import each
 from bayeshap._result.explanation import Explanation
+from bayeshap._stopping.importance import Importance
 from bayeshap._stopping.sign import Sign
 from bayeshap._stopping.topk import TopK
 from bayeshap._stopping.width import Width
@@ -24,12 +26,14 @@ __all__ = [
     "Explainer",
     "Explanation",
     "FastSHAP",
+    "Importance",
     "NumPyro",
     "Sign",
     "TopK",
     "Width",
     "__version__",
     "check_calibration",
+    "each",
     "explain",
     "explain_game",
     "explain_global",

@@ -64,7 +64,7 @@ def test_a_constant_model_stops_early_with_zeros(estimator):
 
 @every_estimator
 def test_a_rule_cut_short_warns_once_with_a_forecast(estimator):
-    with pytest.warns(UserWarning, match=r"About [\d,]+ more evaluations") as caught:
+    with pytest.warns(UserWarning, match=r"About [\d,]+ to [\d,]+ more evaluations") as caught:
         result = ESTIMATORS[estimator](
             MODEL, budget=BUDGETS[estimator], until=bs.Width(relative=1e-4)
         )

@@ -44,6 +44,17 @@ def away(action, row=5):
     return model
 
 
+def on_workers():
+    """`game` as a closure that refuses to answer at home."""
+    home, inner = os.getpid(), away(lambda: None)
+
+    def model(s):
+        assert os.getpid() != home
+        return inner(s - 0.4)
+
+    return model
+
+
 def dies_once(flag):
     def die():
         if not flag.exists():
@@ -97,7 +108,9 @@ def test_refine_and_rows_that_share_calls_on_workers():
     assert_same(rough.refine(model, budget=600, n_jobs=2), rough.refine(model, budget=600))
 
 
-@pytest.mark.parametrize("name", ["frame", "own_removal", "loss", "game"])
+@pytest.mark.parametrize(
+    "name", ["frame", "own_removal", "loss", "game", "text", "image", "global"]
+)
 def test_other_problems_on_workers(name):
     import run_cases
     from joblib.externals.loky.cloudpickle_wrapper import dumps
@@ -108,6 +121,58 @@ def test_other_problems_on_workers(name):
         assert_same(CASES[name](n_jobs=2), CASES[name]())
     finally:
         cloudpickle.unregister_pickle_by_value(run_cases)
+
+
+def test_one_game_shares_out_each_round_and_keeps_a_failed_rounds_other_batches(tmp_path):
+    model, calls = on_workers(), tmp_path / "calls"
+    assert_same(CASES["game"](model, n_jobs=2), CASES["game"]())
+    bad = CASES["game"]().evaluations().iloc[-1, :11].to_numpy(bool)
+
+    def failing(s):
+        if (s == bad).all(axis=1).any():
+            raise ConnectionError
+        with calls.open("a") as file:
+            file.write("." * len(s))
+        return model(s)
+
+    with pytest.raises(ConnectionError) as caught:
+        CASES["game"](failing, n_jobs=2)
+    rest = Counted(game)
+    assert_same(caught.value.partial_result.refine(rest), CASES["game"]())
+    assert len(calls.read_text()) + rest.inputs <= 120 + 4
+
+
+def test_one_game_that_cannot_be_pickled_still_runs_and_says_so():
+    lock = threading.Lock()
+    with pytest.warns(UserWarning, match="not shared out.*threading") as caught:
+        assert_same(CASES["game"](lambda s: lock and game(s), n_jobs=2), CASES["game"]())
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_workers_get_the_callers_sklearn_configuration(backend):
+    sklearn = pytest.importorskip("sklearn")
+
+    def model(x):
+        import sklearn
+
+        return x[:, 0] * sklearn.get_config()["working_memory"]
+
+    with sklearn.config_context(working_memory=7), joblib.parallel_config(backend=backend):
+        assert_same(explain(model, 2, n_jobs=2), explain(model, 2, n_jobs=1))
+        assert_same(explain(bs.each(lambda x: model(x[None]), 2), 1), explain(model, 1))
+
+
+def test_workers_get_the_callers_jax_precision():
+    jax = pytest.importorskip("jax")
+
+    def model(x):
+        import jax.numpy as jnp
+
+        return x[:, 0] * jnp.result_type(float).itemsize
+
+    with jax.enable_x64(True):
+        assert_same(explain(model, 2, n_jobs=2), explain(lambda x: 8 * x[:, 0], 2))
 
 
 def test_a_workers_error_keeps_its_type_and_the_work_done(serial, tmp_path):
@@ -186,6 +251,7 @@ def test_a_dask_cluster_gives_the_serial_answer_also_when_a_worker_dies(serial, 
     ):
         assert_same(explain(logged(tmp_path / "log"), checkpoint=tmp_path / "file"), serial)
         assert_once_each(tmp_path / "log")
+        assert_same(bs.explain_game(on_workers(), 11, budget=120), CASES["game"](n_jobs=1))
         with pytest.raises(ZeroDivisionError, match="partial_result"):
             explain(away(lambda: 1 / 0), n_jobs=-1)
         assert_same(explain(dies_once(tmp_path / "died"), n_jobs=-1), serial)

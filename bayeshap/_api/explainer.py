@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -94,6 +94,7 @@ feature_names, axis
         n_jobs: int | None = None,
         progress: bool | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
+        seconds: float | None = None,
     ) -> Explanation:
         """The Shapley values of the rows `X`. The options are those of `explain`.
 
@@ -101,8 +102,9 @@ feature_names, axis
         """
         noisy = self._noisy if noisy is None else noisy
         settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
+        execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
         problem, prepared = self._read(X)
-        execution = Execution(batch_size, n_jobs, progress, checkpoint, prepared=prepared)
+        execution = replace(execution, prepared=prepared)
         model = copy.copy(self._model)
         model.noisy = noisy
         return solved(with_targets(problem, model, target, batch_size), model, settings, execution)

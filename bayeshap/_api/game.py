@@ -33,6 +33,8 @@ def explain_game(
     n_jobs: int | None = None,
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    seconds: float | None = None,
+    rounds: int | None = None,
 ) -> Explanation:
     """Shapley values of a cooperative game, with credible intervals.
 
@@ -46,6 +48,9 @@ def explain_game(
         The number of players.
     feature_names : sequence of str, optional
         A name for each player.
+    rounds : int, optional
+        The most round trips to the model. Each is one call, unless `batch_size` or `n_jobs` splits
+        it. Three lose little accuracy.
 
     Returns
     -------
@@ -61,8 +66,10 @@ def explain_game(
     >>> abs(result.values).round(3)
     array([0.233, 0.233, 0.233, 0.15 , 0.15 , 0.   ])
     """
-    settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
-    execution = Execution(batch_size, n_jobs, progress, checkpoint)
+    settings = Settings(
+        budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds
+    )
+    execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
     n_players = whole("n_players", n_players)
     require_few_players(n_players)
     if feature_names is None:

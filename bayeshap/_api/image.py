@@ -38,6 +38,8 @@ def explain_image(
     n_jobs: int | None = None,
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    seconds: float | None = None,
+    rounds: int | None = None,
 ) -> Explanation:
     """Shapley values of the segments of an image, with credible intervals.
 
@@ -61,6 +63,8 @@ def explain_image(
     fill : {"mean", "blur"}, number, colour or array
         What a removed segment shows: the image's mean colour, the image under a Gaussian blur
         whose deviation is half a segment's side, a constant, or another image of the same shape.
+    rounds : int, optional
+        The most round trips to the model, as for `explain_game`.
 
     Returns
     -------
@@ -77,8 +81,10 @@ def explain_image(
     array([[4., 0.],
            [0., 4.]])
     """
-    settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
-    execution = Execution(batch_size, n_jobs, progress, checkpoint)
+    settings = Settings(
+        budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds
+    )
+    execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
     asked = Model(model, Outputs(output, link), noisy)
     problem = image_problem(image, grid, segments, fill)
     choose_output(problem, asked, target)

@@ -39,6 +39,7 @@ def explain(
     n_jobs: int | None = None,
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    seconds: float | None = None,
 ) -> Explanation:
     """Shapley values of a model's predictions, with credible intervals.
 
@@ -85,7 +86,7 @@ def explain(
         background included. Given alone, it is spent, unless the answer is exact sooner.
         The default allows max(4096, 32 * features) coalitions for each of up to 100 background
         rows, beyond those predictions.
-    until : Width, Sign or TopK, optional
+    until : Width, Sign, TopK or Importance, optional
         When to stop. With no `budget` either, `Width(relative=0.05)`.
     method : {"bayes", "kernel", "permutation", "owen", "exact", "meta"}
         The estimator.
@@ -102,11 +103,13 @@ def explain(
     batch_size : int, optional
         The most inputs in one model call.
     n_jobs : int, optional
-        Workers that share the rows, as in joblib.
+        Workers that share the rows, or else each round of the one row, as in joblib.
     progress : bool, optional
         Whether to show a bar. By default long work shows one, in a terminal or a notebook.
     checkpoint : path, optional
         A file that keeps every evaluation. The same call resumes from it.
+    seconds : float, optional
+        A limit on the wall time of the whole call, shared fairly among the rows.
 
     Returns
     -------
@@ -152,4 +155,5 @@ def explain(
         n_jobs=n_jobs,
         progress=progress,
         checkpoint=checkpoint,
+        seconds=seconds,
     )

@@ -48,6 +48,7 @@ def explain_loss(
     n_jobs: int | None = None,
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    seconds: float | None = None,
 ) -> Explanation:
     """How much each feature lowers each row's loss (Loss SHAP), with credible intervals.
 
@@ -99,7 +100,7 @@ def explain_loss(
     (array([[12., -4.]]), array([-1.]))
     """
     settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
-    execution = Execution(batch_size, n_jobs, progress, checkpoint)
+    execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
     _warn_of(gradient)
     asked = Model(model, Outputs(output, link))
     predictions = table_problem(
@@ -144,6 +145,7 @@ def explain_global(
     n_jobs: int | None = None,
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    seconds: float | None = None,
 ) -> Explanation:
     """How much each feature lowers the expected loss (Global SHAP, or SAGE), with intervals.
 
@@ -183,7 +185,7 @@ def explain_global(
     array([4., 1., 0.])
     """
     settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
-    execution = Execution(batch_size, n_jobs, progress, checkpoint)
+    execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
     _warn_of(gradient)
     asked = Model(model, Outputs(output, link))
     predictions = table_problem(

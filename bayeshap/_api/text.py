@@ -16,6 +16,7 @@ from bayeshap._games.text import text_problem
 from bayeshap._models.model import Model, Outputs
 from bayeshap._models.targets import one_target_each
 from bayeshap._result.explanation import solved
+from bayeshap._run.plan import share_of_time
 from bayeshap._stopping.rule import Rule
 
 
@@ -40,6 +41,8 @@ def explain_text(
     n_jobs: int | None = None,
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    seconds: float | None = None,
+    rounds: int | None = None,
 ) -> Any:
     """Shapley values of the words of a text, with credible intervals.
 
@@ -61,6 +64,8 @@ def explain_text(
     mask : str, optional
         What replaces a removed token, such as `"[MASK]"`. By default the token is deleted,
         along with a space before it.
+    rounds : int, optional
+        The most round trips to the model, as for `explain_game`.
 
     Returns
     -------
@@ -78,8 +83,10 @@ def explain_text(
     >>> result.values[:3].round(3)
     array([-0.333, -0.333, -0.333])
     """
-    settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
-    execution = Execution(batch_size, n_jobs, progress, checkpoint)
+    settings = Settings(
+        budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds
+    )
+    execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
     asked = Model(model, Outputs(output, link), noisy)
     several = isinstance(text, Iterable) and not isinstance(text, str | bytes)
     texts = _texts(text, tokens) if several else [text]
@@ -91,7 +98,8 @@ def explain_text(
         if several and checkpoint is not None:
             execution = replace(execution, checkpoint=f"{os.fspath(checkpoint)}.{place}")
         options = for_slow_model(settings, len(problem.names))
-        results.append(solved(problem, chosen, options, execution))
+        share = share_of_time(execution, len(texts) - place)
+        results.append(solved(problem, chosen, options, share))
     return results if several else results[0]
 
 

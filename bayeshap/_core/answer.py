@@ -12,7 +12,7 @@ import numpy as np
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
 
-Reason = Literal["exact", "met", "tied", "budget", "interrupted"]
+Reason = Literal["exact", "met", "tied", "budget", "time", "interrupted"]
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Estimator(ABC, Generic[E]):
     """One way to estimate one game's values. All its state is in its evidence, of type E."""
 
     whole: ClassVar[bool] = False  # whether each coalition is asked of every unit
+    round_size = 0  # the fewest evaluations that `propose` should take, within its allowance
 
     def __init__(self, game: Game, settings: Settings, n_features: int, engine: Engine) -> None:
         self.game, self.settings, self.n_features = game, settings, n_features

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from dataclasses import dataclass, field
 
 from bayeshap._core.checks import one_of, whole
@@ -26,11 +27,14 @@ class Settings:
     seed: int = 0
     antithetic: bool = True
     noisy: bool = False
+    rounds: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.budget is not None:
             # A budget that is too small is refused later, when the least that works is known.
             object.__setattr__(self, "budget", whole("budget", self.budget, least=0))
+        if self.rounds is not None:
+            object.__setattr__(self, "rounds", whole("rounds", self.rounds))
         object.__setattr__(self, "seed", whole("seed", self.seed, least=0))
         one_of("method", self.method, METHODS)
         one_of("sampler", self.sampler, ("active", "random"))
@@ -62,13 +66,15 @@ class Settings:
 
 @dataclass(frozen=True)
 class Execution:
-    """The options that decide how the work is done, and never the answer."""
+    """The options that decide how the work is done, and, but for `seconds`, never the answer."""
 
     batch_size: int | None = None
     n_jobs: int | None = None
     progress: bool | None = None
     checkpoint: str | os.PathLike[str] | None = None
     prepared: Prepared | None = field(default=None, kw_only=True)  # an Explainer's
+    seconds: float | None = field(default=None, kw_only=True)
+    started: float = field(default_factory=time.time, kw_only=True)  # a clock that workers share
 
     def __post_init__(self) -> None:
         if self.batch_size is not None:

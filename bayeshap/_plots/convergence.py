@@ -57,7 +57,7 @@ def _hardest(view: View) -> tuple[int, str]:
     values = view.estimates
     largest = np.abs(values.mean).max(axis=1)
     doubt = (values.high - values.low).max(axis=1) / np.where(largest > 0, largest, 1)
-    unsettled = np.array([answer.reason in ("budget", "interrupted") for answer in view.answers])
+    unsettled = np.array([answer.reason not in ("exact", "met", "tied") for answer in view.answers])
     if unsettled.any():
         return view.rows[int(np.where(unsettled, doubt, -1).argmax())], "the least certain"
     return view.rows[

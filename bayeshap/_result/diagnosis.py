@@ -18,7 +18,7 @@ from bayeshap._core.answer import Answer
 from bayeshap._estimators.nuts.mixing import LEAST_ESS, MOST_RHAT, Mixing
 from bayeshap._run.held_out import MOST_CHECKED, held_out_counts
 from bayeshap._run.record import Record
-from bayeshap._stopping.forecast import evaluations_to_go
+from bayeshap._stopping import importance
 from bayeshap._stopping.width import Width
 
 GO_ON = "result.refine(model, budget={:_.0f})"
@@ -163,7 +163,13 @@ def _evidence(record: Record) -> Iterator[Finding]:
         for i, answer in enumerate(answers)
         if answer.fit and answer.outlook is not None and not answer.fit.trusted
     ]
-    if thin:
+    overall = isinstance(record.settings.until, importance.Importance)
+    if thin and overall and not importance.too_thin(answers):
+        yield Finding(
+            f"The evidence is thin{_which(record, thin)}. That is too few rows to move the "
+            f"importances, but refine them before you quote their own values."
+        )
+    elif thin:
         text = f"There is too little evidence to measure the error{_which(record, thin)}."
         yield Finding(text, _doubled(record, thin), True)
     cautions = {
@@ -203,11 +209,13 @@ def _progress(record: Record, rows: list[int]) -> list[Finding]:
     given, names = record.settings.rule, record.problem.feature_names
     rule = Width(relative=0.05) if given is None else given
     name = repr(rule) if given is not None else f"The run had no rule. The usual one, {rule!r},"
-    needs = {
-        i: evaluations_to_go(record.answers[i], rule, names)
+    unmet = [
+        i
         for i in rows
         if record.answers[i].reason not in ("met", "tied") and record.answers[i].outlook is not None
-    }
+    ]
+    found = importance.needs(record.answers, rule, names, unmet)
+    needs = dict(zip(unmet, found, strict=True))
     if any(record.answers[i].outlook is None for i in rows):
         advice = "For intervals that rest on the row itself: result.refine(model)."
         return [Finding("No stopping rule has been tested on these rows.", advice)]
@@ -216,9 +224,9 @@ def _progress(record: Record, rows: list[int]) -> list[Finding]:
         tied = [i for i in rows if record.answers[i].reason == "tied"]
         tie = f", with values too close to tell apart{_which(record, tied)}" * bool(tied)
         return [Finding(f"{name} holds{tie}.")] * bool(rows)
-    cut = any(record.answers[i].reason == "interrupted" for i in short)
+    cut = any(record.answers[i].reason in ("interrupted", "time") for i in short)
     text = f"{name} is unmet{_which(record, short)}."
-    text += " The run was interrupted." if cut else " The budget is spent." * (given is not None)
+    text += " The run was cut short." if cut else " The budget is spent." * (given is not None)
     more = max(needs.values())
     if math.isinf(more):
         return [Finding(text, "Accept wider intervals: more evaluations will not meet that rule.")]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -28,11 +27,12 @@ from bayeshap._result.plotting import Plots
 from bayeshap._result.tables import Tables
 from bayeshap._result.to_shap import to_shap
 from bayeshap._run.driver import refit
+from bayeshap._run.evaluations import evaluations_table
 from bayeshap._run.handed_back import require_same_background, with_functions
 from bayeshap._run.paths import solve_by_path
 from bayeshap._run.record import Record
 from bayeshap._run.refine import refine
-from bayeshap._stopping.forecast import evaluations_to_go
+from bayeshap._stopping.importance import needs
 from bayeshap._stopping.rule import Rule
 
 if TYPE_CHECKING:
@@ -160,8 +160,8 @@ class Explanation:
         """Why the run ended, as one string or one for each row.
 
         `"exact"`: nothing was left to try. `"met"`: the rule holds. `"tied"`: it holds, with
-        values too close to tell apart. `"budget"`: the budget is spent. `"interrupted"`: the
-        run was cut short, and `refine` goes on with it.
+        values too close to tell apart. `"budget"`: the budget is spent. `"time"` and
+        `"interrupted"`: the run was cut short, and `refine` goes on with it.
         """
         return self._per_row(self._record.answers.reasons)
 
@@ -343,12 +343,29 @@ class Explanation:
             raise TypeError("Give a stopping rule to forecast, such as Width(relative=0.05).")
         names = self.feature_names
         rule._check(names)
-        return self._per_row(
-            [
-                math.nan if answer.fit is None else evaluations_to_go(answer, rule, names)
-                for answer in self._record.answers
-            ]
-        )
+        answers = self._record.answers
+        return self._per_row(needs(answers, rule, names, range(len(answers))))
+
+    def evaluations(self) -> pd.DataFrame:
+        """For a game, a text or an image: the coalitions and the values that were paid for.
+
+        Returns
+        -------
+        DataFrame
+            A bool column for each feature, then `value`, or `value[name]` for each of several
+            outputs, after any link. A coalition that was asked twice has two lines.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> bs.explain_game(lambda s: s @ [1, -3], 2).evaluations().drop_duplicates()
+              x0     x1  value
+        0  False  False    0.0
+        1   True   True   -2.0
+        2   True  False    1.0
+        3  False   True   -3.0
+        """
+        return evaluations_table(self._record)
 
     @property
     def plot(self) -> Plots:
@@ -447,6 +464,7 @@ class Explanation:
         n_jobs: int | None = None,
         progress: bool | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
+        seconds: float | None = None,
     ) -> Self:
         """A new result that builds on every evaluation already paid for.
 
@@ -471,7 +489,7 @@ class Explanation:
             Only checked against the background that the result keeps.
         loss, removal, gradient, prior : callable, optional
             Your own functions, for a loaded result that was made with them.
-        batch_size, n_jobs, progress, checkpoint : optional
+        batch_size, n_jobs, progress, checkpoint, seconds : optional
             As for `explain`.
 
         Raises
@@ -488,7 +506,7 @@ class Explanation:
         'exact'
         """
         self._record.require_evidence("refine")
-        execution = Execution(batch_size, n_jobs, progress, checkpoint)
+        execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
         one_of("noisy", noisy, (True, False))
         functions = {"loss": loss, "removal": removal, "gradient": gradient, "prior": prior}
         record = with_functions(self._record, functions)

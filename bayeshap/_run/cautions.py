@@ -11,7 +11,8 @@ from bayeshap._core.answer import Answer
 from bayeshap._core.checks import warn
 from bayeshap._run.record import Record
 from bayeshap._run.repeats import RANDOM
-from bayeshap._stopping.forecast import evaluations_to_go
+from bayeshap._stopping.importance import Importance, needs
+from bayeshap._stopping.rule import Rule
 
 MOST_FORECASTS = 16  # each takes many tests of the rule
 
@@ -24,6 +25,9 @@ def give_warnings(record: Record) -> None:
         warn(_interrupted(record))
     elif RANDOM in cautions:  # whose intervals do not hold, whatever the budget
         return
+    elif "time" in record.answers.reasons:
+        if record.settings.until is not None or any(run.fit is None for run in record.answers):
+            warn(_out_of_time(record))
     elif record.settings.rule is not None and any(run.reason == "budget" for run in record.answers):
         warn(_cut_short(record))
 
@@ -40,20 +44,36 @@ def _interrupted(record: Record) -> str:
     )
 
 
+def _out_of_time(record: Record) -> str:
+    runs, rule = record.answers, record.settings.until
+    blank, late = sum(run.fit is None for run in runs), runs.reasons.count("time")
+    rows = f" for {blank or late} of {len(runs)} rows" * (len(runs) > 1)
+    if blank:
+        return (
+            f"The time ran out before a first estimate{rows}, so those values are NaN. Allow more "
+            f"seconds. result.refine(model) goes on from here."
+        )
+    return (
+        f"The time ran out before {rule!r} held{rows}. The intervals still hold, and "
+        f"result.refine(model) goes on from here."
+    )
+
+
 def _cut_short(record: Record) -> str:
-    rule, names = record.settings.rule, record.problem.feature_names
+    answers, rule, names = record.answers, record.settings.rule, record.problem.feature_names
     assert rule is not None
-    short = [run for run in record.answers if run.reason == "budget"]
-    widest = heapq.nlargest(MOST_FORECASTS, short, key=_relative_width)
-    needed, spent = max((evaluations_to_go(run, rule, names), run.spent) for run in widest)
-    if math.isinf(needed) and widest[0].posterior.sources.get("data rows"):
+    short = [row for row, reason in enumerate(answers.reasons) if reason == "budget"]
+    widest = heapq.nlargest(MOST_FORECASTS, short, key=lambda row: _relative_width(answers[row]))
+    needed, row = max(zip(needs(answers, rule, names, widest), widest, strict=True))
+    if math.isinf(needed) and answers[widest[0]].posterior.sources.get("data rows"):
         return (
             f"{rule!r} does not hold, and more evaluations would not make it: the error left is "
             f"that of having only these data rows. Give more rows, loosen the rule, or pass "
             f"population=False for the values of this data set alone."
         )
-    rows = f" for {len(short)} of {len(record.answers)} rows" * (len(record.answers) > 1)
-    start = f"The budget ran out before {rule!r} held{rows}."
+    rows = f" for {len(short)} of {len(answers)} rows" * (len(answers) > 1)
+    limit = "rounds" if len(answers[row].history) == record.settings.rounds else "budget"
+    start = f"The {limit} ran out before {rule!r} held{rows}."
     if math.isinf(needed):
         return (
             f"{start} No number of further evaluations is forecast to be enough, so loosen the "
@@ -61,10 +81,19 @@ def _cut_short(record: Record) -> str:
         )
     which = "the hardest row" if len(short) == len(widest) else "the rows of widest intervals"
     return (
-        f"{start} About {needed:,.0f} more evaluations are needed{f' for {which}' * bool(rows)}, "
-        f"{spent + needed:,.0f} in all. The intervals still hold, and "
-        f"result.refine(model, budget=...) goes on from here."
+        f"{start} About {_range_of(needed, rule, answers[row])} more evaluations are needed"
+        f"{f' for {which}' * bool(rows)}, beyond the {answers[row].spent:,} spent. The intervals "
+        f"still hold, and result.refine(model, budget=...) goes on from here."
     )
+
+
+def _range_of(needed: float, rule: Rule, answer: Answer) -> str:
+    """A forecast is good to a factor of about 2 for a width. For a sign or a rank it rests on
+    gaps that are not yet known, and is good to an order of magnitude."""
+    leaves = (rule.rule if isinstance(rule, Importance) else rule)._leaves()
+    factor = 4 if any(leaf._makes_claims for leaf in leaves) else 2
+    low, high = (max(float(f"{end:.1g}"), 1) for end in (needed / factor, needed * factor))
+    return f"{low:,.0f} to {min(high, max(answer.exact_at - answer.spent, low + 1)):,.0f}"
 
 
 def _relative_width(run: Answer) -> float:

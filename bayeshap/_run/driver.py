@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,14 +22,15 @@ from bayeshap._run.checkpoint import check_initial, check_rounds, open_journal
 from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.fingerprint import about_request, contradiction
 from bayeshap._run.journal import INITIAL
-from bayeshap._run.loop import loop
-from bayeshap._run.plan import check_execution, check_plan
+from bayeshap._run.plan import blank_record, check_execution, check_plan
 from bayeshap._run.progress import Bar, wants_bar
 from bayeshap._run.record import Record
 from bayeshap._run.request import Request
+from bayeshap._run.schedule import Schedule, settle
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
-from bayeshap._run.workers import Group, count_workers, share_out
+from bayeshap._run.workers import count_workers
+from bayeshap._stopping.importance import Importance
 
 Salvage = Callable[[BaseException, Record], None]  # told of an error, and the work done before it
 
@@ -55,14 +58,25 @@ def solve(
             evaluator.fill([shared])
             if (prepared := execution.prepared) is not None:
                 prepared.shared, prepared.clipped = shared.values, model.clipped
-        evaluator.fill(requests)
-        runs = []
-        for index, initial in enumerate(np.split(own.values, len(problem))):
-            game = problem.game(index, initial, shared.values, settings.noisy)
-            task = Task(game, settings, problem.feature_names)
-            runs.append(task.begin(initial, len(initial) + len(shared.values)))
-        record = Record(problem, settings, model.outputs, shared.values, tuple(runs))
-        record = _drive(record, evaluator, execution, bar, salvage)
+        early = _first_round(problem, settings, evaluator)
+
+        def begun() -> Record:
+            runs, pending = [], evaluator.receipts(early)
+            for index, initial in enumerate(np.split(own.values, len(problem))):
+                game = problem.game(index, initial, shared.values, settings.noisy)
+                task = Task(game, settings, problem.feature_names)
+                run = task.begin(initial, len(initial) + len(shared.values))
+                runs.append(run.but(pending=pending) if pending else run)
+            return Record(problem, settings, model.outputs, shared.values, tuple(runs))
+
+        try:
+            evaluator.fill([*requests, *early])
+        except BaseException as error:
+            if salvage is not None and own.known.all() and shared.known.all():
+                salvage(error, begun())
+            raise
+        asked = sum(request.query.size for request in (*requests, *early))
+        record = _drive(begun(), evaluator, execution, bar, salvage, asked)
     return _concluded(record, evaluator)
 
 
@@ -89,12 +103,24 @@ def refit(record: Record, settings: Settings) -> Record:
             task = Task.of(record, index, run)
             with one_thread:
                 new = task.fitted(run.but(history=run.history[:-1]), evidence, run.spent)
-                unmet: Reason = "interrupted" if run.reason == "interrupted" else "budget"
+                unmet: Reason = run.reason if run.reason in ("interrupted", "time") else "budget"
                 run = new.but(reason=task.verdict(new) or unmet).spilled(spill)
         runs.append(run)
+    if isinstance(settings.until, Importance):
+        settle(runs, settings.until, record.problem.feature_names)
     record = replace(record, runs=tuple(runs))
     give_warnings(record)
     return record
+
+
+def _first_round(problem: Problem, settings: Settings, evaluator: Evaluator) -> list[Request]:
+    """Where rounds are limited, the first goes with the initial inputs. It needs none of them."""
+    if settings.rounds is None:
+        return []
+    record = blank_record(problem, settings)
+    with one_thread:
+        proposal = Task.of(record, 0, record.runs[0]).ask(record.runs[0])
+    return evaluator.requests(proposal.queries if proposal else (), (0, 0))
 
 
 def _recall(prepared: Prepared, request: Request, evaluator: Evaluator, noisy: bool) -> None:
@@ -113,7 +139,16 @@ def _evaluator(
 ) -> Evaluator:
     path = execution.checkpoint
     journal = None if path is None else open_journal(path, problem, model.outputs, calls)
-    return Evaluator(model, execution.batch_size or problem.batch_size, journal)
+    evaluator = Evaluator(model, problem.batch_size, journal)
+    if len(problem) == 1:
+        evaluator = evaluator.sharing(count_workers(execution.n_jobs))
+    # A batch ends with its slowest input, so one of `each` holds several for each thread.
+    usual = (
+        sys.maxsize
+        if calls[-1].rounds
+        else max(problem.batch_size, 4 * (evaluator.concurrency - 1))
+    )
+    return replace(evaluator, batch_size=execution.batch_size or usual)
 
 
 @contextmanager
@@ -132,48 +167,23 @@ def _drive(
     execution: Execution,
     bar: Bar | None,
     salvage: Salvage | None,
+    asked: int = 4,
 ) -> Record:
+    """`asked` counts the inputs that the call has had answered so far."""
     if evaluator.journal:
         check_rounds(evaluator, record)
-    runs, spill, groups = list(record.runs), Spill(), _groups(record)
-    workers = count_workers(execution.n_jobs) if len(groups) > 1 else 1
-    if bar:
-        bar.begin(runs)
-
-    def take(group: Group) -> None:
-        for index, run in group.items():
-            runs[index] = run.spilled(spill)
-            if bar and workers > 1:
-                bar.report(None, index, run)
-
+    if execution.seconds is not None:
+        evaluator = replace(evaluator, deadline=execution.started + execution.seconds)
+    schedule = Schedule(record, evaluator, count_workers(execution.n_jobs), bar)
     try:
-        if workers > 1:
-            share_out(record, groups, evaluator, workers, take)
-        while groups:
-            group = groups.pop(0)
-            try:
-                loop(record, group, evaluator, bar.report if bar else None)
-            finally:
-                take(group)
+        schedule.complete(pace=(time.time() - execution.started) / asked)
     except BaseException as error:
+        runs = tuple(schedule.runs)
         if not isinstance(error, KeyboardInterrupt) or all(run.fit is None for run in runs):
             if salvage is not None:
-                salvage(error, replace(record, runs=tuple(runs)))
+                salvage(error, replace(record, runs=runs))
             raise
-    return replace(record, runs=tuple(runs))
-
-
-def _groups(record: Record) -> list[Group]:
-    """The runs that go in step. That depends on the call alone, so workers change no answer.
-
-    The last groups are smaller, so that workers finish together.
-    """
-    runs, groups, start = record.runs, [], 0
-    while start < len(runs):
-        stop = start + max(min(len(runs) // 16, (len(runs) - start) // 4, 16), 1)
-        groups.append({i: runs[i] for i in range(start, stop) if runs[i].reason == "interrupted"})
-        start = stop
-    return [group for group in groups if group]
+    return replace(record, runs=tuple(schedule.runs))
 
 
 def _concluded(record: Record, evaluator: Evaluator) -> Record:

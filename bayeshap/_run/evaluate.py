@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
 
+from bayeshap._core.checks import listing, warn
 from bayeshap._core.query import Query
 from bayeshap._core.run import Receipt
 from bayeshap._core.types import Floats, Ints
-from bayeshap._models.model import Model
+from bayeshap._models.each import Each
+from bayeshap._models.model import Model, Outputs
+from bayeshap._run.calls import ModelCall, arrivals
 from bayeshap._run.input_digests import Keys, input_digests
 from bayeshap._run.journal import Entry, Journal, Place
 from bayeshap._run.recall import Answered
 from bayeshap._run.request import Request, ranges
+from bayeshap._run.workers import NotPortable, Workers
 
 Piece = tuple[Request, int, int]  # a range of a query's inputs
 
@@ -54,6 +60,10 @@ class Batch:
             offset += stop - start
 
 
+class OutOfTime(Exception):
+    """The deadline has passed with answers still missing."""
+
+
 @dataclass(frozen=True)
 class Evaluator:
     """Gets answers from the model, but first from wherever they are already kept."""
@@ -62,6 +72,22 @@ class Evaluator:
     batch_size: int
     journal: Journal | None = None
     tick: Callable[[int], None] | None = None  # told the evaluations of each batch
+    workers: Workers | None = None  # that share out each round
+    deadline: float | None = None  # the `time.time()` after which no batch is started
+
+    @property
+    def concurrency(self) -> int:
+        """The inputs that are answered at once, where the model takes them one by one."""
+        each = self.model.given
+        return (each.concurrency if isinstance(each, Each) else 1) * (
+            self.workers.count if self.workers else 1
+        )
+
+    def sharing(self, n_workers: int) -> Evaluator:
+        """This evaluator, with each round shared out among so many workers."""
+        if n_workers == 1 or self.workers is not None:
+            return self
+        return replace(self, workers=Workers(n_workers, (self.model,)))
 
     def requests(
         self, queries: Sequence[Query], place: Place, pending: Iterable[Receipt] = ()
@@ -95,13 +121,61 @@ class Evaluator:
 
     def fill(self, requests: Sequence[Request]) -> None:
         """Ask for all that is missing. Small queries of one kind share a call."""
+        if self.workers is not None and self.workers.portable:
+            self._share_out([one for one in requests if one.query.function is None], self.workers)
         for batch in _batches(requests, self.batch_size):
-            function, inputs = batch.query.function, batch.inputs()
-            values = self.model(inputs, batch.size) if function is None else function(inputs)
-            self._keep(batch, np.arange(batch.size), values)
+            if self._late():
+                raise OutOfTime
+            self._ask(batch)
         for request in requests:
             if not request.query.size:
                 request.values = np.empty((0, len(self.model.outputs.explained)))
+
+    def _late(self) -> bool:
+        return self.deadline is not None and time.time() >= self.deadline
+
+    def _ask(self, batch: Batch) -> None:
+        inputs, missing = batch.inputs(), batch.size
+        if (function := batch.query.function) is not None:
+            return self._keep(batch, np.arange(missing), function(inputs))
+        with closing(arrivals(self.model, inputs, missing)) as coming:
+            for rows, values in coming:
+                self._keep(batch, rows, values)
+                missing -= len(rows)
+                if missing and self._late():
+                    raise OutOfTime
+        return None
+
+    def _share_out(self, requests: Sequence[Request], workers: Workers) -> None:
+        """Two batches for each worker, so that a slow one holds the others up less."""
+        missing = sum(int((~request.known).sum()) for request in requests)
+        size = min(self.batch_size, -(-missing // (2 * workers.count)))
+        if isinstance(self.model.given, Each):  # whose answers should come home as they arrive
+            size = min(self.batch_size, self.model.given.concurrency)
+        batches = list(_batches(requests, size)) if missing else []
+
+        def keep(call: ModelCall) -> None:
+            for rows, values in call.arrived:
+                self.model.clipped |= call.clipped
+                self._agree(call.outputs)
+                self._keep(batches[call.number], rows, values)
+
+        calls = (ModelCall(n, batch.inputs(), batch.size) for n, batch in enumerate(batches))
+        try:
+            workers.run(takewhile(lambda call: not self._late(), calls), keep)
+        except NotPortable as error:
+            workers.portable = False
+            warn(f"The work is not shared out. {error}")
+
+    def _agree(self, outputs: Outputs) -> None:
+        """Each worker's copy of the model learns the outputs' names from its own first answer."""
+        if self.model.outputs.names not in ((), outputs.names):
+            raise ValueError(
+                f"The model gave the outputs {listing(outputs.names)} on one worker, and "
+                f"{listing(self.model.outputs.names)} on another. It must give the same ones, in "
+                f"the same order, for every batch."
+            )
+        self.model.outputs = outputs
 
     def _keep(self, batch: Batch, rows: Ints, values: Floats) -> None:
         """Store the answers to some of a batch's inputs. A bad one raises after that."""

@@ -14,6 +14,7 @@ ENDINGS = {
     "met": "rule met",
     "tied": "rule met with a tie",
     "budget": "budget spent",
+    "time": "time limit reached",
     "interrupted": "interrupted",
 }
 

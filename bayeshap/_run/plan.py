@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import math
 import os
-from numbers import Integral
+import time
+from dataclasses import replace
+from numbers import Integral, Real
 
 import numpy as np
 
+from bayeshap._core.types import Floats
 from bayeshap._estimators.base import MOST_EXACT
 from bayeshap._estimators.choose import engine_of
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
+from bayeshap._models.model import Outputs
+from bayeshap._run.record import Record
 from bayeshap._run.task import Task
 
 BEYOND_REACH = 10**12  # evaluations, whatever the budget: days of work with a free model
@@ -27,6 +32,21 @@ def check_execution(execution: Execution) -> None:
         raise TypeError(f"progress must be True, False or None, not {execution.progress!r}.")
     if not isinstance(execution.checkpoint, str | os.PathLike | None):
         raise TypeError(f"checkpoint must be the path of a file, not {execution.checkpoint!r}.")
+    seconds = execution.seconds
+    if isinstance(seconds, bool) or not isinstance(seconds, Real | None):
+        raise TypeError(f"seconds must be a number, not {seconds!r}.")
+    if seconds is not None and not 0 < float(seconds) < math.inf:
+        raise ValueError(f"seconds must be positive and finite, not {seconds!r}.")
+
+
+def share_of_time(execution: Execution, parts: int) -> Execution:
+    """For the next of a call's `parts` that are still to be solved, one after another."""
+    check_execution(execution)
+    if execution.seconds is None:
+        return execution
+    now = time.time()
+    left = execution.started + execution.seconds - now
+    return replace(execution, started=now, seconds=max(left / parts, 1e-9))
 
 
 def check_plan(problem: Problem, settings: Settings) -> None:
@@ -34,13 +54,7 @@ def check_plan(problem: Problem, settings: Settings) -> None:
     if settings.until is not None:
         settings.until._check(names)
     engine_of(settings)._for_players(np.arange(len(names)), len(names))
-    own_query, shared_query = problem.initial_queries()
-    own = np.full((own_query.size // len(problem), 1), np.nan)
-    shared = np.full((shared_query.size, 1), np.nan)
-    upfront = len(own) + len(shared)
-    games = (problem.game(index, own, shared, settings.noisy) for index in range(len(problem)))
-    task = Task(max(games, key=lambda game: game.n_players), settings, names)
-    least = upfront + task.estimator(task.begin(own, upfront).estimator).least
+    least, upfront = least_budget(problem, settings), sum(map(len, _unanswered(problem)))
     most = min(settings.budget or MOST_EXACT, BEYOND_REACH)
     if settings.method == "exact" and least > most:
         count = f"{least:,}" if least < 10**24 else f"about 10^{math.log10(least):.0f}"
@@ -54,3 +68,25 @@ def check_plan(problem: Problem, settings: Settings) -> None:
         raise ValueError(
             f"budget={settings.budget} is too small: the least that works is budget={least}.{why}"
         )
+
+
+def least_budget(problem: Problem, settings: Settings) -> int:
+    """That of the game with the most players."""
+    own, shared = _unanswered(problem)
+    games = (problem.game(index, own, shared, settings.noisy) for index in range(len(problem)))
+    task = Task(max(games, key=lambda game: game.n_players), settings, problem.feature_names)
+    upfront = len(own) + len(shared)
+    return upfront + task.estimator(task.begin(own, upfront).estimator).least
+
+
+def blank_record(problem: Problem, settings: Settings) -> Record:
+    """A problem of one game, begun before its initial inputs have their answers."""
+    own, shared = _unanswered(problem)
+    task = Task(problem.game(0, own, shared, settings.noisy), settings, problem.feature_names)
+    return Record(problem, settings, Outputs(), shared, (task.begin(own, len(own) + len(shared)),))
+
+
+def _unanswered(problem: Problem) -> tuple[Floats, Floats]:
+    """NaN for each of one game's own initial inputs, and for each of the shared ones."""
+    own, shared = problem.initial_queries()
+    return np.full((own.size // len(problem), 1), np.nan), np.full((shared.size, 1), np.nan)

@@ -45,7 +45,7 @@ def refine(
         record = _reopened(record, _as_noisy(record, budget, until), renew=budget is None)
     elif not resuming:
         record = _reopened(record, _settings(record, budget, until), renew=budget is None)
-    runs = list(record.runs)
+    runs = [run.but(reason="interrupted") if run.reason == "time" else run for run in record.runs]
     for index, run in enumerate(runs):
         if run.reason != "interrupted":
             continue
@@ -67,9 +67,9 @@ def refine(
 
 def _settings(record: Record, budget: int | None, until: Rule | None) -> Settings:
     old = record.settings
-    new = replace(old, budget=budget, until=until)  # which checks them
+    new = replace(old, budget=budget, until=until, rounds=None)  # which checks them
     if new.until is None and new.budget is not None:
-        unmet = any(run.reason in ("budget", "interrupted") for run in record.runs)
+        unmet = any(run.reason in ("budget", "time", "interrupted") for run in record.runs)
         return replace(new, until=old.rule) if unmet else new
     if new.budget is None and old.budget is not None:
         # The default budget anew, unless the user's own has more left than that.

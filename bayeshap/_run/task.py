@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 
 from bayeshap._core.answer import Reason, Round
 from bayeshap._core.query import Query, Step
-from bayeshap._core.run import Run
+from bayeshap._core.run import Evaluations, Run
 from bayeshap._core.types import Floats
 from bayeshap._estimators.base import Estimator, allowance, exact_cost
 from bayeshap._estimators.choose import (
@@ -22,9 +23,11 @@ from bayeshap._estimators.choose import (
 )
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game
+from bayeshap._games.plain import PlainGame
 from bayeshap._run import repeats
 from bayeshap._run.fingerprint import fingerprint_of
 from bayeshap._run.record import Record
+from bayeshap._run.rounds import round_size
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,8 @@ class Task:
     def begin(self, initial: Floats, upfront: int) -> Run:
         left = allowance(self.game, self.settings, upfront, upfront)
         name = choose_estimator(self.game, self.settings, left)
-        base, prediction = self.game.ends
+        game, (base, prediction) = self.game, self.game.ends
+        ends = Evaluations.of_ends(len(self.names), base[None], prediction[None])
         return Run(
             initial=initial,
             base=base,
@@ -85,6 +89,7 @@ class Task:
             estimator=name,
             upfront=upfront,
             spent=upfront,
+            evaluations=ends if isinstance(game, PlainGame) else None,
         )
 
     def verdict(self, run: Run) -> Reason | None:
@@ -102,9 +107,11 @@ class Task:
         spent = run.spent + run.owed
         return allowance(self.game, self.settings, spent, max(run.upfront, run.renewed))
 
-    def ask(self, run: Run) -> Proposal | None:
-        """The next round, or None when the budget is spent."""
-        game, left = self.game, self.left(run)
+    def ask(self, run: Run, most: int | None = None) -> Proposal | None:
+        """The next round, of at most `most` evaluations. None once budget or rounds are spent."""
+        if len(run.history) >= (self.settings.rounds or np.inf):
+            return None
+        game, left = self.game, self.left(run) if most is None else min(self.left(run), most)
         rng = np.random.default_rng([self.settings.seed, game.key, len(run.history)])
         estimator, evidence = self.estimator(run.estimator), run.evidence
         if run.jitter and run.spent >= run.exact_at:  # all is enumerated, yet nothing is exact
@@ -112,6 +119,9 @@ class Task:
         count, noisy = 0, self.settings.noisy
         if self.own is not None and not run.history:
             count = repeats.count_repeats(game, noisy, left, estimator.least)
+        if size := round_size(run, self.settings, self.names, left):
+            estimator = copy.copy(estimator)
+            estimator.round_size = size
         step = estimator.propose(
             estimator.start() if evidence is None else evidence, run.fit, left - count, rng
         )
@@ -119,7 +129,7 @@ class Task:
             return None
         used = run.spent - run.upfront
         if not estimator.whole and should_enumerate(game, self.settings, used, left, step.cost):
-            return self.ask(run.but(estimator="exact", evidence=None, fit=None))
+            return self.ask(run.but(estimator="exact", evidence=None, fit=None), most)
         if self.own is None or not count:
             return Proposal(run, step)
         return Proposal(run, step, repeats.repeated(self.own, step.queries, count, noisy))
@@ -136,6 +146,7 @@ class Task:
         if fingerprint is None and game.price == 1 and not game.noisy:
             fingerprint = fingerprint_of(game, step.queries, answers)
         paid = run.but(fingerprint=fingerprint, pending=(), checks=run.checks + run.owed, owed=0)
+        paid = paid.but(evaluations=_logged(run.evaluations, proposal.queries, [*answers, *again]))
         spent = run.spent + run.owed + step.cost
         if (draft := self.draft) is not None:
             new = draft.fitted(paid, evidence, spent, finding.shared)
@@ -172,3 +183,13 @@ class Task:
             prediction=base + fit.mean.sum(axis=0) if self.game.noisy else run.prediction,
             reason="interrupted",
         )
+
+
+def _logged(
+    log: Evaluations | None, queries: Sequence[Query], answers: Sequence[Floats]
+) -> Evaluations | None:
+    if log is None or len(log.values) + sum(map(len, answers)) > log.MOST:
+        return None
+    for query, values in zip(queries, answers, strict=True):
+        log = log.extended(query.part(0, query.size), values)
+    return log

@@ -1,4 +1,4 @@
-"""Groups of rows on joblib's workers, or on the cluster behind its Dask backend."""
+"""Jobs on joblib's workers, or on the cluster behind its Dask backend."""
 
 from __future__ import annotations
 
@@ -7,33 +7,48 @@ import sys
 import threading
 import uuid
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from itertools import islice, takewhile
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any, TypeVar
 
 import numpy as np
 
-from bayeshap._core.nested import find
-from bayeshap._core.query import UserFunction, by_value, from_value
-from bayeshap._core.run import Run
-from bayeshap._run.evaluate import Evaluator
-from bayeshap._run.loop import loop
+from bayeshap._core.query import by_value, from_value
+from bayeshap._models.thread_state import ThreadState
 from bayeshap._run.portable import pack_error, unpack_error
-from bayeshap._run.record import Record
 
-MOST_DEATHS = 3  # in a row, with no group finished in between
-Group = dict[int, Run]
+MOST_DEATHS = 3  # in a row, with no job finished in between
+
+# Called with the payload, a job stores its work in itself. It comes back even if it raises.
+Job = TypeVar("Job", bound=Callable[[Any], None])
+
+
+class NotPortable(TypeError):
+    def __str__(self) -> str:
+        return (
+            f"The model and your other functions must be pickled to reach the workers, and can't "
+            f"be: {self.args[0]}. Use n_jobs=1, or threads: "
+            f"joblib.parallel_config(backend='threading')."
+        )
+
+
+@dataclass(frozen=True)
+class Caller:
+    process: int
+    call: str  # under which a worker keeps the unpickled payload
+    state: ThreadState
 
 
 @dataclass(frozen=True)
 class Outcome:
-    runs: Group
-    clipped: bool = False
-    warned: tuple[tuple[type[Warning], str], ...] = ()
-    error: BaseException | bytes | None = None  # packed, unless the worker is a thread
+    number: int
+    job: Any
+    warned: tuple[tuple[type[Warning], str], ...]
+    error: BaseException | bytes | None  # packed, unless the worker is a thread
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -45,133 +60,138 @@ def count_workers(n_jobs: int | None) -> int:
     return int(joblib.effective_n_jobs(n_jobs))
 
 
-def share_out(
-    record: Record,
-    groups: list[Group],
-    evaluator: Evaluator,
-    workers: int,
-    take: Callable[[Group], None],
-) -> None:
-    """Run the loop on each group, and `take` it when it is back. `groups` is used up."""
-    from joblib.parallel import get_active_backend
+class Workers:
+    """The workers of one call. The payload is pickled once, and each worker unpickles it once.
 
-    backend, _ = get_active_backend()
-    job = (replace(record, runs=()), replace(evaluator, tick=None))
-    payload = job if getattr(backend, "uses_threads", False) else _pack(job)
-    send = _through_dask if hasattr(backend, "client") else _through_joblib
-    address = (os.getpid(), uuid.uuid4().hex)
-    waiting = {min(group): group for group in groups}
-    groups.clear()
-    errors: list[BaseException] = []
-    warned: set[tuple[type[Warning], str]] = set()
-    deaths = 0
-    while waiting and not errors:
-        # After an error no group is started, and those under way may bring their work home.
-        queue = takewhile(lambda group: not errors, map(waiting.__getitem__, list(waiting)))
-        outcomes = send(backend, workers, address, payload, queue)
-        try:
-            for outcome in outcomes:
-                del waiting[min(outcome.runs)]
-                take(outcome.runs)
-                deaths = 0
-                evaluator.model.clipped |= outcome.clipped
-                if (error := outcome.error) is not None:
-                    errors.append(unpack_error(error) if isinstance(error, bytes) else error)
-                for category, text in outcome.warned:
-                    if (category, text) not in warned:
-                        warned.add((category, text))
-                        warnings.warn(text, category, stacklevel=2)
-        except BrokenExecutor:
-            deaths += 1
-            if deaths == MOST_DEATHS:
-                raise
-        except BaseException as stop:
-            outcomes.throw(stop)  # so that joblib stops the workers now, and warns of nothing
-    if errors:
-        raise errors[0]
-
-
-def _pack(job: tuple[Record, Evaluator]) -> Any:
-    """The model and the data, pickled once. As an array, joblib shares it between workers."""
-    try:
-        for given in find((job[0].problem, job[0].settings), UserFunction):
-            by_value(given.function)  # it would otherwise be left out
-        return np.frombuffer(by_value(job), np.uint8)
-    except Exception as error:
-        raise TypeError(
-            f"The model and your other functions must be pickled to reach the workers, and can't "
-            f"be: {error}. Use n_jobs=1, or threads: joblib.parallel_config(backend='threading')."
-        ) from error
-
-
-def _through_joblib(
-    backend: Any, workers: int, address: tuple[int, str], payload: Any, groups: Iterable[Group]
-) -> Generator[Outcome, None, None]:
-    from joblib import Parallel, delayed
-
-    calls = (delayed(_work)(address, payload, group) for group in groups)
-    if backend.supports_return_generator:
-        yield from Parallel(
-            workers, return_as="generator_unordered", batch_size=1, pre_dispatch=workers
-        )(calls)
-        return
-    with Parallel(workers, batch_size=1) as parallel:
-        while wave := list(islice(calls, 4 * workers)):
-            yield from parallel(wave)
-
-
-def _through_dask(
-    backend: Any, workers: int, address: tuple[int, str], payload: Any, groups: Iterable[Group]
-) -> Generator[Outcome, None, None]:
-    """Straight to the backend's client.
-
-    joblib would scatter the payload, which is then lost with the worker that holds it, and it
-    waits for ever on a task that Dask has given up. The result of a task can be made again.
+    `needed` is whatever the payload's pickle would leave out, if it could not be pickled.
     """
-    import dask
-    from distributed import as_completed
 
-    client, options = backend.client, {**backend.submit_kwargs, "pure": False}
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        held = client.submit(np.asarray, payload, pure=False)
-    futures = (client.submit(_work, address, held, _Sealed(group), **options) for group in groups)
-    under_way = as_completed(list(islice(futures, workers + 1)), loop=client.loop)
-    with backend.retrieval_context():
-        for future in under_way:
-            yield future.result()
-            under_way.update(list(islice(futures, 1)))
+    def __init__(self, count: int, payload: tuple[Any, ...], needed: Iterable[Any] = ()) -> None:
+        from joblib.parallel import get_active_backend
+
+        self.count, self._payload, self._needed = count, payload, needed
+        self.portable = True  # until the payload turns out not to be
+        self._backend = get_active_backend()[0]
+        self._caller = Caller(os.getpid(), uuid.uuid4().hex, ThreadState.here())
+        self._warned: set[tuple[type[Warning], str]] = set()
+
+    def run(self, jobs: Iterable[Job], take: Callable[[Job], None]) -> None:
+        """`take` each job as it comes back, in any order. They are made only when they are due.
+
+        After an error no job is started, and it is raised once those under way are back.
+        """
+        numbered, errors, deaths = enumerate(jobs), list[BaseException](), 0
+        under_way: dict[int, Job] = {}
+
+        def due() -> Iterator[tuple[int, Job]]:
+            queue = chain(list(under_way.items()), numbered)
+            while not errors and (item := next(queue, None)):
+                under_way[item[0]] = item[1]
+                yield item
+
+        send = self._through_dask if hasattr(self._backend, "client") else self._through_joblib
+        while True:
+            outcomes = send(due())
+            try:
+                for outcome in outcomes:
+                    del under_way[outcome.number]
+                    deaths = 0
+                    self._warn_once(outcome.warned)
+                    if (error := outcome.error) is not None:
+                        errors.append(unpack_error(error) if isinstance(error, bytes) else error)
+                    try:
+                        take(outcome.job)
+                    except Exception as refusal:
+                        errors.append(refusal)
+                break
+            except BrokenExecutor:
+                deaths += 1
+                if deaths == MOST_DEATHS:
+                    raise
+            except BaseException as stop:
+                outcomes.throw(stop)  # so that joblib stops the workers now, and warns of nothing
+        if errors:
+            raise errors[0]
+
+    def _warn_once(self, warned: Iterable[tuple[type[Warning], str]]) -> None:
+        for category, text in warned:
+            if (category, text) not in self._warned:
+                self._warned.add((category, text))
+                warnings.warn(text, category, stacklevel=2)
+
+    @cached_property
+    def _sent(self) -> Any:
+        """The pickle is an array, which joblib shares between workers and Dask keeps for them."""
+        if getattr(self._backend, "uses_threads", False):
+            return self._payload
+        try:
+            by_value(list(self._needed))
+            pickled = np.frombuffer(by_value(self._payload), np.uint8)
+        except Exception as error:
+            raise NotPortable(str(error)) from error
+        if not hasattr(self._backend, "client"):
+            return pickled
+        import dask
+
+        # Scattered data is lost with the worker that holds it. A task's result is made again.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            return self._backend.client.submit(np.asarray, pickled, pure=False)
+
+    def _through_joblib(self, jobs: Iterator[tuple[int, Job]]) -> Generator[Outcome, None, None]:
+        from joblib import Parallel, delayed
+
+        sent = self._sent
+        calls = (delayed(_work)(self._caller, sent, *item) for item in jobs)
+        if self._backend.supports_return_generator:
+            yield from Parallel(
+                self.count, return_as="generator_unordered", batch_size=1, pre_dispatch=self.count
+            )(calls)
+            return
+        with Parallel(self.count, batch_size=1) as parallel:
+            while wave := list(islice(calls, 4 * self.count)):
+                yield from parallel(wave)
+
+    def _through_dask(self, jobs: Iterator[tuple[int, Job]]) -> Generator[Outcome, None, None]:
+        """Straight to the client, since joblib waits for ever on a task that Dask has given up."""
+        from distributed import as_completed
+
+        client, options = self._backend.client, {**self._backend.submit_kwargs, "pure": False}
+        sent = self._sent
+        futures = (client.submit(_work, self._caller, sent, *item, **options) for item in jobs)
+        under_way = as_completed(list(islice(futures, self.count + 1)), loop=client.loop)
+        with self._backend.retrieval_context():
+            for future in under_way:
+                yield future.result()
+                under_way.update(list(islice(futures, 1)))
 
 
-class _Sealed(dict[int, Run]):
-    """A group that Dask passes on as it is. It would search a plain dict for tasks."""
+_unpickled: dict[str, tuple[Any, ...]] = {}  # in a worker: the payloads of the last two calls
+_unpickling = threading.Lock()
 
 
-_unpacked: dict[tuple[int, str], tuple[Record, Evaluator]] = {}  # a worker's last jobs
-_unpacking = threading.Lock()
+def _payload(call: str, sent: Any) -> tuple[Any, ...]:
+    if isinstance(sent, tuple):
+        return sent
+    with _unpickling:
+        if call not in _unpickled:
+            for old in list(_unpickled)[:-1]:
+                del _unpickled[old]
+            try:
+                _unpickled[call] = from_value(sent)
+            except Exception as error:
+                raise NotPortable(str(error)) from error
+        return _unpickled[call]
 
 
-def _unpack(address: tuple[int, str], payload: Any) -> tuple[Record, Evaluator]:
-    if isinstance(payload, tuple):
-        return payload
-    with _unpacking:
-        if address not in _unpacked:
-            for old in list(_unpacked)[:-1]:
-                del _unpacked[old]
-            _unpacked[address] = from_value(payload)
-        return _unpacked[address]
-
-
-def _work(address: tuple[int, str], payload: Any, group: Group) -> Outcome:
-    runs, clipped, error = dict(group), False, None
-    away = os.getpid() != address[0]
+def _work(caller: Caller, sent: Any, number: int, job: Callable[[Any], None]) -> Outcome:
+    error = None
     # Catching warnings is safe only where no other thread does.
-    catch = away and threading.current_thread() is threading.main_thread()
+    catch = os.getpid() != caller.process and threading.current_thread() is threading.main_thread()
     with warnings.catch_warnings(record=True) if catch else nullcontext() as caught:
         try:
-            record, evaluator = _unpack(address, payload)
-            loop(record, runs, evaluator)
-            clipped = evaluator.model.clipped
+            with caller.state.applied():
+                job(_payload(caller.call, sent))
         except BaseException as raised:
-            error = raised if isinstance(payload, tuple) else pack_error(raised)
+            error = raised if isinstance(sent, tuple) else pack_error(raised)
     warned = tuple(dict.fromkeys((one.category, str(one.message)) for one in caught or ()))
-    return Outcome(runs, clipped, warned, error)
+    return Outcome(number, job, warned, error)

@@ -17,6 +17,7 @@ class Rule(ABC):
     """A stateless test on the joint posterior, repeated each round."""
 
     _makes_claims: ClassVar[bool] = True  # whether its verdict can be wrong
+    _combines: ClassVar[bool] = True  # with & and |
 
     def _check(self, names: Sequence[str]) -> None:  # noqa: B027
         """Raise if the rule can't apply to these features."""
@@ -44,7 +45,7 @@ class Rule(ABC):
 
     def __repr__(self) -> str:
         given = ((field, getattr(self, field.name)) for field in fields(self))
-        options = [f"{field.name}={value!r}" for field, value in given if value != field.default]
+        options = [f"{one.name}={_shown(value)}" for one, value in given if value != one.default]
         return f"{type(self).__name__}({', '.join(options)})"
 
     def __and__(self, other: Rule) -> Rule:
@@ -61,6 +62,14 @@ class Rule(ABC):
 class _Pair(Rule):
     first: Rule
     second: Rule
+
+    def __post_init__(self) -> None:
+        for rule in (self.first, self.second):
+            if not rule._combines:
+                raise TypeError(
+                    f"{rule!r} is about all the rows together, so it can't be combined with "
+                    f"another rule. Combine rules inside it, as in Importance(a & b)."
+                )
 
     def _check(self, names: Sequence[str]) -> None:
         for rule in self._leaves():
@@ -87,3 +96,12 @@ class Either(_Pair):
 
     def __repr__(self) -> str:
         return f"({self.first!r} | {self.second!r})"
+
+
+def _shown(option: object) -> str:
+    """A float to three digits, which below 1 are counted from the nearer of 0 and 1."""
+    if not isinstance(option, float):
+        return repr(option)
+    return repr(
+        round(1 - float(f"{1 - option:.3g}"), 15) if 0.9 < option < 1 else float(f"{option:.3g}")
+    )

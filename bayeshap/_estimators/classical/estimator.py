@@ -182,6 +182,7 @@ class ClassicalEstimator(Estimator[Draws]):
     def _round(self, evidence: Draws, room: int) -> tuple[int, int]:
         """The next round's draws and their block, whose product is at most `room`."""
         count, used = next_count(evidence.permutations, self.population, self.testing), 0
+        count = max(count, self.round_size // self.length)
         if self.nested:
             used = int(evidence.blocks.sum())
         block = self._block(used + (min(used // 2, room) if self.testing else room))

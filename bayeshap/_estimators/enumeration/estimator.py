@@ -95,7 +95,7 @@ class Enumeration(Estimator[Sums]):
         game = self.game
         room = max(MOST_HELD // (8 * game.price), 1)  # pairs times rows
         width = min(game.n_rows, room)
-        height = min(room // width, MOST_PAIRS)
+        height = self.n_pairs if self.settings.rounds else min(room // width, MOST_PAIRS)
         down, across = divmod(number, -(-game.n_rows // width))
         rows = np.arange(across * width, min((across + 1) * width, game.n_rows))
         codes = np.arange(down * height, min((down + 1) * height, self.n_pairs), dtype="<u8") + 1

@@ -95,6 +95,7 @@ class NoisyEstimator(Estimator[Pairs]):
             count = next_count(known, self.testing) + FIRST_REPEATS
         else:
             count = max(6, done // 4) if self.testing else done
+        count = max(count, self.round_size // self.pair_price)
         if 4 * affordable < 5 * count:  # a sliver of a round is not worth its fit
             count = affordable
         return min(count, max(MOST_HELD // self.pair_price, self.least // self.pair_price))

@@ -102,6 +102,7 @@ class PermutationEstimator(Estimator[Permutations]):
         if rule is not None and posterior is not None and posterior.trusted:
             shortfall = rule._shortfall(posterior)
         count = next_count(evidence, self.game.population, self.testing, shortfall)
+        count = max(count, int(self.round_size / self.usual_price))
         last = affordable < count * (1 if self.testing else 2)
         return int(1.15 * affordable) + 8 if last else count
 

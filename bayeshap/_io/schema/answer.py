@@ -34,7 +34,7 @@ PARTS = (
         Run,
         ANSWER,
         evaluations="""
-        initial evidence fingerprint
+        initial evidence evaluations fingerprint
         pending checks owed renewed jitter
         """,
         row=True,

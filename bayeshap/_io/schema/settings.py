@@ -6,6 +6,7 @@ from bayeshap._estimators.settings import Settings
 from bayeshap._io.part import Part
 from bayeshap._models.model import Outputs
 from bayeshap._run.record import Call
+from bayeshap._stopping.importance import Importance
 from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rule import Both, Either
 from bayeshap._stopping.sign import Sign
@@ -13,7 +14,7 @@ from bayeshap._stopping.topk import TopK
 from bayeshap._stopping.width import Width
 
 PARTS = (
-    Part("settings", Settings, "budget until method engine sampler seed antithetic noisy"),
+    Part("settings", Settings, "budget until method engine sampler seed antithetic noisy rounds"),
     Part("call", Call, "settings version"),
     Part("outputs", Outputs, "wanted link names column source"),
     # Rules
@@ -22,6 +23,7 @@ PARTS = (
     Part("rule.top_k", TopK, "k by ordered tolerance alpha"),
     Part("rule.both", Both, "first second"),
     Part("rule.either", Either, "first second"),
+    Part("rule.importance", Importance, "rule"),
     Part("rule.limited_by_data", LimitedByData, "share"),
     # Engines
     Part("engine.conjugate", Conjugate, "prior_mean prior_scale n0 s0 noise interactions"),

@@ -1,0 +1,25 @@
+"""The sizes of a run's rounds, where their number is limited."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from bayeshap._core.run import Run
+from bayeshap._estimators.settings import Settings
+from bayeshap._stopping.forecast import evaluations_to_go
+
+GROWTH = 2  # of the evaluations so far, from each round to the next
+MARGIN = 4  # on a rule's forecast need, since no round can follow the last one
+
+
+def round_size(run: Run, settings: Settings, names: Sequence[str], left: int) -> int:
+    """The fewest evaluations that the next round should take, for the last one to end the run."""
+    if settings.rounds is None:
+        return 0
+    rounds, used, rule = settings.rounds - len(run.history), run.spent - run.upfront, settings.rule
+    if rule is not None and run.fit is not None:
+        left = int(min(left, MARGIN * max(evaluations_to_go(run, rule, names), used / MARGIN)))
+    elif rule is not None and rounds > 1:
+        return 0  # a small first round, from which to forecast
+    return max(math.ceil((used + left) * GROWTH ** (1.0 - rounds)) - used, 0)

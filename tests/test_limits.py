@@ -1,0 +1,130 @@
+"""Limits on rounds and on time, and the table of what was paid for."""
+
+import time
+
+import numpy as np
+import pytest
+from run_cases import CASES, TRAIN, Counted, assert_same, game, score
+
+import bayeshap as bs
+
+pytestmark = pytest.mark.filterwarnings("error")
+PLAIN = ["game", "kernel", "permutation", "meta", "owen", "text", "image"]
+
+
+@pytest.mark.parametrize("name", PLAIN)
+@pytest.mark.parametrize("rounds", [1, 3])
+def test_the_budget_is_spent_in_so_many_calls(name, rounds):
+    case = CASES[name]
+    model = Counted(case.model)
+    result = case(model, rounds=rounds)
+    assert model.calls <= rounds
+    assert 0.9 * case.budget < model.inputs == result.n_evaluations <= case.budget
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [({}, "met"), ({"method": "exact"}, "exact"), ({"noisy": True, "budget": 400}, "budget")],
+)
+def test_two_rounds_are_enough_for_other_options(options, reason):
+    model = Counted(game)
+    result = bs.explain_game(model, 12, rounds=2, **options)
+    assert model.calls <= 2
+    assert (result.stop_reason, result.n_evaluations) == (reason, model.inputs)
+
+
+def test_refine_is_not_bound_by_the_first_calls_rounds():
+    assert CASES["game"](rounds=1).refine(game, budget=200).n_evaluations > 190
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_evaluations_are_those_that_were_paid_for(name, tmp_path):
+    case, paid = CASES[name], []
+
+    def model(batch):
+        paid.extend(case.model(batch))
+        return case.model(batch)
+
+    result = case(model)
+    result.save(tmp_path / "file")
+    table = bs.load(tmp_path / "file").evaluations()
+    assert list(table) == [*result.feature_names, "value"]
+    assert set(table["value"]) == set(paid)
+    assert len(table) == result.n_evaluations
+    if case.entry == "explain_game":
+        np.testing.assert_allclose(game(table.iloc[:, :-1].to_numpy()), table["value"], atol=1e-12)
+
+
+def test_evaluations_name_their_outputs_apart_from_the_features():
+    assert list(bs.explain_game(np.copy, 1, feature_names=["value"]).evaluations()) == [
+        "value",
+        "value_",
+    ]
+    assert list(bs.explain_game(np.copy, 2).evaluations())[2:] == ["value[0]", "value[1]"]
+    with pytest.raises(TypeError, match="a game, a text or an image"):
+        CASES["table"]().evaluations()
+
+
+@pytest.fixture
+def slow(monkeypatch):
+    """Makes a model take a millisecond an input, on a clock that nothing else moves."""
+    now = [time.time()]
+    monkeypatch.setattr(time, "time", lambda: now[0])
+
+    def slowed(model):
+        def timed(batch):
+            now[0] += len(batch) / 1000
+            return model(batch)
+
+        return Counted(timed)
+
+    return slowed
+
+
+@pytest.mark.parametrize("rows", [1, 6, 40])
+def test_the_time_is_used_and_shared_fairly(slow, rows):
+    model, seconds = slow(score), 0.3 * rows + 1
+    result = bs.explain(model, TRAIN[:rows], np.tile(TRAIN, (5, 1)), budget=10**4, seconds=seconds)
+    assert set(result.stop_reason) == {"time"}
+    assert "time limit" in str(result.summary())
+    assert 1000 * seconds <= model.inputs <= 1100 * seconds
+    used = result.n_evaluations - 201
+    assert used.sum() > 0.8 * (1000 * seconds - 200)
+    assert used.max() < 1.5 * used.min()
+
+
+@pytest.mark.parametrize("name", ["game", "text", "image", "loss", "global"])
+def test_every_entry_point_stops_on_time_and_refine_goes_on(slow, name):
+    case = CASES[name]
+    model = slow(case.model)
+    result = case(model, seconds=case.budget / 1500)
+    assert np.all(result.stop_reason == "time")
+    assert np.isfinite(result.interval()).all()
+    assert model.inputs < 0.85 * case.budget
+    assert np.all(result.refine(case.model).stop_reason == "budget")
+
+
+def test_time_to_spare_changes_no_answer():
+    assert_same(
+        bs.explain(score, TRAIN[:3], TRAIN, seconds=1e6), bs.explain(score, TRAIN[:3], TRAIN)
+    )
+
+
+def test_rows_that_time_never_reached_are_named(slow):
+    with pytest.warns(UserWarning, match=r"before a first estimate for \d+ of 20 rows.*NaN"):
+        result = bs.explain(slow(score), TRAIN[:20], TRAIN, budget=400, seconds=0.5)
+    assert np.isfinite(result.refine(score).values).all()
+
+
+def test_a_rule_that_time_cut_short_warns(slow):
+    with pytest.warns(UserWarning, match=r"time ran out before Width\(absolute=0.000269\) held"):
+        bs.explain_game(slow(game), 12, until=bs.Width(0.0002688528663445084), seconds=0.1)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"seconds": 0}, {"seconds": "1"}, {"seconds": np.nan}, {"rounds": 0}, {"rounds": 1.5}],
+)
+def test_bad_limits_are_refused_before_any_call(option):
+    with pytest.raises((TypeError, ValueError), match=next(iter(option))):
+        CASES["game"](Counted(game, 1, AssertionError), **option)
