@@ -2,6 +2,7 @@
 
 from bayeshap import fairness
 from bayeshap._api.calibration import check_calibration
+from bayeshap._api.ensemble import Ensemble
 from bayeshap._api.explainer import Explainer
 from bayeshap._api.fastshap.explainer import FastSHAP
 from bayeshap._api.game import explain_game
@@ -23,6 +24,7 @@ from bayeshap._version import __version__
 
 __all__ = [
     "Conjugate",
+    "Ensemble",
     "Explainer",
     "Explanation",
     "FastSHAP",

@@ -15,6 +15,7 @@ from bayeshap._core.types import Floats, Ints
 MOST_DOF = 1e6  # stands for a normal distribution
 DATA_ROWS = "data rows"  # a source of error that no evaluation reduces
 NOISE = "noise"  # that of a random model
+MODELS = "models"  # the spread between an ensemble's members, which no evaluation reduces
 
 
 class State:
@@ -61,7 +62,8 @@ class Posterior:
     def reducible_share(self) -> float:
         """The share of the variance that more evaluations could remove."""
         variance = float(np.einsum("kjj->", self.scale))
-        return 1 - self.sources.get(DATA_ROWS, 0.0) / variance if variance > 0 else 0.0
+        lasting = self.sources.get(DATA_ROWS, 0.0) + self.sources.get(MODELS, 0.0)
+        return 1 - lasting / variance if variance > 0 else 0.0
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
         """The central interval. It always holds the mean."""

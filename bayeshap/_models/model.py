@@ -14,6 +14,7 @@ from bayeshap._core.types import Floats
 from bayeshap._models.answers import Reply, as_floats, read_reply
 from bayeshap._models.estimators import is_a, kind_of, unwrap
 from bayeshap._models.links import CLIP_CAUTION, LINKS, linked
+from bayeshap._models.members import Members
 from bayeshap._models.method import estimator_of, method_of
 from bayeshap._models.name import name_of
 from bayeshap._models.networks import TorchCaller, module_of, require_evaluation_mode
@@ -65,10 +66,14 @@ class Model:
         The labels that the outputs stand for, or None.
     noisy
         Whether the user said that it is random. If not, a network must be in evaluation mode.
+    ensemble
+        The `Ensemble` that was handed in, or None. All else then describes its first member.
     """
 
     def __init__(self, model: Any, outputs: Outputs, noisy: bool = False) -> None:
         one_of("link", outputs.link, LINKS)
+        self.ensemble = model if isinstance(model, Members) else None
+        model = model if self.ensemble is None else self.ensemble[0]
         self.given, self.estimator = model, estimator_of(model)
         self.steps, self.final = unwrap(self.estimator)
         self.kind = kind_of(self.final)
@@ -100,6 +105,8 @@ class Model:
         return tuple(map(str, self.classes or ()))
 
     def __call__(self, batch: Any, size: int) -> Floats:
+        if self.ensemble is not None:
+            raise TypeError("This takes one model, not an Ensemble. Pass a member: ensemble[0].")
         square = size == len(self.outputs.names) > 1
         if square and not self._shape_is_sure and hasattr(batch, "__getitem__"):
             # A square answer could be transposed unnoticed. Those to two smaller batches can't.

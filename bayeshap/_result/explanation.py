@@ -27,8 +27,10 @@ from bayeshap._result.plotting import Plots
 from bayeshap._result.tables import Tables
 from bayeshap._result.to_shap import to_shap
 from bayeshap._run.driver import refit
+from bayeshap._run.ensemble import refine_ensemble, refit_ensemble, solve_ensemble
 from bayeshap._run.evaluations import evaluations_table
 from bayeshap._run.handed_back import require_same_background, with_functions
+from bayeshap._run.members import pooled_of
 from bayeshap._run.paths import solve_by_path
 from bayeshap._run.record import Record
 from bayeshap._run.refine import refine
@@ -81,6 +83,13 @@ class Explanation:
         std: Floats = self._shaped(self._record.answers.std)
         return std
 
+    @property
+    def members(self) -> Floats | None:
+        """For an `Ensemble`, each member's values, of shape (members, *values.shape); else None."""
+        if (pooled := pooled_of(self._record)) is None:
+            return None
+        return np.stack([self._shaped(values) for values in pooled.spread.values])
+
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper ends of each value's central credible interval.
 
@@ -102,7 +111,8 @@ class Explanation:
     def draws(self, n: int = 1000, *, seed: int | None = None) -> Floats:
         """Joint posterior draws of shape (n, *values.shape). Each adds up as the values do.
 
-        Rows and outputs are drawn independently of each other.
+        Rows and outputs are drawn independently of each other. For an `Ensemble` they are drawn
+        together, and each draw adds up as a member would.
 
         Parameters
         ----------
@@ -207,7 +217,7 @@ class Explanation:
         x0        1.000  0.000   1.000   1.000      1.000
         Base value 0, prediction -2.
         6 evaluations: exact.
-        The intervals cover the coalitions not tried. They do not cover how the model would ...
+        The intervals cover the coalitions not tried.
         """
         return self._tables.summary(level)
 
@@ -514,7 +524,8 @@ class Explanation:
             require_same_background(record, background)
         checkpoint1.require_own(checkpoint, record.problem, record.outputs, None)
         salvage = partial(_keep_partial, one_row=not self._has_rows)
-        return self._like(refine(record, model, budget, until, execution, salvage, noisy))
+        go_on = refine if pooled_of(record) is None else refine_ensemble
+        return self._like(go_on(record, model, budget, until, execution, salvage, noisy))
 
     def refit(self, engine: Engine) -> Self:
         """A new result from the same evaluations under another engine, with no model call.
@@ -537,7 +548,8 @@ class Explanation:
                 f"This result was made with method={method!r}, which has no engine to change. "
                 f"Explain afresh with the default method."
             )
-        return self._like(refit(self._record, replace(self._record.settings, engine=engine)))
+        fit = refit if pooled_of(self._record) is None else refit_ensemble
+        return self._like(fit(self._record, replace(self._record.settings, engine=engine)))
 
     def save(self, path: str | os.PathLike[str], *, evidence: bool = True) -> None:
         """Write the result to a file, which `bayeshap.load` reads.
@@ -631,7 +643,8 @@ def solved(problem: Problem, model: Model, settings: Settings, execution: Execut
     """Where every entry point ends."""
     checkpoint1.require_own(execution.checkpoint, problem, model.outputs, settings)
     model.noisy = settings.noisy
-    return Explanation(solve_by_path(problem, model, settings, execution, _keep_partial))
+    solve = solve_by_path if model.ensemble is None else solve_ensemble
+    return Explanation(solve(problem, model, settings, execution, _keep_partial))
 
 
 def _keep_partial(error: BaseException, record: Record, one_row: bool = False) -> None:

@@ -34,7 +34,7 @@ class Tables:
         columns = self._columns(level)
         order = np.argsort(-np.abs(columns["value"]), axis=1, kind="stable")
         heading = f"{self._title('s')} with {100 * level:g}% credible intervals"
-        return self._report(self._frame(columns, order), heading)
+        return self._report(self._frame(columns, order), heading, level)
 
     def top(self, k: int | None, by: str | None, level: float) -> pd.DataFrame:
         k, by = self._usual_top().k if k is None else whole("k", k), self._order(by)
@@ -50,7 +50,7 @@ class Tables:
         frame = self._frame({"rank": order.argsort(axis=1) + 1} | columns, order[:, :k])
         what = {"magnitude": "largest", "positive": "highest", "negative": "lowest"}[by]
         heading = f"The {k} {what} {self._title('s')}, {100 * level:g}% intervals"
-        return self._report(frame, heading)
+        return self._report(frame, heading, level)
 
     def probability_positive(self) -> pd.Series | pd.DataFrame:
         import pandas as pd
@@ -178,12 +178,10 @@ class Tables:
         index = labels[0] if len(labels) == 1 else pd.MultiIndex.from_arrays(labels)
         return pd.DataFrame({n: a[row, feature, output] for n, a in columns.items()}, index)
 
-    def _report(self, frame: pd.DataFrame, heading: str) -> pd.DataFrame:
+    def _report(self, frame: pd.DataFrame, heading: str, level: float = 0.95) -> pd.DataFrame:
         from bayeshap._result.frame import report
 
         lines = [notes.ending(self._record), notes.coverage(self._record)]
         if len(self._answers) == 1 and not self._has_outputs:
-            answer = self._answers[0]
-            ends = (f"{end[0]:z.5g}" for end in (answer.base, answer.prediction))
-            lines.insert(0, self._record.problem.ends.format(*ends))
+            lines.insert(0, notes.ends(self._record, level))
         return report(frame, heading, "\n".join(lines))

@@ -12,12 +12,15 @@ from bayeshap._core.checks import warn
 from bayeshap._run.record import Record
 from bayeshap._run.repeats import RANDOM
 from bayeshap._stopping.importance import Importance, needs
+from bayeshap._stopping.rounds import Rounds
 from bayeshap._stopping.rule import Rule
 
 MOST_FORECASTS = 16  # each takes many tests of the rule
 
 
 def give_warnings(record: Record) -> None:
+    if isinstance(record.settings.until, Rounds):  # a member's: its ensemble warns for it
+        return
     cautions = [text for run in record.answers if run.fit is not None for text in run.fit.cautions]
     for text in dict.fromkeys(cautions):
         warn(text)

@@ -28,6 +28,7 @@ from bayeshap._run.fingerprint import (
 )
 from bayeshap._run.input_digests import background_digest, input_digests
 from bayeshap._run.journal import Journal
+from bayeshap._run.member_journal import MemberCheckpoint, MemberJournal
 from bayeshap._run.record import Record
 from bayeshap._run.request import Request
 from bayeshap._run.task import Task
@@ -39,7 +40,8 @@ def open_journal(
     path: str | os.PathLike[str], problem: Problem, outputs: Outputs, calls: Sequence[Settings]
 ) -> Journal:
     """`calls` ends with this call's settings. It may go on in the file of an earlier one."""
-    journal = Journal(path)
+    member = path if isinstance(path, MemberCheckpoint) else None
+    journal, calls = (MemberJournal(member), member.calls) if member else (Journal(path), calls)
     journal.bind("seed", [str(calls[-1].seed)], "another seed")
     data = _identity(as_given(problem))
     journal.bind("data", [data], "other data, or other options for its features")

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from bayeshap._games.plain import PlainProblem
+from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record
 
 ENDINGS = {
@@ -17,6 +19,12 @@ ENDINGS = {
     "time": "time limit reached",
     "interrupted": "interrupted",
 }
+# By the kind of ensemble: what its intervals say, and what its members are called.
+MEMBERS = {
+    "models": ("where one more member's exact value would fall", "the spread between {:,} members"),
+    "refits": ("where one more refit's exact value would fall", "the spread between {:,} refits"),
+    "draws": ("where the exact value lies under the posterior", "the spread between {:,} draws"),
+}
 
 
 def is_missing(value: Any) -> bool:
@@ -25,26 +33,53 @@ def is_missing(value: Any) -> bool:
 
 def ending(record: Record) -> str:
     """What the runs cost, and why they stopped."""
-    runs, rule = record.answers, record.settings.rule
-    least, most = min(runs.spent), max(runs.spent)
+    answers, rule = record.answers, record.settings.rule
+    least, most = min(answers.spent), max(answers.spent)
     cost = f"{most:,}" if least == most else f"{least:,} to {most:,}"
-    reasons = Counter(runs.reasons)
+    cost += f" evaluation{'s' * (most != 1)}{' a row' * (len(answers) > 1)}"
     words = {**ENDINGS, "budget": "budget spent, rule not met"} if rule is not None else ENDINGS
-    (usual, count), *others = reasons.most_common()
-    why = words[usual] + f" ({count:,} of {len(runs):,} rows)" * (len(runs) > 1)
-    for reason, _ in others:
-        rows = [i for i, run in enumerate(runs) if run.reason == reason]
-        why += f"; {words[reason]} in {record.name_rows(rows)}"
-    path = f"\n{record.path}" * bool(record.path)
-    under = "" if rule is None or set(reasons) == {"exact"} else f" Rule: {rule!r}."
-    return f"{cost} evaluations{' a row' * (len(runs) > 1)}: {why}.{under}" + path
+    if (pooled := pooled_of(record)) is not None:
+        cost += f", for all {len(pooled.members):,} members"
+        words = {**words, "exact": "each member exact"}
+    endings = [words[reason] for reason in answers.reasons]
+    for row in out_of_reach(record):
+        endings[row] = "rule out of reach, as the members differ too much"
+    (usual, count), *others = Counter(endings).most_common()
+    why = usual + f" ({count:,} of {len(answers):,} rows)" * (len(answers) > 1)
+    for other, _ in others:
+        rows = [row for row, own in enumerate(endings) if own == other]
+        why += f"; {other} in {record.name_rows(rows)}"
+    under = "" if rule is None or set(endings) == {words["exact"]} else f" Rule: {rule!r}."
+    return f"{cost}: {why}.{under}" + f"\n{record.path}" * bool(record.path)
+
+
+def ends(record: Record, level: float) -> str:
+    """The values of no feature and of all, for one row and one output."""
+    answers, pooled = record.answers, pooled_of(record)
+    texts = [f"{end[0, 0]:z.5g}" for end in (answers.base, answers.prediction)]
+    for place, spread in enumerate(() if pooled is None else (pooled.bases, pooled.predictions)):
+        low, high = (end[0, 0] for end in spread.interval(level))
+        texts[place] += f" [{low:z.5g}, {high:z.5g}]" * bool(high > low)
+    return record.problem.ends.format(*texts)
 
 
 def coverage(record: Record) -> str:
+    """What the intervals cover, and what they do not."""
+    if (pooled := pooled_of(record)) is None:
+        text = f"The intervals cover {record.covers}. {retraining(record)}".strip()
+    else:
+        where, spread = MEMBERS[pooled.kind]
+        error = f", and {record.covers}" * bool(pooled.error.any())
+        text = f"The intervals say {where}. They cover {spread.format(len(pooled.members))}{error}."
     assumption = record.problem.assumption
+    return text + f" {assumption} They do not cover any error in that." * bool(assumption)
+
+
+def retraining(record: Record) -> str:
+    """The caveat for a single model. A plain game has no model to train."""
+    if type(record.problem) is PlainProblem:
+        return ""
     return (
-        f"The intervals cover {record.covers}. They do not cover how the model would "
-        f"change if it were trained again."
-        + f" {assumption} They do not cover any error in that."
-        * bool(assumption)
+        "They do not cover how the model would change if it were trained again: for that, "
+        "explain an Ensemble."
     )

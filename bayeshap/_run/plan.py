@@ -22,6 +22,10 @@ from bayeshap._run.task import Task
 BEYOND_REACH = 10**12  # evaluations, whatever the budget: days of work with a free model
 
 
+class BudgetTooSmall(ValueError):
+    least: int
+
+
 def check_execution(execution: Execution) -> None:
     jobs = execution.n_jobs
     if isinstance(jobs, bool) or not isinstance(jobs, Integral | None):
@@ -65,9 +69,11 @@ def check_plan(problem: Problem, settings: Settings) -> None:
         )
     if settings.budget is not None and settings.budget < least:
         why = f" Of those, {upfront} predict the row and the background." * (upfront > 2)
-        raise ValueError(
+        error = BudgetTooSmall(
             f"budget={settings.budget} is too small: the least that works is budget={least}.{why}"
         )
+        error.least = least
+        raise error
 
 
 def least_budget(problem: Problem, settings: Settings) -> int:

@@ -33,7 +33,7 @@ def variance_left(answer: Answer, growth: Floats, luck: Floats | float = 0.0) ->
     """
     sources, outlook = answer.posterior.sources, answer.outlook or Outlook()
     total = sum(sources.values()) or 1.0
-    lasting = sources.get("data rows", 0.0) / total
+    lasting = (sources.get("data rows", 0.0) + sources.get("models", 0.0)) / total
     # The finite population correction, for the part that is sampled without replacement.
     if outlook.seen is None:
         used = answer.spent - answer.upfront

@@ -1,0 +1,153 @@
+"""Several models in the place of one, so that intervals cover the model as well."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from bayeshap._api.draws import draws_first, thinned
+from bayeshap._api.resampling import TrainingSet
+from bayeshap._core.checks import whole
+from bayeshap._estimators.settings import Execution
+from bayeshap._models.members import Members
+from bayeshap._run.ensemble import member_bar
+from bayeshap._run.plan import check_execution
+
+
+class Ensemble(Members):
+    """Models that might each have been the model. It goes wherever a model goes.
+
+    A result's `values` are then the members' mean. Its `std`, intervals and draws say where one
+    more member's exact value would fall, and its `members` holds each member's values. Each
+    member is evaluated only until the estimator's error is small beside their spread. `budget`
+    and `n_evaluations` count all members together. `ensemble[i]` is a member.
+
+    Parameters
+    ----------
+    models : iterable
+        Two or more fitted estimators or functions, with the same features and outputs: from
+        seeds, folds or your own refits. From 50 on, the intervals follow their skew.
+
+    Examples
+    --------
+    >>> import bayeshap as bs
+    >>> games = [lambda s, w=w: s @ [w, 1] for w in (2, 3, 4)]
+    >>> result = bs.explain_game(bs.Ensemble(games), 2)
+    >>> result.values, result.members[:, 0]
+    (array([3., 1.]), array([2., 3., 4.]))
+    """
+
+    def __init__(self, models: Iterable[Any]) -> None:
+        super().__init__(models)
+
+    @classmethod
+    def bootstrap(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        n: int = 20,
+        clusters: Any = None,
+        sample_weight: Any = None,
+        seed: int = 0,
+        n_jobs: int | None = None,
+        *,
+        progress: bool | None = None,
+    ) -> Self:
+        """The model as it might have been: refits to resamples of its training set.
+
+        Every resample holds every class, and every level of a data frame's categorical columns.
+
+        Parameters
+        ----------
+        estimator : estimator or callable
+            An estimator is cloned, and each clone gets its own `random_state`. A function is
+            called as `estimator(X, y)`, and returns a fitted model.
+        X, y : array, DataFrame, sparse matrix or list
+            The training set.
+        n : int
+            The number of refits.
+        clusters : array or str, optional
+            A label for each row, or a column of `X`. Whole clusters are then drawn, as is right
+            where rows of one patient or customer are alike.
+        sample_weight : array, optional
+            A weight for each row, which the fit gets as `sample_weight`.
+        seed : int
+            The same seed gives the same members, whatever `n_jobs`.
+        n_jobs : int, optional
+            Workers that share the fits, as in joblib.
+        progress : bool, optional
+            Whether to show a bar. By default long work shows one, in a terminal or a notebook.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> import bayeshap as bs
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(200, 2))
+        >>> refits = bs.Ensemble.bootstrap(LinearRegression(), X, X[:, 0] + rng.normal(size=200))
+        >>> lower, upper = bs.explain(refits, [1.0, 1.0], background=X).interval()
+        >>> (lower > 0).tolist()
+        [[True, False]]
+        """
+        from joblib import Parallel, delayed
+        from joblib.parallel import get_active_backend
+
+        check_execution(Execution(n_jobs=n_jobs, progress=progress))
+        if isinstance(estimator, type) or not (hasattr(estimator, "fit") or callable(estimator)):
+            raise TypeError(
+                f"estimator must be an instance with a fit method, or a function from (X, y) to a "
+                f"fitted model, not {estimator!r}."
+            )
+        seeds = np.random.SeedSequence(whole("seed", seed, least=0)).spawn(whole("n", n, least=2))
+        training = TrainingSet.of(estimator, X, y, clusters, sample_weight)
+        lazy = get_active_backend()[0].supports_return_generator
+        fits = Parallel(n_jobs, return_as="generator" if lazy else "list")(
+            delayed(training.fitted)(estimator, own) for own in seeds
+        )
+        ensemble = cls(member_bar(fits, len(seeds), "refits", progress))
+        ensemble._kind = "refits"
+        return ensemble
+
+    @classmethod
+    def from_draws(
+        cls, predict: Callable[[Mapping[str, Any], Any], Any], draws: Any, *, n: int = 200
+    ) -> Self:
+        """A Bayesian model, with a member for each posterior draw.
+
+        The intervals are then the credible intervals of its Shapley values.
+
+        Parameters
+        ----------
+        predict : callable
+            `predict(parameters, batch)` gives the predictions for a batch under one draw, which
+            is a dict of numpy values. Return the expected outcome, with no noise added.
+        draws : mapping, numpyro.infer.MCMC or ArviZ data
+            A mapping's arrays have the draws first. Of ArviZ data, from PyMC, Stan or NumPyro,
+            the posterior group is read, with all its chains.
+        n : int
+            The most draws to use. More are thinned to so many, in a way that keeps the
+            parameters' means, variances and tails.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import bayeshap as bs
+        >>> draws = {"slopes": np.random.default_rng(0).normal([3, 0], 1, size=(4000, 2))}
+        >>> posterior = bs.Ensemble.from_draws(lambda p, x: x @ p["slopes"], draws, n=100)
+        >>> bs.explain(posterior, [1, 1], background=[[0, 0]]).std.round()
+        array([[1., 1.]])
+        """
+        if not callable(predict):
+            raise TypeError("predict must be a function: predict(parameters, batch).")
+        arrays = draws_first(draws)
+        ensemble = cls(
+            partial(predict, {name: array[i].copy() for name, array in arrays.items()})
+            for i in thinned(arrays, whole("n", n, least=2))
+        )
+        ensemble._kind = "draws"
+        return ensemble

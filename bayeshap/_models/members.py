@@ -1,0 +1,82 @@
+"""Several models that stand for one, and the check that they are of one kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayeshap._core.checks import listing
+
+# What fitted estimators say of themselves, in scikit-learn's names and the boosting libraries'.
+TRAITS = {
+    "classes": ("classes_",),
+    "features": ("feature_names_in_", "feature_names_", "feature_names"),
+    "numbers of features": ("n_features_in_",),
+}
+
+
+class Members:
+    """What the library reads of an `Ensemble`."""
+
+    _kind = "models"  # or "refits" or "draws"
+
+    def __init__(self, models: Iterable[Any]) -> None:
+        if hasattr(models, "fit") or isinstance(models, str) or not isinstance(models, Iterable):
+            raise TypeError(
+                f"Ensemble takes a list of models, not one {type(models).__name__}. For refits of "
+                f"one estimator, use Ensemble.bootstrap(estimator, X, y)."
+            )
+        self._models = tuple(models.values() if isinstance(models, Mapping) else models)
+        if len(self._models) < 2:
+            raise ValueError(
+                f"An Ensemble needs at least 2 members to have a spread, and got "
+                f"{len(self._models)}. Explain a single model by itself."
+            )
+        if any(isinstance(model, Members) for model in self._models):
+            raise TypeError("An Ensemble can't be a member. Join two as Ensemble([*one, *other]).")
+        owners = [getattr(model, "__self__", model) for model in self._models]
+        for what, attributes in TRAITS.items():
+            require_alike(what, [_trait(owner, attributes) for owner in owners])
+
+    def __len__(self) -> int:
+        return len(self._models)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._models)
+
+    def __getitem__(self, member: int) -> Any:
+        return self._models[member]
+
+    def __repr__(self) -> str:
+        return f"<Ensemble of {len(self):,} {self._kind}>"
+
+
+def require_alike(what: str, lists: Sequence[Sequence[Any] | None]) -> None:
+    """Each member's list must be the same. None stands for one that is not known."""
+    known = [(member, list(items)) for member, items in enumerate(lists) if items is not None]
+    for member, items in known[1:]:
+        first, usual = known[0]
+        if items == usual:
+            continue
+        only = [
+            f"only member {who} has {listing(own, 8)}"
+            for who, mine, theirs in ((first, usual, items), (member, items, usual))
+            if (own := [item for item in mine if item not in theirs])
+        ]
+        how = ", and ".join(only) or f"they come as {listing(usual, 8)} and {listing(items, 8)}"
+        raise ValueError(
+            f"Members {first} and {member} of the Ensemble have different {what}: {how}. All "
+            f"members must take the same features and give the same outputs, in the same order."
+        )
+
+
+def _trait(estimator: Any, attributes: Sequence[str]) -> list[Any] | None:
+    for attribute in attributes:
+        found = getattr(estimator, attribute, None)
+        if isinstance(found, int | np.integer):
+            return [int(found)] if found else None
+        if isinstance(found, list | tuple | np.ndarray) and len(found):
+            return [np.asarray(item).tolist() for item in found]
+    return None

@@ -1,0 +1,282 @@
+"""An ensemble's members through the one loop, a round at a time, until each row is settled.
+
+Each member takes the path that it would take alone. The rule is judged between rounds, on the
+pooled posterior.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayeshap._core.answer import Answer, Reason
+from bayeshap._core.checks import warn
+from bayeshap._core.pooled import Judged
+from bayeshap._core.prepared import Prepared
+from bayeshap._estimators.settings import Execution, Settings
+from bayeshap._games.base import Problem
+from bayeshap._models.members import Members, require_alike
+from bayeshap._models.model import Model
+from bayeshap._run.cautions import give_warnings
+from bayeshap._run.driver import Salvage, refit
+from bayeshap._run.member_journal import MemberCheckpoint
+from bayeshap._run.members import (
+    NOT_BEGUN,
+    ensemble_record,
+    member_record,
+    member_settings,
+    out_of_reach,
+    pooled_of,
+    unreachable,
+)
+from bayeshap._run.paths import advance_by_path, solve_by_path
+from bayeshap._run.plan import BudgetTooSmall, check_execution
+from bayeshap._run.progress import DELAY, wants_bar
+from bayeshap._run.record import Record
+from bayeshap._run.refine import refine
+from bayeshap._stopping.limited import LimitedByData
+from bayeshap._stopping.rule import Rule
+
+T = TypeVar("T")
+
+
+def solve_ensemble(
+    problem: Problem, model: Model, settings: Settings, execution: Execution, salvage: Salvage
+) -> Record:
+    assert model.ensemble is not None
+    if settings.until is not None:
+        settings.until._check(problem.feature_names)
+    elif settings.rule is not None and settings.method != "exact":
+        settings = replace(settings, until=settings.rule | LimitedByData())
+    call = Record(problem, settings, model.outputs, np.empty((0, 0)), ())
+    return _Work(call, model.ensemble, execution, [None] * len(model.ensemble)).finish(salvage)
+
+
+def refine_ensemble(
+    record: Record,
+    model: Any,
+    budget: int | None,
+    until: Rule | None,
+    execution: Execution,
+    salvage: Salvage,
+) -> Record:
+    pooled = pooled_of(record)
+    assert pooled is not None
+    if not isinstance(model, Members) or len(model) != len(pooled.members):
+        raise ValueError(
+            f"This result is that of an Ensemble of {len(pooled.members):,} {pooled.kind}. Pass "
+            f"the same Ensemble, not {model!r}."
+        )
+    reopen = budget is not None or until is not None
+    if reopen:
+        record = record.under(_new_settings(record, budget, until))
+    members: list[Record | None] = []
+    for number, answers in enumerate(pooled.members):
+        member = member_record(record, number)
+        if reopen:
+            runs = (
+                run.but(reason="interrupted", renewed=run.spent * (budget is None))
+                if run.reason != "exact"
+                else run
+                for run in member.runs
+            )
+            member = replace(member, runs=tuple(runs))
+        members.append(None if answers[0].estimator == NOT_BEGUN else member)
+    return _Work(record, model, execution, members).finish(salvage)
+
+
+def refit_ensemble(record: Record, settings: Settings) -> Record:
+    pooled = pooled_of(record)
+    assert pooled is not None
+    record, own = record.under(settings), member_settings(settings, len(pooled.members))
+    members = [refit(member_record(record, m), own) for m in range(len(pooled.members))]
+    endings = [
+        _verdict([member.answers[row] for member in members], record)
+        or ("interrupted" if reason == "interrupted" else "budget")
+        for row, reason in enumerate(pooled.reasons)
+    ]
+    return _concluded(ensemble_record(record, members, pooled.kind, endings))
+
+
+def member_bar(items: Iterable[T], total: int, unit: str, progress: bool | None) -> Iterable[T]:
+    if not wants_bar(progress):
+        return items
+    from tqdm import tqdm
+
+    options = {"delay": 0 if progress else DELAY, "leave": bool(progress), "unit": f" {unit}"}
+    bar: Iterable[T] = tqdm(items, "bayeshap", total, **options)
+    return bar
+
+
+class _Work:
+    """One call's state. Whatever is raised, `members` holds all that was paid for."""
+
+    def __init__(
+        self, call: Record, ensemble: Members, execution: Execution, members: list[Record | None]
+    ) -> None:
+        check_execution(execution)
+        self.call, self.ensemble, self.execution, self.members = call, ensemble, execution, members
+        self.models = [Model(member, call.outputs, call.settings.noisy) for member in ensemble]
+        self.endings: list[Reason] = ["interrupted"] * len(call.problem)
+        self.unchecked = {number for number, member in enumerate(members) if member is not None}
+        self.prepared = Prepared() if execution.prepared is None else execution.prepared
+
+    def finish(self, salvage: Salvage) -> Record:
+        try:
+            for number in self._each([m for m, begun in enumerate(self.members) if not begun]):
+                self._begin(number)
+            while orders := self._next_round():
+                for number in self._each(list(orders)):
+                    for rounds, rows in orders[number].items():
+                        self._advance(number, rows, rounds)
+        except BaseException as error:
+            if not any(self.members):
+                raise
+            record = self._record()
+            if not isinstance(error, KeyboardInterrupt) or np.isnan(record.answers.mean).all():
+                salvage(error, record)
+                raise
+        return _concluded(self._record())
+
+    def _record(self) -> Record:
+        return ensemble_record(self.call, self.members, self.ensemble._kind, self.endings)
+
+    def _each(self, numbers: list[int]) -> Iterable[int]:
+        progress = self.execution.progress if numbers else False
+        return member_bar(numbers, len(numbers), "members", progress)
+
+    def _begin(self, number: int) -> None:
+        count, total = len(self.members), self.call.settings.budget
+        settings, model = member_settings(self.call.settings, count), self.models[number]
+        try:
+            self._run(number, partial(solve_by_path, self.call.problem, model, settings))
+        except BudgetTooSmall as error:
+            raise ValueError(
+                f"budget={total} is too small for {count:,} members, which share it: the least "
+                f"that works is budget={count * error.least}."
+            ) from None
+        names: list[Any] = [member and member.outputs.names for member in self.members]
+        require_alike("outputs", [own if m in (0, number) else None for m, own in enumerate(names)])
+
+    def _advance(self, number: int, rows: list[int], rounds: int) -> None:
+        member = self.members[number]
+        assert member is not None
+        runs, wanted = member.runs, set(rows)
+        runs = tuple(
+            run.but(reason="interrupted")
+            if row in wanted
+            else run.but(reason="met")  # so that it waits for its own turn
+            if run.reason == "interrupted"
+            else run
+            for row, run in enumerate(runs)
+        )
+        settings = member_settings(self.call.settings, len(self.members), rounds)
+        member = replace(member, settings=settings, runs=runs)
+        if number in self.unchecked:  # which `refine` does before it goes on
+            self._run(number, partial(refine, member, self.ensemble[number], None, None))
+            self.unchecked.remove(number)
+        else:
+            self._run(number, partial(advance_by_path, member, self.models[number]))
+
+    def _run(self, number: int, work: Callable[[Execution, Salvage], Record]) -> None:
+        def keep(error: BaseException, record: Record) -> None:
+            self.members[number] = record
+
+        own = self.prepared.cache.setdefault(("member", number), Prepared())
+        execution = replace(self.execution, progress=False, prepared=own)
+        if execution.checkpoint is not None:
+            calls = (*(call.settings for call in self.call.earlier), self.call.settings)
+            checkpoint = MemberCheckpoint(os.fspath(execution.checkpoint), number, calls)
+            execution = replace(execution, checkpoint=checkpoint)
+        try:
+            self.members[number] = record = work(execution, keep)
+        except Exception as error:
+            error.add_note(f"This came from member {number} of the Ensemble.")
+            raise
+        if "interrupted" in record.answers.reasons:  # the loop took the user's Ctrl-C
+            raise KeyboardInterrupt
+
+    def _next_round(self) -> dict[int, dict[int, list[int]]]:
+        """End the rows that are settled. For the others: member -> rounds to reach -> rows."""
+        members = [member for member in self.members if member is not None]
+        answers = [member.answers for member in members]
+        orders: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for row, reasons in enumerate(zip(*(each.reasons for each in answers), strict=True)):
+            if self.endings[row] != "interrupted":
+                continue
+            if set(reasons) == {"exact"}:
+                self.endings[row] = "exact"
+                continue
+            own = [each[row] for each in answers]
+            done = {m: _rounds(answer) for m, answer in enumerate(own) if _can_go_on(answer)}
+            # Members are uneven only after an interruption, and are then levelled first.
+            level = len(set(done.values())) <= 1 and all(a.fit is not None for a in own)
+            verdict = _verdict(own, self.call) if level else None
+            if verdict or not done:
+                self.endings[row] = verdict or "budget"
+                continue
+            least = min(done.values())
+            for number in (number for number, rounds in done.items() if rounds == least):
+                orders[number][least + 1].append(row)
+        return orders
+
+
+def _rounds(answer: Answer) -> int:
+    return sum(past.trusted for past in answer.history)
+
+
+def _can_go_on(answer: Answer) -> bool:
+    return answer.reason != "budget" and not (answer.fit is not None and answer.fit.exact)
+
+
+def _verdict(answers: list[Answer], call: Record) -> Reason | None:
+    """For one row. A rule that is out of reach ends it once the spread is well measured."""
+    rule, names = call.settings.rule, call.problem.feature_names
+    if all(answer.reason == "exact" for answer in answers):
+        return "exact"
+    if rule is None or not all(answer.fit is not None and answer.fit.trusted for answer in answers):
+        return None
+    posterior = Judged.of([answer.posterior for answer in answers])
+    if verdict := rule._test(posterior, names, min(answer.looks for answer in answers)):
+        return verdict
+    measured = LimitedByData()._test(posterior, names, 0)
+    return "budget" if measured and unreachable(answers, rule, names) else None
+
+
+def _new_settings(record: Record, budget: int | None, until: Rule | None) -> Settings:
+    old, answers = record.settings, record.answers
+    new = replace(old, budget=budget, until=until)  # which checks them
+    if new.until is not None:
+        new.until._check(record.problem.feature_names)
+    pairs = zip(answers.spent, answers.reasons, strict=True)
+    spent = min((spent for spent, reason in pairs if reason != "exact"), default=0)
+    if new.budget is not None and new.budget < spent:
+        raise ValueError(
+            f"budget={budget} is less than the {spent:,} evaluations that the members have spent "
+            f"together. It is the new total, so give more than that."
+        )
+    unmet = sum(reason in ("budget", "interrupted") for reason in answers.reasons)
+    if new.until is None and unmet > len(out_of_reach(record)):
+        return replace(new, until=old.rule)
+    return new
+
+
+def _concluded(record: Record) -> Record:
+    answers, rows = record.answers, out_of_reach(record)
+    if rows:
+        where = f" in {record.name_rows(rows)}" * (len(answers) > 1)
+        warn(
+            f"{record.settings.rule!r} does not hold{where}, and more evaluations would not make "
+            f"it: the Ensemble's members differ by too much. The intervals are right. Only more "
+            f"training data would narrow them, so loosen the rule or leave it out."
+        )
+    rest = np.setdiff1d(np.flatnonzero(np.array(answers.reasons) != "exact"), rows)
+    if len(rest):
+        give_warnings(record.take(rest) if rows else record)
+    return record
