@@ -22,7 +22,11 @@ def test_a_met_rule_is_trusted_with_no_word_of_r_hat():
     assert found.settled
     assert found.sources == {"coalitions": 1.0}
     assert "R-hat" not in said(found)
-    assert "trained again" in said(found)
+
+
+def test_only_a_model_is_said_to_change_with_training():
+    assert "trained again" not in said(game().diagnose()) + str(game())
+    assert "trained again: for that, explain an Ensemble" in said(table().diagnose())
 
 
 def test_a_spent_budget_is_not_settled_and_the_advice_settles_it():

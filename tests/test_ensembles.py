@@ -256,3 +256,12 @@ def test_members_that_disagree_are_refused_by_name():
         bs.Ensemble([np.sum])
     with pytest.raises(TypeError, match=r"Ensemble\.bootstrap"):
         bs.Ensemble(LogisticRegression())
+
+
+def test_a_rule_on_the_importances_is_judged_on_the_members_importances():
+    found = bs.explain(networks(), X[:4], X, until=bs.Importance(bs.Width(absolute=1)))
+    assert set(found.stop_reason) == {"met"}
+    with pytest.warns(UserWarning, match="members differ by too much"):
+        found = found.refine(networks(), until=bs.Importance(bs.Width(relative=0.01)))
+    assert set(found.stop_reason) == {"budget"}
+    assert not found.diagnose().settled

@@ -90,9 +90,8 @@ class Ensemble(Members):
         >>> rng = np.random.default_rng(0)
         >>> X = rng.normal(size=(200, 2))
         >>> refits = bs.Ensemble.bootstrap(LinearRegression(), X, X[:, 0] + rng.normal(size=200))
-        >>> lower, upper = bs.explain(refits, [1.0, 1.0], background=X).interval()
-        >>> (lower > 0).tolist()
-        [[True, False]]
+        >>> bs.explain(refits, [1.0, 1.0], background=X).std.round(1)
+        array([[0.1, 0.1]])
         """
         from joblib import Parallel, delayed
         from joblib.parallel import get_active_backend

@@ -96,4 +96,4 @@ class Spread:
             return self.values[rng.permutation(np.resize(rng.permutation(count), n))]
         weights = rng.standard_normal((n, count))
         weights *= np.sqrt(self.factor * self.dof / rng.chisquare(self.dof, (n, 1)))
-        return self.mean + np.tensordot(weights, self.deviations, 1)
+        return np.asarray(self.mean + np.tensordot(weights, self.deviations, 1))

@@ -7,17 +7,18 @@ pooled posterior.
 from __future__ import annotations
 
 import os
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from bayeshap._core.answer import Answer, Reason
+from bayeshap._core.answers import Answers
 from bayeshap._core.checks import warn
-from bayeshap._core.pooled import Judged
 from bayeshap._core.prepared import Prepared
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
@@ -28,18 +29,19 @@ from bayeshap._run.driver import Salvage, refit
 from bayeshap._run.member_journal import MemberCheckpoint
 from bayeshap._run.members import (
     NOT_BEGUN,
+    Case,
     ensemble_record,
     member_record,
     member_settings,
     out_of_reach,
     pooled_of,
-    unreachable,
 )
 from bayeshap._run.paths import advance_by_path, solve_by_path
 from bayeshap._run.plan import BudgetTooSmall, check_execution
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
 from bayeshap._run.refine import refine
+from bayeshap._stopping.importance import Importance
 from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rule import Rule
 
@@ -52,7 +54,7 @@ def solve_ensemble(
     assert model.ensemble is not None
     if settings.until is not None:
         settings.until._check(problem.feature_names)
-    elif settings.rule is not None and settings.method != "exact":
+    elif settings.rule is not None:
         settings = replace(settings, until=settings.rule | LimitedByData())
     call = Record(problem, settings, model.outputs, np.empty((0, 0)), ())
     return _Work(call, model.ensemble, execution, [None] * len(model.ensemble)).finish(salvage)
@@ -65,9 +67,12 @@ def refine_ensemble(
     until: Rule | None,
     execution: Execution,
     salvage: Salvage,
+    noisy: bool = False,
 ) -> Record:
     pooled = pooled_of(record)
     assert pooled is not None
+    if noisy and not record.settings.noisy:
+        raise ValueError("An Ensemble's result can't become noisy. Explain afresh with noisy=True.")
     if not isinstance(model, Members) or len(model) != len(pooled.members):
         raise ValueError(
             f"This result is that of an Ensemble of {len(pooled.members):,} {pooled.kind}. Pass "
@@ -79,14 +84,13 @@ def refine_ensemble(
     members: list[Record | None] = []
     for number, answers in enumerate(pooled.members):
         member = member_record(record, number)
-        if reopen:
-            runs = (
-                run.but(reason="interrupted", renewed=run.spent * (budget is None))
-                if run.reason != "exact"
-                else run
-                for run in member.runs
-            )
-            member = replace(member, runs=tuple(runs))
+        runs = (
+            run.but(reason="interrupted", renewed=run.spent * (budget is None))
+            if reopen and run.reason != "exact"
+            else run.but(reason="interrupted" if run.reason == "time" else run.reason)
+            for run in member.runs
+        )
+        member = replace(member, runs=tuple(runs))
         members.append(None if answers[0].estimator == NOT_BEGUN else member)
     return _Work(record, model, execution, members).finish(salvage)
 
@@ -96,9 +100,9 @@ def refit_ensemble(record: Record, settings: Settings) -> Record:
     assert pooled is not None
     record, own = record.under(settings), member_settings(settings, len(pooled.members))
     members = [refit(member_record(record, m), own) for m in range(len(pooled.members))]
+    verdict = _verdicts([member.answers for member in members], record)
     endings = [
-        _verdict([member.answers[row] for member in members], record)
-        or ("interrupted" if reason == "interrupted" else "budget")
+        reason if reason in ("exact", "interrupted", "time") else verdict(row) or "budget"
         for row, reason in enumerate(pooled.reasons)
     ]
     return _concluded(ensemble_record(record, members, pooled.kind, endings))
@@ -123,6 +127,7 @@ class _Work:
         check_execution(execution)
         self.call, self.ensemble, self.execution, self.members = call, ensemble, execution, members
         self.models = [Model(member, call.outputs, call.settings.noisy) for member in ensemble]
+        self.turn = replace(execution, progress=False)  # for the member whose turn it is
         self.endings: list[Reason] = ["interrupted"] * len(call.problem)
         self.unchecked = {number for number, member in enumerate(members) if member is not None}
         self.prepared = Prepared() if execution.prepared is None else execution.prepared
@@ -147,9 +152,15 @@ class _Work:
     def _record(self) -> Record:
         return ensemble_record(self.call, self.members, self.ensemble._kind, self.endings)
 
-    def _each(self, numbers: list[int]) -> Iterable[int]:
-        progress = self.execution.progress if numbers else False
-        return member_bar(numbers, len(numbers), "members", progress)
+    def _each(self, numbers: list[int]) -> Iterator[int]:
+        """The members in turn, each with an equal share of the time that is left."""
+        progress, seconds = self.execution.progress if numbers else False, self.execution.seconds
+        for place, number in enumerate(member_bar(numbers, len(numbers), "members", progress)):
+            if seconds is not None:
+                now = time.time()
+                left = max(self.execution.started + seconds - now, 1e-6)
+                self.turn = replace(self.turn, seconds=left / (len(numbers) - place), started=now)
+            yield number
 
     def _begin(self, number: int) -> None:
         count, total = len(self.members), self.call.settings.budget
@@ -189,7 +200,7 @@ class _Work:
             self.members[number] = record
 
         own = self.prepared.cache.setdefault(("member", number), Prepared())
-        execution = replace(self.execution, progress=False, prepared=own)
+        execution = replace(self.turn, prepared=own)
         if execution.checkpoint is not None:
             calls = (*(call.settings for call in self.call.earlier), self.call.settings)
             checkpoint = MemberCheckpoint(os.fspath(execution.checkpoint), number, calls)
@@ -207,6 +218,7 @@ class _Work:
         members = [member for member in self.members if member is not None]
         answers = [member.answers for member in members]
         orders: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+        judge = _verdicts(answers, self.call)
         for row, reasons in enumerate(zip(*(each.reasons for each in answers), strict=True)):
             if self.endings[row] != "interrupted":
                 continue
@@ -216,10 +228,10 @@ class _Work:
             own = [each[row] for each in answers]
             done = {m: _rounds(answer) for m, answer in enumerate(own) if _can_go_on(answer)}
             # Members are uneven only after an interruption, and are then levelled first.
-            level = len(set(done.values())) <= 1 and all(a.fit is not None for a in own)
-            verdict = _verdict(own, self.call) if level else None
-            if verdict or not done:
-                self.endings[row] = verdict or "budget"
+            late = "time" in reasons
+            verdict = judge(row) if late or len(set(done.values())) <= 1 else None
+            if verdict or late or not done:
+                self.endings[row] = verdict or ("time" if late else "budget")
                 continue
             least = min(done.values())
             for number in (number for number, rounds in done.items() if rounds == least):
@@ -235,23 +247,20 @@ def _can_go_on(answer: Answer) -> bool:
     return answer.reason != "budget" and not (answer.fit is not None and answer.fit.exact)
 
 
-def _verdict(answers: list[Answer], call: Record) -> Reason | None:
-    """For one row. A rule that is out of reach ends it once the spread is well measured."""
+def _verdicts(members: Sequence[Answers], call: Record) -> Callable[[int], Reason | None]:
+    """From a row to the rule's verdict on it."""
     rule, names = call.settings.rule, call.problem.feature_names
-    if all(answer.reason == "exact" for answer in answers):
-        return "exact"
-    if rule is None or not all(answer.fit is not None and answer.fit.trusted for answer in answers):
-        return None
-    posterior = Judged.of([answer.posterior for answer in answers])
-    if verdict := rule._test(posterior, names, min(answer.looks for answer in answers)):
-        return verdict
-    measured = LimitedByData()._test(posterior, names, 0)
-    return "budget" if measured and unreachable(answers, rule, names) else None
+    if rule is None:
+        return lambda row: None
+    if isinstance(rule, Importance):
+        overall = cache(lambda: Case.of_all(members, rule, names).verdict)
+        return lambda row: overall()
+    return lambda row: Case.of([member[row] for member in members], rule, names).verdict
 
 
 def _new_settings(record: Record, budget: int | None, until: Rule | None) -> Settings:
     old, answers = record.settings, record.answers
-    new = replace(old, budget=budget, until=until)  # which checks them
+    new = replace(old, budget=budget, until=until, rounds=None)  # which checks them
     if new.until is not None:
         new.until._check(record.problem.feature_names)
     pairs = zip(answers.spent, answers.reasons, strict=True)
@@ -261,7 +270,7 @@ def _new_settings(record: Record, budget: int | None, until: Rule | None) -> Set
             f"budget={budget} is less than the {spent:,} evaluations that the members have spent "
             f"together. It is the new total, so give more than that."
         )
-    unmet = sum(reason in ("budget", "interrupted") for reason in answers.reasons)
+    unmet = sum(reason in ("budget", "time", "interrupted") for reason in answers.reasons)
     if new.until is None and unmet > len(out_of_reach(record)):
         return replace(new, until=old.rule)
     return new

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from bayeshap._core.answer import Answer, Reason
 from bayeshap._core.answers import Answers, Listed
 from bayeshap._core.pooled import Judged, Pooled
+from bayeshap._core.posterior import Posterior
 from bayeshap._core.run import Run
 from bayeshap._estimators.settings import Settings
 from bayeshap._run.record import Record
+from bayeshap._stopping.importance import Importance, too_thin
 from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rounds import Rounds
 from bayeshap._stopping.rule import Rule
@@ -65,17 +68,56 @@ def out_of_reach(record: Record) -> list[int]:
     pooled, rule = pooled_of(record), record.settings.rule
     if pooled is None or rule is None or LimitedByData() in rule._leaves():
         return []
-    rows = (row for row, reason in enumerate(pooled.reasons) if reason in ("budget", "exact"))
+    rows = [row for row, reason in enumerate(pooled.reasons) if reason in ("budget", "exact")]
     names = record.problem.feature_names
-    return [row for row in rows if unreachable([m[row] for m in pooled.members], rule, names)]
+    if isinstance(rule, Importance):
+        overall = bool(rows) and Case.of_all(pooled.members, rule, names).unreachable
+        return rows if overall else []
+    cases = (Case.of([member[row] for member in pooled.members], rule, names) for row in rows)
+    return [row for row, case in zip(rows, cases, strict=True) if case.unreachable]
 
 
-def unreachable(answers: Sequence[Answer], rule: Rule, names: Sequence[str]) -> bool:
-    """Whether the rule would fail with no estimator's error left, in one row's members."""
-    posteriors = [answer.posterior for answer in answers]
-    lasting = float(np.mean([1 - each.reducible_share for each in posteriors]))
-    looks = min(answer.looks for answer in answers)
-    return rule._test(Judged.of(posteriors, lasting), names, looks) is None
+@dataclass(frozen=True)
+class Case:
+    """A rule, and the members' posteriors that it is judged on together."""
+
+    posteriors: Sequence[Posterior]  # none while some member's evidence is too thin
+    rule: Rule
+    names: Sequence[str]
+    looks: int
+
+    @classmethod
+    def of(cls, answers: Sequence[Answer], rule: Rule, names: Sequence[str]) -> Self:
+        """For one row."""
+        ready = all(answer.fit is not None and answer.fit.trusted for answer in answers)
+        posteriors = [answer.posterior for answer in answers] if ready else []
+        return cls(posteriors, rule, names, max(answer.looks for answer in answers))
+
+    @classmethod
+    def of_all(cls, members: Sequence[Answers], rule: Importance, names: Sequence[str]) -> Self:
+        """For the importances over all rows."""
+        ready = not any(np.isnan(member.mean).any() or too_thin(member) for member in members)
+        posteriors = [rule._posterior(member) for member in members] if ready else []
+        return cls(posteriors, rule.rule, names, max(answer.looks for answer in members[0]))
+
+    @property
+    def verdict(self) -> Reason | None:
+        """A rule that is out of reach ends the run as soon as the spread is well measured."""
+        if not self.posteriors:
+            return None
+        posterior = Judged.of(self.posteriors)
+        if verdict := self.rule._test(posterior, self.names, self.looks):
+            return verdict
+        measured = LimitedByData()._test(posterior, self.names, 0)
+        return "budget" if measured and self.unreachable else None
+
+    @property
+    def unreachable(self) -> bool:
+        """Whether the rule would fail with none of the estimator's error left."""
+        if not self.posteriors:
+            return False
+        lasting = float(np.mean([1 - each.reducible_share for each in self.posteriors]))
+        return not self.rule._test(Judged.of(self.posteriors, lasting), self.names, self.looks)
 
 
 def _not_begun(like: Answers) -> Answers:
