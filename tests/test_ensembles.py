@@ -265,3 +265,9 @@ def test_a_rule_on_the_importances_is_judged_on_the_members_importances():
         found = found.refine(networks(), until=bs.Importance(bs.Width(relative=0.01)))
     assert set(found.stop_reason) == {"budget"}
     assert not found.diagnose().settled
+
+
+def test_a_predicted_target_is_the_same_class_for_every_member():
+    models = [lambda x, w=w: np.outer(x[:, 0], w) for w in ([1, 0], [0, 2], [0, 3])]
+    found = bs.explain(bs.Ensemble(models), [[1.0]], [[0.0]], target="predicted")
+    assert found.members.ravel().tolist() == [0, 2, 3]

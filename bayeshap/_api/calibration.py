@@ -17,6 +17,7 @@ from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Game, Problem
 from bayeshap._games.local import table_problem
+from bayeshap._models.members import require_single
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.calibration import Calibration
 from bayeshap._run.driver import solve
@@ -92,6 +93,7 @@ def check_calibration(
     repeats, exact_budget = whole("repeats", repeats, 2), whole("exact_budget", exact_budget)
     if method == "exact":
         raise ValueError("method='exact' has no intervals to check. Name another method.")
+    require_single(model, "check_calibration")
     asked = Model(model, Outputs(output, link))
     problem = table_problem(
         X,

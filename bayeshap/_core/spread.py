@@ -93,7 +93,7 @@ class Spread:
         """
         count = len(self)
         if count >= MANY:
-            return self.values[rng.permutation(np.resize(rng.permutation(count), n))]
+            return self.values.take(rng.permutation(np.resize(rng.permutation(count), n)), axis=0)
         weights = rng.standard_normal((n, count))
         weights *= np.sqrt(self.factor * self.dof / rng.chisquare(self.dof, (n, 1)))
         return np.asarray(self.mean + np.tensordot(weights, self.deviations, 1))

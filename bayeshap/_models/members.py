@@ -53,6 +53,14 @@ class Members:
         return f"<Ensemble of {len(self):,} {self._kind}>"
 
 
+def require_single(model: Any, what: str) -> None:
+    if isinstance(model, Members):
+        raise TypeError(
+            f"{what} is about the estimator's error for one model, so it takes no Ensemble. Pass "
+            f"a member, such as ensemble[0]."
+        )
+
+
 def require_alike(what: str, lists: Sequence[Sequence[Any] | None]) -> None:
     """Each member's list must be the same. None stands for one that is not known."""
     known = [(member, list(items)) for member, items in enumerate(lists) if items is not None]

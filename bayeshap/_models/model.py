@@ -14,7 +14,7 @@ from bayeshap._core.types import Floats
 from bayeshap._models.answers import Reply, as_floats, read_reply
 from bayeshap._models.estimators import is_a, kind_of, unwrap
 from bayeshap._models.links import CLIP_CAUTION, LINKS, linked
-from bayeshap._models.members import Members
+from bayeshap._models.members import Members, require_alike
 from bayeshap._models.method import estimator_of, method_of
 from bayeshap._models.name import name_of
 from bayeshap._models.networks import TorchCaller, module_of, require_evaluation_mode
@@ -67,7 +67,8 @@ class Model:
     noisy
         Whether the user said that it is random. If not, a network must be in evaluation mode.
     ensemble
-        The `Ensemble` that was handed in, or None. All else then describes its first member.
+        The `Ensemble` that was handed in, or None. Calls then give its members' mean, and all
+        else describes its first member.
     """
 
     def __init__(self, model: Any, outputs: Outputs, noisy: bool = False) -> None:
@@ -106,7 +107,7 @@ class Model:
 
     def __call__(self, batch: Any, size: int) -> Floats:
         if self.ensemble is not None:
-            raise TypeError("This takes one model, not an Ensemble. Pass a member: ensemble[0].")
+            return self._mean_of_members(batch, size)
         square = size == len(self.outputs.names) > 1
         if square and not self._shape_is_sure and hasattr(batch, "__getitem__"):
             # A square answer could be transposed unnoticed. Those to two smaller batches can't.
@@ -115,6 +116,20 @@ class Model:
             require_evaluation_mode(self._module)
         on_torch = self._torch.module is not None or is_a(batch, "torch", "Tensor")
         return self.read(self._torch(batch) if on_torch else self.function(batch), size)
+
+    def members(self) -> list[Model]:
+        """One for each member of the ensemble, with the same outputs."""
+        members = [Model(member, self.outputs, self.noisy) for member in self.ensemble or ()]
+        for member in members:
+            member.both_classes = self.both_classes
+        return members
+
+    def _mean_of_members(self, batch: Any, size: int) -> Floats:
+        members = self.members()
+        values = [member(batch, size) for member in members]
+        require_alike("outputs", [member.outputs.names for member in members])
+        self.outputs, self.classes = members[0].outputs, members[0].classes
+        return np.asarray(np.mean(values, axis=0))
 
     def read(self, returned: Any, size: int) -> Floats:
         """(size, explained outputs) on the link's scale, from what `function` returned."""

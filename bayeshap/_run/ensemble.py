@@ -51,13 +51,12 @@ T = TypeVar("T")
 def solve_ensemble(
     problem: Problem, model: Model, settings: Settings, execution: Execution, salvage: Salvage
 ) -> Record:
-    assert model.ensemble is not None
     if settings.until is not None:
         settings.until._check(problem.feature_names)
     elif settings.rule is not None:
         settings = replace(settings, until=settings.rule | LimitedByData())
     call = Record(problem, settings, model.outputs, np.empty((0, 0)), ())
-    return _Work(call, model.ensemble, execution, [None] * len(model.ensemble)).finish(salvage)
+    return _Work(call, model, execution, [None] * len(model.ensemble or ())).finish(salvage)
 
 
 def refine_ensemble(
@@ -92,7 +91,8 @@ def refine_ensemble(
         )
         member = replace(member, runs=tuple(runs))
         members.append(None if answers[0].estimator == NOT_BEGUN else member)
-    return _Work(record, model, execution, members).finish(salvage)
+    asked = Model(model, record.outputs, record.settings.noisy)
+    return _Work(record, asked, execution, members).finish(salvage)
 
 
 def refit_ensemble(record: Record, settings: Settings) -> Record:
@@ -122,11 +122,12 @@ class _Work:
     """One call's state. Whatever is raised, `members` holds all that was paid for."""
 
     def __init__(
-        self, call: Record, ensemble: Members, execution: Execution, members: list[Record | None]
+        self, call: Record, model: Model, execution: Execution, members: list[Record | None]
     ) -> None:
         check_execution(execution)
-        self.call, self.ensemble, self.execution, self.members = call, ensemble, execution, members
-        self.models = [Model(member, call.outputs, call.settings.noisy) for member in ensemble]
+        assert model.ensemble is not None
+        self.call, self.execution, self.members = call, execution, members
+        self.ensemble, self.models = model.ensemble, model.members()
         self.turn = replace(execution, progress=False)  # for the member whose turn it is
         self.endings: list[Reason] = ["interrupted"] * len(call.problem)
         self.unchecked = {number for number, member in enumerate(members) if member is not None}

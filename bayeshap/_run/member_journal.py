@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from bayeshap._core.run import Receipt
 from bayeshap._estimators.settings import Settings
-from bayeshap._run.journal import Journal, Place
+from bayeshap._run.journal import Entry, Journal, Place
 
-ROUNDS = 2**32  # member m's round r is stored as round m * ROUNDS + r
+GAMES = 2**32  # member m's game g is stored as game m * GAMES + g
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,14 @@ class MemberJournal(Journal):
         own = f"{name} of member {self._member}" if self._member and name == "model" else name
         super().bind(own, values, otherwise)
 
-    def places(self) -> set[Place]:
-        places = ((game, *divmod(stored, ROUNDS)) for game, stored in super().places())
-        return {(game, number) for game, member, number in places if member == self._member}
+    def games(self) -> set[int]:
+        return {game - self._member * GAMES for game in super().games()}
 
-    def recall(self, place: Place) -> Iterator[Receipt]:
-        return super().recall(self._stored(place))
+    def note(self, entries: Sequence[Entry], clipped: bool) -> None:
+        super().note([one._replace(place=self._stored(one.place)) for one in entries], clipped)
 
-    def note(self, receipts: Sequence[tuple[Place, Receipt]], clipped: bool) -> None:
-        super().note([(self._stored(place), receipt) for place, receipt in receipts], clipped)
+    def _rows(self, place: Place, rounds: str, keyed: bool) -> list[Any]:
+        return super()._rows(self._stored(place), rounds, keyed)
 
     def _stored(self, place: Place) -> Place:
-        return place[0], self._member * ROUNDS + place[1]
+        return self._member * GAMES + place[0], place[1]

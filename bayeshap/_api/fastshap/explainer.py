@@ -15,6 +15,7 @@ from bayeshap._api.fastshap.trained import Trained
 from bayeshap._core.checks import warn, whole
 from bayeshap._estimators.settings import Execution
 from bayeshap._games.local import table_problem
+from bayeshap._models.members import require_single
 from bayeshap._models.model import CLIP_CAUTION, Model, Outputs
 from bayeshap._result.explanation import Explanation
 from bayeshap._run.evaluate import evaluate
@@ -66,6 +67,7 @@ class FastSHAP:
             )
         self._hidden = tuple(whole("hidden", width) for width in hidden)
         self._seed = whole("seed", seed, least=0)
+        require_single(model, "FastSHAP's interval")
         self._model, self._background = Model(model, Outputs(output, link)), background
         self._options: dict[str, Any] = {
             "groups": groups,
