@@ -120,9 +120,9 @@ def brute_force(model, rows, background, weights=None):
     return values
 
 
-def assert_exact(result, expected, rounding=1e-9):
+def assert_exact(result, expected):
     assert set(result.stop_reason.tolist()) == {"exact"}
-    np.testing.assert_allclose(result.values, expected, rtol=0, atol=rounding)
+    np.testing.assert_allclose(result.values, expected, rtol=0, atol=1e-9)
 
 
 def cell_model(table):

@@ -291,7 +291,10 @@ def test_every_class_that_a_result_can_hold_is_in_the_schema():
         if not issubclass(kind, Substitute)  # which the loop is handed, and no result keeps
         if not (inspect.isabstract(kind) or issubclass(kind, Table) or kind.__name__[0] == "_")
     }
-    assert missing <= {"UserFunction"}
+    # A substitute removal serves one call, and no result holds it.
+    assert missing <= {"UserFunction", *(kind.__name__ for kind in descendants(Substitute))} | {
+        "Substitute"
+    }
 
 
 def test_every_field_of_a_saved_record_has_one_place_in_the_schema():

@@ -96,8 +96,7 @@ def test_sparse_matrices_in_real_trees_where_a_stored_zero_is_not_an_absent_cell
     dense = np.where(CELLS == 0, np.nan, np.where(CELLS == 2, 0, CELLS))
     boosted = XGBRegressor(n_estimators=5, min_child_weight=0, n_jobs=1).fit(matrix, y)
     expected = brute_force(boosted.predict, dense, dense)
-    assert_exact(bs.explain(lambda x: boosted.predict(x), matrix, matrix, method="exact"), expected)
-    assert_exact(bs.explain(boosted, matrix, matrix), expected, 1e-6)  # it adds in float32
+    assert_exact(bs.explain(boosted, matrix, matrix, method="exact"), expected)
 
 
 def test_a_long_sparse_background_is_never_made_dense(monkeypatch):

@@ -240,8 +240,7 @@ def test_boosted_trees_with_categories_of_another_set_and_columns_in_another_ord
     fresh = rows.astype({"job": str}).astype({"job": "category"}).iloc[:, ::-1]
     for asked in (model, model.predict, getattr(model, booster)):
         result = bs.explain(asked, fresh, background.iloc[:, [1, 0, 2]], method="exact")
-        # XGBoost adds its leaves in float32, and the exact path in float64.
-        assert_exact(result, expected, 1e-6 if booster == "_Booster" else 1e-9)
+        assert_exact(result, expected)
 
 
 def test_an_array_is_not_guessed_at_when_the_frame_is_out_of_order():

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._core.types import Floats, Ints
+from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._games.prefixes import Prefixes
 
 Cells = Any  # (m, features) the numbers that the model works on: an array, or a sparse matrix
 
@@ -43,7 +44,13 @@ class Additive(ABC):
     def against(
         self, background: Cells, weights: Floats, owners: Ints, n_players: int, margins: Ints
     ) -> Marginal:
-        """`owners` (features,) holds each feature's player, or FIXED. `weights` add to 1."""
+        """`owners` (features,) holds each feature's player, or FIXED.
+
+        The values are the sum, with `weights`, of those against each background row.
+        """
+
+    def mixer(self, background: Floats) -> Mixer:
+        return Mixer(self, background)
 
     def thresholds(self) -> tuple[Ints, Floats]:
         """The feature and the threshold of each numeric split."""
@@ -53,12 +60,40 @@ class Additive(ABC):
 class Marginal(ABC):
     """The game of some of a model's margins against one background."""
 
-    countable: bool = True  # whether `values` can give its exact values
-    affordable: bool = True  # whether that costs less than sampling would
+    affordable: bool = True  # whether its exact values cost less than sampling would
 
     @abstractmethod
     def values(self, rows: Cells, workers: int, report: Callable[[float], None]) -> Floats:
         """(m, players, margins) exact Shapley values. `report` is told the share that is done."""
+
+    def against_each(self, row: Floats, background_rows: Ints) -> Floats:
+        """(n, players, margins) a row's exact values against each of those background rows.
+        Only a game that is not `affordable` is asked."""
+        raise NotImplementedError
+
+
+class Mixer:
+    """The margins of mixes of rows with one background."""
+
+    def __init__(self, additive: Additive, background: Cells) -> None:
+        self._additive, self.background = additive, background
+
+    def prepare(self, cells: Cells) -> Cells:
+        """Rows in the form that the other methods take."""
+        return cells
+
+    def margins(self, cells: Cells) -> Floats:
+        return self._additive.margins(cells)
+
+    def mixed(self, rows: Cells, background_rows: Ints, keep: Bools) -> Floats:
+        """(m, margins) with the `keep` cells (m, features) from `rows`."""
+        return self.margins(np.where(keep, rows, self.background.take(background_rows, axis=0)))
+
+    def along(self, row: Cells, owners: Ints, prefixes: Prefixes, start: int, stop: int) -> Floats:
+        """The same for those of the cells of `prefixes`. `owners` (features,) holds each one's
+        player, or -1 where it always has the row's cell."""
+        background_rows, coalitions = prefixes.cells(start, stop)
+        return self.mixed(row, background_rows, coalitions.take(owners, axis=1) | (owners < 0))
 
 
 def dense(cells: Cells) -> Floats:

@@ -15,6 +15,7 @@ from bayeshap._estimators.gradients.estimator import GradientEstimator
 from bayeshap._estimators.meta.estimator import MetaEstimator
 from bayeshap._estimators.noisy.estimator import NoisyEstimator
 from bayeshap._estimators.permutations.estimator import PermutationEstimator
+from bayeshap._estimators.reading.estimator import CompiledEstimator, compiled_of
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, NestedGame
 
@@ -27,6 +28,7 @@ ESTIMATORS: dict[str, type[Estimator[Any]]] = {
     "chains": PermutationEstimator,
     "gradient": GradientEstimator,
     "meta": MetaEstimator,
+    "compiled": CompiledEstimator,
     "noisy": NoisyEstimator,
 }
 MANY_PLAYERS = 128  # with more, the prior on interactions gains little
@@ -71,6 +73,8 @@ def _in_order_of_merit(game: Game, settings: Settings, left: int) -> list[str]:
         apart = "gradient" if game.has_gradient and not game.noisy else "chains"
     if takes_repeats(game, settings):
         return ["noisy", apart] if _pairs_pay(game, settings, left) else [apart, "noisy"]
+    if apart == "chains" and compiled_of(game) is not None:
+        apart = "compiled"
     if game.noisy:
         return [apart]
     if settings.rule is None and exact_cost(game) <= left:

@@ -13,8 +13,6 @@ from bayeshap._estimators.reading.read import Read
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.model import Model
-from bayeshap._run.checkpoint import open_journal
-from bayeshap._run.digest import digest
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
 from bayeshap._run.workers import count_workers
@@ -27,32 +25,32 @@ REMEDIES = {
 }
 
 
+def sampling_option(settings: Settings) -> str | None:
+    """An option that describes how to sample, and so asks for sampling."""
+    if settings.method not in ("bayes", "exact"):
+        return f"method={settings.method!r}"
+    if settings.sampler != "active":
+        return f"sampler={settings.sampler!r}"
+    return None if settings.engine is None else "an engine"
+
+
 def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
-    """None where the exact path is open. An option that describes sampling asks for sampling."""
+    """None where the exact path is open."""
     if problem is not seen.problem:
         return "these values are not those of single predictions"
-    if settings.method not in ("bayes", "exact"):
-        return f"method={settings.method!r} was given"
-    if settings.engine is not None:
-        return "an engine was given"
-    if settings.sampler != "active":
-        return f"sampler={settings.sampler!r} was given"
+    if option := sampling_option(settings):
+        return f"{option} was given"
     if not seen.is_sum:
         remedy = REMEDIES.get(seen.reading.link.name, "link='margin' is")
         return f"this output is not a sum of them, as {remedy}"
-    marginal = seen.marginal()
-    if not (marginal.countable if settings.method == "exact" else marginal.affordable):
-        return "they are deep" + "; method='exact' takes longer" * marginal.countable
+    if settings.method == "bayes" and not seen.marginal().affordable:
+        return "they are so deep that method='exact' takes longer"
     return None
 
 
 def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execution) -> Record:
     problem, reading = seen.problem, seen.reading
     shared, predictions = reading.background.margins @ seen.matrix, seen.rows.margins @ seen.matrix
-    if execution.checkpoint is not None:
-        # No evaluation is worth keeping. The file still belongs to this call, and to no other.
-        journal = open_journal(execution.checkpoint, problem, model.outputs, [settings])
-        journal.bind("model", [digest(shared, predictions)], "another model")
     with _progress(execution.progress) as report:
         values = seen.marginal().values(seen.rows.cells, count_workers(execution.n_jobs), report)
     values = values @ seen.matrix[seen.margins] + 0.0  # which turns -0.0 into 0.0

@@ -43,7 +43,7 @@ def why_no_check(record: Record, index: int) -> str | None:
     if not record.runs:
         return "the values come from a network, with no evaluations of their own"
     run = record.runs[index]
-    if run.estimator not in ("pairs", "chains", "gradient", "meta") or not isinstance(
+    if run.estimator not in ("pairs", "chains", "gradient", "meta", "compiled") or not isinstance(
         run.evidence, Pairs | Permutations
     ):
         method = record.settings.method

@@ -21,16 +21,24 @@ import numpy as np
 
 from bayeshap._estimators.additive import Unreadable
 from bayeshap._estimators.reading.check import final_function
-from bayeshap._estimators.reading.compiled import Compiled, Evaluator
+from bayeshap._estimators.reading.compiled import Compiled, CompiledModel
 from bayeshap._estimators.reading.read import Read, read, read_steps
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._games.substitute import predictions_of, with_removal
 from bayeshap._models.model import Model
+from bayeshap._run.checkpoint import open_journal
+from bayeshap._run.digest import digest
 from bayeshap._run.driver import Salvage, advance, solve
-from bayeshap._run.exact import solve_exactly, why_sampled
+from bayeshap._run.exact import sampling_option, solve_exactly, why_sampled
+from bayeshap._run.input_digests import input_digests
+from bayeshap._run.journal import Entry, Journal
 from bayeshap._run.plan import check_execution
+from bayeshap._run.recall import Answered
 from bayeshap._run.record import Record
+
+FEW_EVALUATIONS = 2**13
+CLAIM = (-2, 0)  # a place in a checkpoint that no round has
 
 
 @dataclass(frozen=True)
@@ -65,8 +73,12 @@ def solve_by_path(
         settings.until._check(problem.feature_names)
     seen = see(problem, model, settings, execution)
     if isinstance(seen, Read) and not sampled and why_sampled(problem, seen, settings) is None:
-        return solve_exactly(seen, model, settings, execution)
-    path = _sampled_path(problem, model, settings, execution, seen)
+        if not _enumerates_the_model(seen, settings):
+            aside = _claim_checkpoint(problem, model, [settings], execution, seen)
+            record = solve_exactly(seen, model, settings, execution)
+            return replace(record, path=record.path + aside)
+        seen = "enumeration is quick here, and keeps its float32 rounding"
+    path = _sampled_path(problem, model, [settings], execution, seen)
     record = solve(path.problem, path.model, settings, path.execution, path.restoring(salvage))
     return path.restored(record)
 
@@ -74,7 +86,8 @@ def solve_by_path(
 def advance_by_path(record: Record, model: Model, execution: Execution, salvage: Salvage) -> Record:
     """As `advance`, on the quickest path that takes the loop."""
     seen = see(record.problem, model, record.settings, execution)
-    path = _sampled_path(record.problem, model, record.settings, execution, seen)
+    calls = [call.settings for call in record.earlier] + [record.settings]
+    path = _sampled_path(record.problem, model, calls, execution, seen)
     record = replace(record, problem=path.problem)
     return path.restored(advance(record, path.model, path.execution, path.restoring(salvage)))
 
@@ -91,34 +104,60 @@ def see(problem: Problem, model: Model, settings: Settings, execution: Execution
 
 
 def _sampled_path(
-    problem: Problem, model: Model, settings: Settings, execution: Execution, seen: Read | str
+    problem: Problem, model: Model, calls: list[Settings], execution: Execution, seen: Read | str
 ) -> Path:
-    if (predictions := predictions_of(problem)) is None:
+    """`calls` ends with this call's settings."""
+    predictions, settings = predictions_of(problem), calls[-1]
+    if predictions is None:
         return Path(problem, problem, model, execution)
-    substitute = copy.copy(model)
+    why = seen
     if isinstance(seen, Read):
-        why = why_sampled(problem, seen, settings) or "the intervals are being checked"
+        why = why_sampled(problem, seen, settings) or "the call began as a sampled one"
         if isinstance(seen.rows.cells, np.ndarray):
-            substitute.function = evaluator = Evaluator(seen.reading, seen.rows)
+            local = problem is predictions and sampling_option(settings) is None
+            compiled = CompiledModel(seen, model, local and settings.method == "bayes")
             title = seen.reading.additive.title
             text = f"Sampled on bayeshap's own evaluation of the model's {title}, because {why}."
-            alone = replace(execution, prepared=None)  # whose predictions differ by rounding
-            return Path(
-                problem, with_removal(problem, Compiled(evaluator)), substitute, alone, text
-            )
-        seen = why
-    if model.steps:
+            text += _claim_checkpoint(problem, model, calls, execution, seen)
+            # An explainer's predictions of the background are the model's, which round otherwise.
+            alone = replace(execution, prepared=None, checkpoint=None)
+            swapped = with_removal(problem, Compiled(compiled))
+            return Path(problem, swapped, compiled.model, alone, text)
+    # A checkpoint of format 1 holds answers to inputs that have not been through the steps.
+    if model.steps and (execution.checkpoint is None or Journal(execution.checkpoint).version > 1):
         try:
             removal = read_steps(predictions, model, settings, _cache(execution))
         except Unreadable as reason:
-            seen = str(reason)
+            why = str(reason)
         else:
-            substitute.function = final_function(model)
-            text = f"The steps ran once, and the final estimator as a black box, because {seen}."
-            return Path(problem, with_removal(problem, removal), substitute, execution, text)
-    return Path(
-        problem, problem, model, execution, f"The model ran as a black box, because {seen}."
-    )
+            final = copy.copy(model)
+            final.function = final_function(model)
+            text = f"The steps ran once, and the final estimator as a black box, because {why}."
+            return Path(problem, with_removal(problem, removal), final, execution, text)
+    return Path(problem, problem, model, execution, f"The model ran as a black box, because {why}.")
+
+
+def _claim_checkpoint(
+    problem: Problem, model: Model, calls: list[Settings], execution: Execution, seen: Read
+) -> str:
+    """Our own evaluations take a tenth of the time that storing them would. So the file only
+    keeps the call's identity, by which it refuses other calls. Returns a sentence on that."""
+    if execution.checkpoint is None:
+        return ""
+    journal = open_journal(execution.checkpoint, problem, model.outputs, calls)
+    ends = digest(seen.rows.margins, seen.reading.background.margins)
+    journal.bind("margins", [ends], "another model")
+    if CLAIM[0] not in journal.games():  # a file with no answers is anyone's
+        first = seen.rows.margins[:1]
+        journal.note([Entry(CLAIM, 0, 0, True, Answered(input_digests(first), first))], False)
+    return " The checkpoint keeps no evaluations, which are quicker to repeat."
+
+
+def _enumerates_the_model(seen: Read, settings: Settings) -> bool:
+    table, players = seen.problem.table, len(seen.problem.feature_names)
+    cost = table.n_rows * table.n_background * 2**players
+    affordable = cost <= min(FEW_EVALUATIONS, settings.budget or FEW_EVALUATIONS)
+    return settings.method == "exact" and seen.reading.additive.in_float32 and affordable
 
 
 def _cache(execution: Execution) -> dict[Any, Any]:

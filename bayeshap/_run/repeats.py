@@ -15,6 +15,7 @@ from bayeshap._core.posterior import NOISE, Posterior
 from bayeshap._core.query import Query
 from bayeshap._core.types import Floats
 from bayeshap._estimators.base import exact_cost
+from bayeshap._estimators.reading.estimator import compiled_of
 from bayeshap._games.base import Game
 from bayeshap._run.fingerprint import precision
 
@@ -43,7 +44,7 @@ class Finding:
 
 def count_repeats(game: Game, noisy: bool, left: int, least: int) -> int:
     """How many inputs to repeat. They never stand between a budget and a first or exact answer."""
-    if not game.n_players:
+    if not game.n_players or compiled_of(game):  # our own evaluation is never random
         return 0
     if noisy and game.n_rows > 1 and min(left / EVERY, left - least) >= BATCHES * COPIES:
         return BATCHES * COPIES

@@ -41,10 +41,11 @@ class Linear(Additive):
     def against(
         self, background: Cells, weights: Floats, owners: Ints, n_players: int, margins: Ints
     ) -> Marginal:
-        centre = np.asarray(background.T @ weights)
+        centre = np.asarray(background.T @ weights) / weights.sum()
         # The mean of a constant column is that very number, so that its value is exactly 0.
         low, high = (dense(end).ravel() for end in (background.min(axis=0), background.max(axis=0)))
-        return Centred(self.slopes[:, margins], np.clip(centre, low, high), owners, n_players)
+        slopes = self.slopes[:, margins] * weights.sum()
+        return Centred(slopes, np.clip(centre, low, high), owners, n_players)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from bayeshap._estimators.permutations.sampler import (
 )
 from bayeshap._estimators.permutations.state import share_seen
 from bayeshap._estimators.permutations.strata import EVEN_PERMUTATIONS, differing, with_design
-from bayeshap._games.base import Sides
+from bayeshap._games.prefixes import Prefixes
 
 
 class PermutationEstimator(Estimator[Permutations]):
@@ -89,12 +89,12 @@ class PermutationEstimator(Estimator[Permutations]):
         # Where nearly all permutations are free they repeat exact ones, and spend no budget.
         if 8 * prefixes.size < len(prefixes) and len(evidence) > 64 * game.n_rows:
             return None
+        step = self.extend(evidence, prefixes, ranks[: len(prefixes)])
+        return step.then(lambda more: with_design(more, game.population))
 
-        def extended(sides: Sides) -> Permutations:
-            more = evidence.extended(prefixes.rows, ranks[: len(prefixes)], *sides)
-            return with_design(more, game.population)
-
-        return game.ask_prefixes(prefixes).then(extended)
+    def extend(self, evidence: Permutations, prefixes: Prefixes, ranks: Ints) -> Step[Permutations]:
+        step = self.game.ask_prefixes(prefixes)
+        return step.then(lambda sides: evidence.extended(prefixes.rows, ranks, *sides))
 
     def count(self, evidence: Permutations, posterior: Posterior | None, affordable: float) -> int:
         """The permutations to propose. Some too many, where the budget is to end the round."""

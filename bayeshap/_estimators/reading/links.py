@@ -6,20 +6,25 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from bayeshap._core.types import Floats
 
 
+def _expit(scores: Floats) -> Floats:
+    """Several times as quick as scipy's."""
+    return np.asarray(1 / (1 + np.exp(-scores)))
+
+
 def _one_against_rest(scores: Floats) -> Floats:
-    chances = expit(scores)
+    chances = _expit(scores)
     return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
 
 # Each is named after the link that it undoes.
 FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
     "identity": np.asarray,
-    "logit": expit,
+    "logit": _expit,
     "log": np.exp,
     "multinomial logit": lambda scores: softmax(scores, axis=1),
     "one-against-rest logit": _one_against_rest,
@@ -33,9 +38,14 @@ class InverseLink:
     name: str
     matrix: Floats  # (margins, outputs)
 
+    @property
+    def is_elementwise(self) -> bool:
+        return self.name in ("identity", "logit", "log")
+
     def __call__(self, margins: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return FUNCTIONS[self.name](margins @ self.matrix)
+            scores = margins * self.matrix if len(self.matrix) == 1 else margins @ self.matrix
+            return FUNCTIONS[self.name](scores)
 
 
 def candidates(n_margins: int, n_outputs: int, steepness: float) -> Iterator[InverseLink]:

@@ -10,6 +10,7 @@ enters only through the weight of each pattern (Woodelf, arXiv 2511.09376).
 
 from __future__ import annotations
 
+from functools import cache
 from math import comb
 from typing import Any, NamedTuple
 
@@ -24,8 +25,16 @@ Words = NDArray[np.uint32]
 
 MOST_PLAYERS = 31  # on one path
 NEVER = 1 << MOST_PLAYERS  # in a row's pattern: a fixed column keeps it from the leaf
-# [p, q] is (p-1)! q! / (p+q)!
-SHARES = np.array([[p and 1 / (p * comb(p + q, q)) for q in range(33)] for p in range(33)])
+
+
+@cache
+def shares_up_to(players: int) -> Floats:
+    """[p, q] is (p-1)! q! / (p+q)!, or 0 for p = 0."""
+    sizes = range(players + 1)
+    return np.array([[p and 1 / (p * comb(p + q, q)) for q in sizes] for p in sizes], float)
+
+
+SHARES = shares_up_to(MOST_PLAYERS + 1)
 
 
 class Paths(NamedTuple):
