@@ -11,6 +11,7 @@ from bayeshap._api.image import explain_image
 from bayeshap._api.load import load
 from bayeshap._api.local import explain
 from bayeshap._api.loss import explain_global, explain_loss
+from bayeshap._api.study import Study
 from bayeshap._api.text import explain_text
 from bayeshap._estimators.conjugate import Conjugate
 from bayeshap._estimators.nuts.engine import NumPyro
@@ -31,6 +32,7 @@ __all__ = [
     "Importance",
     "NumPyro",
     "Sign",
+    "Study",
     "TopK",
     "Width",
     "__version__",

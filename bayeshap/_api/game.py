@@ -70,6 +70,11 @@ def explain_game(
         budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds
     )
     execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
+    problem = game_problem(n_players, feature_names)
+    return solved(problem, Model(value, Outputs()), settings, execution)
+
+
+def game_problem(n_players: int, feature_names: Sequence[str] | None) -> PlainProblem:
     n_players = whole("n_players", n_players)
     require_few_players(n_players)
     if feature_names is None:
@@ -77,4 +82,4 @@ def explain_game(
     names = tuple(map(str, feature_names))
     if isinstance(feature_names, str) or not len(set(names)) == len(names) == n_players:
         raise ValueError(f"feature_names must be {n_players} distinct names, one for each player.")
-    return solved(PlainProblem(names), Model(value, Outputs()), settings, execution)
+    return PlainProblem(names)
