@@ -99,9 +99,13 @@ def compare(games: list[Game], ways: dict[str, Callable[[Game], bs.Explanation]]
 
 def rounds(games: list[Game], per_player: int) -> None:
     def within(most: int | None) -> Callable[[Game], bs.Explanation]:
-        return lambda game: bs.explain_game(
-            game.value, game.n_players, budget=per_player * game.n_players, rounds=most, seed=game.index
-        )  # fmt: skip
+        def way(game: Game) -> bs.Explanation:
+            d = game.n_players
+            return bs.explain_game(
+                game.value, d, budget=per_player * d, rounds=most, seed=game.index
+            )
+
+        return way
 
     print(f"\n{per_player} evaluations a player")
     ratios = compare(games, {f"rounds={most}": within(most) for most in (None, 3, 2, 1)})
@@ -115,10 +119,10 @@ def designs(games: list[Game]) -> None:
         def way(game: Game) -> bs.Explanation:
             d = game.n_players
             study = bs.Study(d, budget=12 * d, seed=game.index)
-            coalitions = draw(d, np.random.default_rng(game.index))
-            while len(coalitions := coalitions if len(coalitions) else study.ask()):
+            if len(had := draw(d, np.random.default_rng(game.index))):
+                study.tell(had, game.value(had))
+            while len(coalitions := study.ask()):
                 study.tell(coalitions, game.value(coalitions))
-                coalitions = coalitions[:0]
             return study.result()
 
         return way

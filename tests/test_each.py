@@ -85,11 +85,11 @@ def test_with_retries_a_flaky_service_costs_its_answers_and_its_failures(serial,
     assert next(service.numbers) == 120 + 5
 
 
-def test_retries_end_with_the_functions_own_error():
-    service = Service(range(100))
+def test_a_service_that_is_down_is_given_up_with_its_own_error():
+    service = Service(range(10, 1000))
     with pytest.raises(ZeroDivisionError):
         CASES["game"](bs.each(service, retries=3))
-    assert next(service.numbers) == 4
+    assert next(service.numbers) == 10 + 3 * 4
 
 
 @pytest.mark.parametrize(

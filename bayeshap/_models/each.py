@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import threading
-from collections.abc import Awaitable, Callable, Generator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -20,14 +20,15 @@ if TYPE_CHECKING:
     import asyncio
 
 FIRST_WAIT, LONGEST_WAIT = 0.1, 60.0  # seconds; the bound on the wait doubles with each retry
-_SKIPPED = object()
+MOST_FAILURES = 3  # in a row, after which the service is taken to be down
+_NO_ANSWER = object()
 
 
 def each(function: Callable[[Any], Any], concurrency: int = 1, retries: int = 0) -> Each:
     """A model made from a function of one input, such as a call to a remote service.
 
-    Each answer is kept as it arrives, in the checkpoint and in a partial result. After a call has
-    failed for good no new one starts, and its error is raised once those under way have ended.
+    Each answer is kept as it arrives, in the checkpoint and in a partial result. The error of a
+    call that fails for good is raised once the rest of its batch is in, or three in a row fail.
 
     Parameters
     ----------
@@ -74,27 +75,32 @@ class Each:
 
     def stream(self, batch: Any) -> Generator[tuple[int, Any], None, None]:
         """Each input's position in the batch, and its answer, in the order of their arrival."""
-        inputs, stop = _inputs_of(batch), threading.Event()
-        if self.concurrency == 1:  # on the caller's thread, to which the function may be tied
-            yield from ((index, self._answer(one, stop)) for index, one in enumerate(inputs))
-            return
-        state, errors = ThreadState.here(), []
+        inputs, stop, state = _inputs_of(batch), threading.Event(), ThreadState.here()
+        errors, in_a_row = list[Exception](), 0
 
         def call(one: Any) -> Any:
+            nonlocal in_a_row
+            if stop.is_set():
+                return _NO_ANSWER
             try:
                 with state.applied():
-                    return _SKIPPED if stop.is_set() else self._answer(one, stop)
-            except BaseException as error:
+                    answer, in_a_row = self._answer(one, stop), 0
+                return answer
+            except Exception as error:
                 errors.append(error)
-                stop.set()
-                return _SKIPPED
+                in_a_row += 1
+                if in_a_row >= MOST_FAILURES:
+                    stop.set()
+                return _NO_ANSWER
 
         threads = ThreadPoolExecutor(self.concurrency, "bayeshap")
         try:
-            futures = {threads.submit(call, one): index for index, one in enumerate(inputs)}
-            for future in as_completed(futures):
-                if (answer := future.result()) is not _SKIPPED:
-                    yield futures[future], answer
+            # One at a time is on the caller's thread, to which the function may be tied.
+            arriving: Iterable[tuple[int, Any]] = enumerate(map(call, inputs))
+            if self.concurrency > 1:
+                futures = {threads.submit(call, one): index for index, one in enumerate(inputs)}
+                arriving = ((futures[future], future.result()) for future in as_completed(futures))
+            yield from (arrival for arrival in arriving if arrival[1] is not _NO_ANSWER)
         finally:
             stop.set()
             threads.shutdown(wait=False, cancel_futures=True)
