@@ -82,6 +82,7 @@ feature_names, axis
         X: Any,
         *,
         target: Any = None,
+        order: int = 1,
         budget: int | None = None,
         until: Rule | None = None,
         method: str = "bayes",
@@ -101,7 +102,9 @@ feature_names, axis
         `noisy` is by default the explainer's own.
         """
         noisy = self._noisy if noisy is None else noisy
-        settings = Settings(budget, until, method, engine, sampler, seed, antithetic, noisy)
+        settings = Settings(
+            budget, until, method, engine, sampler, seed, antithetic, noisy, order=order
+        )
         execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
         problem, prepared = self._read(X)
         execution = replace(execution, prepared=prepared)

@@ -21,6 +21,7 @@ def explain_game(
     n_players: int,
     *,
     feature_names: Sequence[str] | None = None,
+    order: int = 1,
     budget: int | None = None,
     until: Rule | None = None,
     method: str = "bayes",
@@ -38,7 +39,7 @@ def explain_game(
 ) -> Explanation:
     """Shapley values of a cooperative game, with credible intervals.
 
-    The options from `budget` on are those of `explain`.
+    The options from `order` on are those of `explain`.
 
     Parameters
     ----------
@@ -67,7 +68,7 @@ def explain_game(
     array([0.233, 0.233, 0.233, 0.15 , 0.15 , 0.   ])
     """
     settings = Settings(
-        budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds
+        budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds, order=order
     )
     execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
     problem = game_problem(n_players, feature_names)

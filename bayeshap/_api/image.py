@@ -26,6 +26,7 @@ def explain_image(
     output: str | int | Sequence[str | int] | None = None,
     target: Any = None,
     link: str | None = None,
+    order: int = 1,
     budget: int | None = None,
     until: Rule | None = None,
     method: str = "bayes",
@@ -82,7 +83,7 @@ def explain_image(
            [0., 4.]])
     """
     settings = Settings(
-        budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds
+        budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds, order=order
     )
     execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
     asked = Model(model, Outputs(output, link), noisy)

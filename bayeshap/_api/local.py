@@ -27,6 +27,7 @@ def explain(
     gradient: Callable[[Any], Any] | None = None,
     feature_names: Sequence[str] | None = None,
     axis: int | Sequence[int] | None = None,
+    order: int = 1,
     budget: int | None = None,
     until: Rule | None = None,
     method: str = "bayes",
@@ -81,6 +82,9 @@ def explain(
     axis : int or tuple of int, optional
         For arrays of three or more dimensions, the axis whose slices are the features, such as
         time steps or sensors. Axis 0 holds the rows.
+    order : {1, 2}
+        With 2, `result.interactions` holds every pair's interaction. The budget covers both orders,
+        and the default rule adds `Width(relative=0.2, of="interactions")`.
     budget : int, optional
         The most inputs that the model is asked about for each row, the predictions of the
         background included. Given alone, it is spent, unless the answer is exact sooner.
@@ -144,6 +148,7 @@ def explain(
     return explainer.explain(
         X,
         target=target,
+        order=order,
         budget=budget,
         until=until,
         method=method,

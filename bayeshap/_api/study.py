@@ -41,7 +41,7 @@ class Study:
     Parameters
     ----------
     n_players, feature_names, budget, until, method, engine, sampler, antithetic, noisy, seed, \
-rounds
+rounds, order
         As for `explain_game`.
 
     Examples
@@ -60,6 +60,7 @@ rounds
         n_players: int,
         *,
         feature_names: Sequence[str] | None = None,
+        order: int = 1,
         budget: int | None = None,
         until: Rule | None = None,
         method: str = "bayes",
@@ -71,7 +72,16 @@ rounds
         rounds: int | None = None,
     ) -> None:
         settings = Settings(
-            budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds
+            budget,
+            until,
+            method,
+            engine,
+            sampler,
+            seed,
+            antithetic,
+            noisy,
+            rounds=rounds,
+            order=order,
         )
         problem = game_problem(n_players, feature_names)
         check_plan(problem, settings)

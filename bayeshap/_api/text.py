@@ -29,6 +29,7 @@ def explain_text(
     output: str | int | Sequence[str | int] | None = None,
     target: Any = None,
     link: str | None = None,
+    order: int = 1,
     budget: int | None = None,
     until: Rule | None = None,
     method: str = "bayes",
@@ -84,7 +85,7 @@ def explain_text(
     array([-0.333, -0.333, -0.333])
     """
     settings = Settings(
-        budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds
+        budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds, order=order
     )
     execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
     asked = Model(model, Outputs(output, link), noisy)

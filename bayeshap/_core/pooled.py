@@ -19,6 +19,7 @@ import numpy as np
 from bayeshap._core.answer import Answer, Reason, Round
 from bayeshap._core.answers import Answers
 from bayeshap._core.nested import field_values
+from bayeshap._core.pair_posterior import pooled_pairs
 from bayeshap._core.posterior import MODELS, MOST_DOF, Posterior
 from bayeshap._core.spread import Spread
 from bayeshap._core.types import Floats, Ints
@@ -194,6 +195,7 @@ def pooled_posterior(posteriors: Sequence[Posterior], errors: float = 1.0) -> Po
         exact=all(each.exact for each in posteriors),
         trusted=all(each.trusted for each in posteriors),
         sources=dict(sources),
+        interactions=pooled_pairs([each.interactions for each in posteriors], errors),
         cautions=tuple(dict.fromkeys(text for each in posteriors for text in each.cautions)),
     )
 

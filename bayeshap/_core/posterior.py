@@ -8,11 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaincinv, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
+from bayeshap._core.pair_posterior import PairPosterior
+from bayeshap._core.student import MOST_DOF as MOST_DOF
+from bayeshap._core.student import t_factors
 from bayeshap._core.types import Floats, Ints
 
-MOST_DOF = 1e6  # stands for a normal distribution
 DATA_ROWS = "data rows"  # a source of error that no evaluation reduces
 NOISE = "noise"  # that of a random model
 MODELS = "models"  # the spread between an ensemble's members, which no evaluation reduces
@@ -40,6 +42,7 @@ class Posterior:
     samples: Floats | None = None  # (chains, draws, d, k)
     sample_stats: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # each (chains, draws)
     cautions: tuple[str, ...] = ()  # what to warn of, should this be a run's last posterior
+    interactions: PairPosterior | None = None  # under order=2
 
     @classmethod
     def certain(cls, mean: Floats) -> Self:
@@ -107,12 +110,7 @@ class Posterior:
         values, vectors = np.linalg.eigh(self.scale[output] / np.outer(unit, unit))
         root = (vectors * np.sqrt(np.where(values > 1e-12, values, 0))) @ vectors.T
         normal = rng.standard_normal((n, len(dof))) @ root
-        # All values share one quantile of the chi-square, each at its own degrees of freedom.
-        # That quantile is smooth in 1 / dof, so a few knots stand in for a slow call per value.
-        knots = np.unique(np.linspace(1 / dof.max(), 1 / dof.min(), 6) ** 0.5)
-        stretch = np.log(2 * knots**2 * gammaincinv(0.5 / knots**2, rng.random((n, 1))))
-        blend = np.stack([np.interp(dof**-0.5, knots, one) for one in np.eye(len(knots))])
-        moves: Floats = normal * np.exp(-0.5 * stretch @ blend) * spread
+        moves: Floats = normal * t_factors(dof, n, rng) * spread
         return moves
 
     def with_error(
@@ -151,7 +149,8 @@ class Posterior:
         if self.samples is not None:
             samples = np.zeros((*self.samples.shape[:2], n_players, k))
             samples[:, :, players] = self.samples
-        return replace(self, mean=mean, scale=scale, dof=dof, samples=samples)
+        pairs = self.interactions and self.interactions.embedded(players, n_players)
+        return replace(self, mean=mean, scale=scale, dof=dof, samples=samples, interactions=pairs)
 
 
 def _or_one(x: Floats) -> Floats:

@@ -12,6 +12,7 @@ from bayeshap._estimators.conjugate import Conjugate
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.enumeration.estimator import Enumeration
 from bayeshap._estimators.gradients.estimator import GradientEstimator
+from bayeshap._estimators.interactions import choose as interactions
 from bayeshap._estimators.meta.estimator import MetaEstimator
 from bayeshap._estimators.noisy.estimator import NoisyEstimator
 from bayeshap._estimators.permutations.estimator import PermutationEstimator
@@ -35,7 +36,8 @@ MANY_PLAYERS = 128  # with more, the prior on interactions gains little
 
 
 def estimator_named(name: str, game: Game, settings: Settings, n_features: int) -> Estimator[Any]:
-    return ESTIMATORS[name](game, settings, n_features, engine_of(settings))
+    kinds = ESTIMATORS if settings.order == 1 else interactions.WITH_INTERACTIONS
+    return kinds[name](game, settings, n_features, engine_of(settings))
 
 
 def engine_of(settings: Settings) -> Engine:
@@ -60,6 +62,8 @@ def choose_estimator(game: Game, settings: Settings, left: int) -> str:
 
 
 def _in_order_of_merit(game: Game, settings: Settings, left: int) -> list[str]:
+    if settings.order == 2:
+        return interactions.in_order_of_merit(game, settings, left)
     d, method = game.n_players, settings.method
     if d == 0 or (d == 1 and not game.noisy) or method == "exact":
         return ["exact"]

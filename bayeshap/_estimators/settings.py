@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from bayeshap._core.checks import one_of, whole
 from bayeshap._core.prepared import Prepared
 from bayeshap._estimators.engine import Engine
+from bayeshap._stopping.claims import checked_order
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
 
@@ -28,6 +29,7 @@ class Settings:
     antithetic: bool = True
     noisy: bool = False
     rounds: int | None = field(default=None, kw_only=True)
+    order: int = field(default=1, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.budget is not None:
@@ -53,6 +55,7 @@ class Settings:
             )
         if not self.antithetic and self.method not in ("permutation", "owen"):
             raise ValueError("antithetic=False needs method='permutation' or method='owen'.")
+        object.__setattr__(self, "order", checked_order(self.order, self.until))
         if self.noisy and self.method == "exact":
             raise ValueError("A noisy model has no exact answer. Leave out method='exact'.")
 
@@ -60,7 +63,8 @@ class Settings:
     def rule(self) -> Rule | None:
         """The rule in force: none where a budget alone is given."""
         if self.until is None and self.budget is None:
-            return Width(relative=0.05)
+            values = Width(relative=0.05)
+            return values if self.order == 1 else values & Width(relative=0.2, of="interactions")
         return self.until
 
 

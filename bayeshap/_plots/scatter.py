@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from bayeshap._core.checks import position
-from bayeshap._core.types import Floats
 from bayeshap._plots import canvas, words
 from bayeshap._plots.cells import Column
+from bayeshap._plots.dependence import dependence, require_cells
+from bayeshap._plots.interactions.pairs import PairView
+from bayeshap._plots.interactions.partner import likeliest_partner
 from bayeshap._plots.view import View
 
 
@@ -22,79 +20,29 @@ def scatter(
     color: str | int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    cells = view.cells
-    if cells is None or not view.record.problem.per_row:
-        raise ValueError(
-            "A dependence plot needs rows of a table, each with its own value of the feature, "
-            "and this result has none. Use plot.forest() or plot.bar()."
-        )
+    require_cells(view, "plot.forest() or plot.bar()")
     j = view.split(1)[0][0] if feature is None else position("feature", feature, view.names)
-    other = None if color is None else position("feature", color, view.names)
-    values, name = view.estimates[:, j], words.short(view.names[j], 44)
-    ax = canvas.axes(ax)
-    x = _places(ax, Column.of([row[j] for row in cells]))
-    size, alpha = np.clip(200 / np.sqrt(len(x)), 5, 26), np.clip(8 / np.sqrt(len(x)), 0.25, 0.9)
-    ax.vlines(x, values.low, values.high, canvas.GREY, linewidth=1, alpha=alpha, gid="intervals")
-    style = {"s": size, "linewidths": 0, "zorder": 3}
-    notes = [view.intervals, *view.notes]
-    if other is None:
-        ax.scatter(x, values.mean, color=canvas.NEGATIVE, **style)
-    else:
-        by = Column.of([row[other] for row in cells], len(canvas.SERIES))
-        _coloured(ax, x, values.mean, by, words.literal(words.short(view.names[other])), style)
-        notes += ["cross: missing"] * bool(by.missing.any())
-    ax.axhline(0, color=canvas.GREY, linewidth=0.8, zorder=1)
-    ax.set_xlabel(words.literal(name))
+    values, other = view.estimates[:, j], None
+    why: list[str] = []
+    if color == "auto" and color not in view.names:
+        other, why = _partner(view, j)
+    elif color is not None:
+        other = position("feature", color, view.names)
+    ax, marks = dependence(view, values, j, other, ax)
     ax.set_ylabel("Shapley value")
-    canvas.title(ax, f"Dependence on {name}", notes)
+    notes = [view.intervals, *view.notes, *why, *marks]
+    canvas.title(ax, f"Dependence on {words.short(view.names[j], 44)}", notes)
     return ax
 
 
-def _places(ax: Axes, column: Column) -> Floats:
-    """Each row's x, with the ticks to read it by. Missing values get a slot of their own."""
-    x, missing = column.numbers.copy(), column.missing
-    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x)) * (len(x) > 1)
-    if column.levels is not None or missing.all():
-        levels = [*(column.levels or ()), *["missing"] * bool(missing.any())]
-        x[missing] = len(levels) - 1
-        ax.set_xticks(range(len(levels)), [words.literal(level) for level in levels])
-        if len(levels) * max(map(len, levels)) > 70:
-            for label in ax.get_xticklabels():
-                label.set(rotation=40, ha="right", rotation_mode="anchor")
-        ax.set_xlim(-0.6, len(levels) - 0.4)
-        return x + jitter
-    if column.dates:
-        locator = AutoDateLocator()  # type: ignore[no-untyped-call]
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    if missing.any():
-        low, high = np.nanmin(x), np.nanmax(x)
-        span = (high - low) or abs(high) or 1.0
-        edge, end = high + 0.06 * span, high + 0.2 * span
-        x[missing] = (edge + end) / 2 + 0.16 * span * jitter[missing]
-        ax.set_xlim(low - 0.05 * span, end)
-        ticks = [tick for tick in ax.get_xticks() if low - 0.05 * span <= tick < edge]
-        texts = ax.xaxis.get_major_formatter().format_ticks(ticks)
-        if ax.xaxis.get_major_formatter().get_offset() and not column.dates:
-            texts = [f"{tick:.10g}" for tick in ticks]
-        ax.set_xticks([*ticks, (edge + end) / 2], [*texts, "missing"])
-        ax.axvspan(edge, end, color=canvas.GREY, alpha=0.12, linewidth=0)
-    return x
-
-
-def _coloured(ax: Axes, x: Floats, y: Floats, by: Column, name: str, style: Any) -> None:
-    gone = by.missing
-    ax.scatter(x[gone], y[gone], color=canvas.ink(), marker="x", **{**style, "linewidths": 0.8})
-    if by.levels is None:
-        dots = ax.scatter(x[~gone], y[~gone], c=by.numbers[~gone], cmap=canvas.SHADES, **style)
-        key = canvas.colour_key(ax, dots, name)
-        if by.dates:
-            key.ax.yaxis_date()
-        return
-    handles = [
-        ax.scatter(x[by.numbers == i], y[by.numbers == i], color=colour, marker=marker, **style)
-        for i, colour, marker in zip(
-            range(len(by.levels)), canvas.SERIES, canvas.MARKERS, strict=False
-        )
+def _partner(view: View, feature: int) -> tuple[int | None, list[str]]:
+    """The feature to colour by, and a note on how it was chosen."""
+    if len(view.names) < 2:
+        return None, []
+    if view.record.settings.order == 2:
+        return PairView(view).partner(feature), ["colour: its strongest interaction"]
+    columns = [
+        Column.of(column, len(canvas.SERIES)) for column in zip(*view.cells or [], strict=True)
     ]
-    canvas.side_legend(ax, handles, by.levels, name)
+    partner = likeliest_partner(view.estimates.mean[:, feature], columns, feature)
+    return partner, ["colour: the likeliest interaction, which order=2 would measure"]

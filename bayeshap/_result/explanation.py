@@ -23,6 +23,7 @@ from bayeshap._io import checkpoint1
 from bayeshap._models.model import Model
 from bayeshap._result.audit_record import audit_record
 from bayeshap._result.diagnosis import Diagnosis, diagnose
+from bayeshap._result.interactions import Interactions
 from bayeshap._result.plotting import Plots
 from bayeshap._result.tables import Tables
 from bayeshap._result.to_shap import to_shap
@@ -34,6 +35,8 @@ from bayeshap._run.members import pooled_of
 from bayeshap._run.paths import solve_by_path
 from bayeshap._run.record import Record
 from bayeshap._run.refine import refine
+from bayeshap._run.second_order import with_second_order
+from bayeshap._stopping.claims import checked_order
 from bayeshap._stopping.importance import needs
 from bayeshap._stopping.rule import Rule
 
@@ -131,6 +134,11 @@ class Explanation:
         shaped = self._shaped(found.swapaxes(0, 1))
         draws: Floats = shaped.swapaxes(0, 1) if self._has_rows else shaped
         return draws
+
+    @property
+    def interactions(self) -> Interactions:
+        """Every pair's interaction with its interval, for a result made with `order=2`."""
+        return Interactions(self._record, self._has_rows)
 
     @property
     def base_values(self) -> Any:
@@ -462,6 +470,7 @@ class Explanation:
         self,
         model: Any,
         *,
+        order: int | None = None,
         budget: int | None = None,
         until: Rule | None = None,
         noisy: bool = False,
@@ -486,6 +495,9 @@ class Explanation:
         ----------
         model : callable or estimator
             The model, or the game, that was explained.
+        order : int, optional
+            2 adds the interactions. A game's evaluations already hold them. Against a large
+            background they need more: without a `budget`, up to the default one anew.
         budget : int, optional
             The new total for each row. Given alone, it goes towards the last rule if some row
             has not met that yet, and is otherwise spent.
@@ -524,6 +536,9 @@ class Explanation:
             require_same_background(record, background)
         checkpoint1.require_own(checkpoint, record.problem, record.outputs, None)
         salvage = partial(_keep_partial, one_row=not self._has_rows)
+        if order is not None and checked_order(order, until) != record.settings.order:
+            record = with_second_order(record, model, budget, until, execution)
+            budget = until = None
         go_on = refine if pooled_of(record) is None else refine_ensemble
         return self._like(go_on(record, model, budget, until, execution, salvage, noisy))
 

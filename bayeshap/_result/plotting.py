@@ -120,7 +120,8 @@ class Plots:
         feature : str or int, optional
             By name or by position. By default the most important.
         color : str or int, optional
-            A second feature to colour the points by, which shows an interaction.
+            A second feature to colour the points by, which shows an interaction. `"auto"` takes
+            the strongest partner: as measured under `order=2`, and else as the values suggest.
         """
         return cast(
             "Axes", self._draw("scatter", output, level, feature=feature, color=color, ax=ax)

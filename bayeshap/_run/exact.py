@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.types import Floats
+from bayeshap._estimators.interactions.exact import with_exact_pairs
 from bayeshap._estimators.reading.read import Read
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
@@ -60,6 +61,9 @@ def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execu
         bases = np.tile(_mean(shared, seen.weights), (len(values), 1))
     values, bases, predictions = map(problem.pick, (values, bases, predictions))
     found = ExactAnswers(values, bases, predictions, reading.cost, reading.additive.estimator)
+    if settings.order == 2:
+        with _progress(execution.progress) as report:
+            found = with_exact_pairs(found, seen, count_workers(execution.n_jobs), report)
     path = f"Computed from the model's {reading.additive.title}, and checked against its answers."
     return Record(problem, settings, model.outputs, shared, (), found=found, path=path)
 

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from bayeshap._estimators.additive import Unreadable
+from bayeshap._estimators.interactions.choose import check_order
 from bayeshap._estimators.reading.check import final_function
 from bayeshap._estimators.reading.compiled import Compiled, CompiledModel
 from bayeshap._estimators.reading.read import Read, read, read_steps
@@ -69,6 +70,7 @@ def solve_by_path(
 ) -> Record:
     """As `solve`, on the quickest path; with `sampled`, on the quickest that takes the loop."""
     check_execution(execution)
+    check_order(problem, settings)
     if settings.until is not None:
         settings.until._check(problem.feature_names)
     seen = see(problem, model, settings, execution)

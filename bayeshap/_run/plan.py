@@ -13,6 +13,7 @@ import numpy as np
 from bayeshap._core.types import Floats
 from bayeshap._estimators.base import MOST_EXACT
 from bayeshap._estimators.choose import engine_of
+from bayeshap._estimators.interactions.choose import check_order
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.model import Outputs
@@ -55,6 +56,7 @@ def share_of_time(execution: Execution, parts: int) -> Execution:
 
 def check_plan(problem: Problem, settings: Settings) -> None:
     names = problem.feature_names
+    check_order(problem, settings)
     if settings.until is not None:
         settings.until._check(names)
     engine_of(settings)._for_players(np.arange(len(names)), len(names))

@@ -41,13 +41,14 @@ def possible_needs(answer: Answer, rule: Rule, names: Sequence[str]) -> Floats:
     lighter = growth if answer.outlook is None or answer.outlook.gains_dof else np.ones_like(growth)
 
     def holds(future: int, ahead: int) -> bool:
-        share = left[future, ahead]
+        share, pairs = left[future, ahead], posterior.interactions
         then = replace(
             posterior,
             mean=posterior.mean + math.sqrt(max(1 - share, 0)) * moves[future],
             scale=posterior.scale * share,
             dof=posterior.dof * lighter[ahead],
             samples=None,
+            interactions=pairs and pairs.later(share, np.random.default_rng(future)),
         )
         return rule._test(then, names, answer.looks + ahead + 1) is not None
 

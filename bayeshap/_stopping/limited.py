@@ -19,4 +19,5 @@ class LimitedByData(Rule):
     _makes_claims: ClassVar[bool] = False
 
     def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
-        return "met" if posterior.reducible_share <= self.share else None
+        pairs = posterior.interactions.reducible_share if posterior.interactions else 0.0
+        return "met" if max(posterior.reducible_share, pairs) <= self.share else None

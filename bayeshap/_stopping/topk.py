@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeshap._core.checks import one_of, probability, whole
+from bayeshap._core.feature_pairs import n_pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
-from bayeshap._stopping.claims import Claims, Term, checked_tolerance
+from bayeshap._stopping.claims import Claims, Term, can_judge, checked_estimand, checked_tolerance
 from bayeshap._stopping.rule import Rule, Verdict
 
 ORDERS = ("magnitude", "positive", "negative")
@@ -22,9 +23,9 @@ def scores(values: Floats, by: str) -> Floats:
     return np.abs(values) if by == "magnitude" else values if by == "positive" else -values
 
 
-def require_top(k: int, n_features: int) -> None:
-    if k > n_features:
-        raise ValueError(f"There is no top {k} of {n_features} features. Lower k.")
+def require_top(k: int, count: int, what: str = "features") -> None:
+    if k > count:
+        raise ValueError(f"There is no top {k} of {count} {what}. Lower k.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +37,7 @@ class TopK(Rule):
     Parameters
     ----------
     k : int
-        How many features.
+        How many features, or pairs.
     by : {"magnitude", "positive", "negative"}
         Whether the top has the largest absolute, the highest or the lowest values.
     ordered : bool
@@ -45,6 +46,8 @@ class TopK(Rule):
         Values closer than this share of the largest absolute value are tied. 0 allows no tie.
     alpha : float
         The most chance that any part of the verdict is wrong, over all the looks of the run.
+    of : {"values", "interactions"}
+        What is judged: the Shapley values or, with `order=2`, the index of every pair.
 
     Examples
     --------
@@ -60,9 +63,11 @@ class TopK(Rule):
     ordered: bool = False
     tolerance: float = 0.01
     alpha: float = 0.05
+    of: str = "values"
 
     def __post_init__(self) -> None:
         one_of("by", self.by, ORDERS)
+        checked_estimand(self.of)
         one_of("ordered", self.ordered, (True, False))
         object.__setattr__(self, "k", whole("k", self.k))
         object.__setattr__(self, "ordered", bool(self.ordered))
@@ -70,13 +75,18 @@ class TopK(Rule):
         object.__setattr__(self, "alpha", probability("alpha", self.alpha))
 
     def _check(self, names: Sequence[str]) -> None:
-        require_top(self.k, len(names))
+        require_top(self.k, self._count(names), "features" if self.of == "values" else "pairs")
+
+    def _count(self, names: Sequence[str]) -> int:
+        return len(names) if self.of == "values" else n_pairs(len(names))
 
     def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
+        if not can_judge(posterior, self.of):
+            return None
         first_rival = np.arange(1, self.k + 1) if self.ordered else np.full(self.k, self.k)
-        above, below = np.nonzero(np.arange(len(names)) >= first_rival[:, None])
+        above, below = np.nonzero(np.arange(self._count(names)) >= first_rival[:, None])
         settled = settled_or_tied = 0.0
-        for claims in Claims.of(posterior):
+        for claims in Claims.of(posterior, self.of):
             order = np.argsort(-scores(claims.mean, self.by), kind="stable")
             i, j = order[above], order[below]
             apart = self._behind(claims, i, j)

@@ -13,6 +13,7 @@ import numpy as np
 from bayeshap._core.checks import probability
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats
+from bayeshap._stopping.claims import NEGLIGIBLE, can_judge, checked_estimand, pair_marginals
 from bayeshap._stopping.rule import Rule, Verdict
 
 
@@ -25,10 +26,12 @@ class Width(Rule):
     absolute : float, optional
         The widest that an interval may be, from end to end, in the model's units.
     relative : float, optional
-        The same, as a share of the largest absolute value of that row and output.
+        The same, as a share of the largest absolute value (or index) of that row and output.
         Where both are given, either one is enough.
     level : float
         The level of the intervals.
+    of : {"values", "interactions"}
+        What is judged: the Shapley values or, with `order=2`, the index of every pair.
 
     Examples
     --------
@@ -41,11 +44,13 @@ class Width(Rule):
     absolute: float | None = None
     relative: float | None = None
     level: float = 0.95
+    of: str = "values"
 
     _makes_claims: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "level", probability("level", self.level))
+        checked_estimand(self.of)
         if self.absolute is None and self.relative is None:
             raise ValueError("Width needs absolute= or relative=, such as Width(relative=0.05).")
         for name in ("absolute", "relative"):
@@ -60,11 +65,19 @@ class Width(Rule):
         largest: Floats = np.abs(mean).max(axis=0)
         return np.maximum(self.absolute or 0.0, (self.relative or 0.0) * largest)
 
+    def _widths(self, posterior: Posterior) -> tuple[Floats, Floats]:
+        """The intervals' widths, and the threshold for each output."""
+        judged = posterior if self.of == "values" else pair_marginals(posterior)
+        low, high = judged.interval(self.level)
+        threshold = self._threshold(judged.mean)
+        if self.of == "interactions" and self.relative:  # the largest may be mere rounding
+            threshold = np.maximum(threshold, NEGLIGIBLE * np.abs(posterior.mean).max(axis=0))
+        return high - low, threshold
+
     def _shortfall(self, posterior: Posterior) -> float | None:
-        low, high = posterior.interval(self.level)
-        threshold = self._threshold(posterior.mean)
-        return float(((high - low) / threshold).max()) if threshold.all() else None
+        widths, threshold = self._widths(posterior)
+        return float((widths / threshold).max()) if threshold.all() else None
 
     def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
-        low, high = posterior.interval(self.level)
-        return "met" if (high - low <= self._threshold(posterior.mean)).all() else None
+        widths, threshold = self._widths(posterior)
+        return "met" if can_judge(posterior, self.of) and (widths <= threshold).all() else None

@@ -46,7 +46,7 @@ PARTS = (
         """
         mean scale dof
         exact trusted sources cautions
-        samples sample_stats
+        samples sample_stats interactions
         """,
         cache="state",
     ),

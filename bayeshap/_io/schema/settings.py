@@ -14,13 +14,17 @@ from bayeshap._stopping.topk import TopK
 from bayeshap._stopping.width import Width
 
 PARTS = (
-    Part("settings", Settings, "budget until method engine sampler seed antithetic noisy rounds"),
+    Part(
+        "settings",
+        Settings,
+        "budget until method engine sampler seed antithetic noisy rounds order",
+    ),
     Part("call", Call, "settings version"),
     Part("outputs", Outputs, "wanted link names column source"),
     # Rules
-    Part("rule.width", Width, "absolute relative level"),
-    Part("rule.sign", Sign, "features tolerance alpha"),
-    Part("rule.top_k", TopK, "k by ordered tolerance alpha"),
+    Part("rule.width", Width, "absolute relative level of"),
+    Part("rule.sign", Sign, "features tolerance alpha of"),
+    Part("rule.top_k", TopK, "k by ordered tolerance alpha of"),
     Part("rule.both", Both, "first second"),
     Part("rule.either", Either, "first second"),
     Part("rule.importance", Importance, "rule"),

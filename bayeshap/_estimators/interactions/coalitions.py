@@ -1,0 +1,56 @@
+"""The coalition estimator for both orders: the odd parts give the values, the even the pairs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeshap._core.evidence import Pairs
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.types import Bools
+from bayeshap._estimators.coalitions.active import Candidates, greedy
+from bayeshap._estimators.coalitions.estimator import CoalitionEstimator
+from bayeshap._estimators.coalitions.models import capacity
+from bayeshap._estimators.coalitions.unseen import draw_evenly
+from bayeshap._estimators.interactions.even import EvenParts, fit_pairs, start_of
+
+MOST_CHOSEN = 256  # for the pairs' sake, in one round
+MOST_TARGETS = 96  # the pairs, or combinations of them, whose variance the choice reduces
+MOST_GROUPS = 2  # of outputs, that have a say in it
+
+
+class CoalitionInteractions(CoalitionEstimator):
+    def sample(
+        self, evidence: Pairs, posterior: Posterior | None, count: int, rng: np.random.Generator
+    ) -> Bools:
+        """Half are chosen for the values, and then half for the pairs."""
+        start, seen = start_of(posterior), evidence.coalitions
+        fits = len(evidence) + count <= capacity(evidence.n_players) and count < evidence.unseen
+        ours = min(count // 2, MOST_CHOSEN)
+        if not (posterior and start and fits and ours and self.settings.sampler == "active"):
+            return super().sample(evidence, posterior, count, rng)
+        parts = EvenParts(evidence, posterior)
+        if not parts.groups:
+            return super().sample(evidence, posterior, count, rng)
+        chosen = super().sample(evidence, posterior, count - ours, rng)
+        size = min(max(4 * ours, 300), evidence.unseen - len(chosen))
+        pool = draw_evenly(np.concatenate([seen, chosen]), size, rng)
+        # Those chosen for the values teach about the pairs too.
+        known = chosen[:MOST_CHOSEN]
+        pool = np.concatenate([known, pool])
+        worth = [float(parts.outputs.importance[g] @ parts.sd[g] ** 2) for g in parts.groups]
+        pools = []
+        for number in np.argsort(worth)[::-1][:MOST_GROUPS]:
+            process = parts.process(number, start)
+            cross, among = process.prospects(2.0 * pool - 1, MOST_TARGETS, rng)
+            weight = worth[number] * process.variance.mean()
+            pools.append(Candidates(cross, among, weight, len(known) + ours))
+            for place in range(len(known)):
+                pools[-1].take(place)
+        kinds = (np.arange(len(pool)) >= len(known)).astype(int)
+        return np.concatenate([chosen, pool[greedy(pools, kinds, np.array([0, ours]), False)]])
+
+    def fit(self, evidence: Pairs, previous: Posterior | None, seed: int) -> Posterior:
+        values = super().fit(evidence, previous, seed)
+        return replace(values, interactions=fit_pairs(evidence, values, previous))

@@ -1,0 +1,178 @@
+"""The pairs' posterior from the even parts of the coalitions that the values were fitted to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayeshap._core.algebra import pairs_of_size, size_counts
+from bayeshap._core.evidence import Pairs
+from bayeshap._core.feature_pairs import feature_sums, n_pairs
+from bayeshap._core.pair_posterior import Marginals, PairPosterior
+from bayeshap._core.posterior import Posterior, State
+from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._estimators.coalitions.enumerated import MOST_PLAYERS, Enumerated
+from bayeshap._estimators.coalitions.models import capacity, grouped, recall
+from bayeshap._estimators.coalitions.outputs import GRID, Outputs
+from bayeshap._estimators.interactions.correction import corrected
+from bayeshap._estimators.interactions.hyperparameters import EvenPrior, optimised
+from bayeshap._estimators.interactions.index import index_of
+from bayeshap._estimators.interactions.process import EvenProcess
+
+CONSTANT = 1e-6  # of the values' range: an even part that moves no more has no interaction to model
+ROUNDING = 8 * GRID  # what rounding the values to the grid may do to an index
+DOF = 6.0  # doubt about the hyperparameters keeps the tails heavy, however many pairs are seen
+
+
+@dataclass(frozen=True)
+class EvenStart(State):
+    """The hyperparameters of each group of outputs, from which the next fit starts."""
+
+    numbers: Floats  # (groups, hyperparameters)
+    fitted_at: int  # how many pairs of coalitions there were
+
+
+class EvenParts:
+    """The even parts of each distinct output, in its units of `Outputs`."""
+
+    def __init__(self, evidence: Pairs, values: Posterior) -> None:
+        self.outputs = outputs = Outputs.of(evidence)
+        self.even: Floats = outputs.values.mean(axis=0)
+        self.used = min(len(self.even), capacity(evidence.n_players) + 1)
+        self.signs = outputs.signs[: self.used]
+        self.centre, self.sd = self.even.mean(axis=0), self.even.std(axis=0)
+        moving = np.flatnonzero(self.sd > CONSTANT)
+        self.groups = list(grouped(outputs, moving)) if len(moving) else []
+        first = np.unique(outputs.columns, return_index=True)[1]
+        shapley = values.mean[:, first] / np.where(outputs.units[first], outputs.units[first], 1)
+        self._values, self._state = shapley.round(4), values.state  # so that units don't matter
+
+    def prior(self, number: int, start: EvenStart | None) -> EvenPrior:
+        values = self._values[:, self.groups[number]]
+        if start is None or len(start.numbers) != len(self.groups):
+            return EvenPrior.first(values)
+        return EvenPrior(start.numbers[number], values)
+
+    def standardised(self, columns: Ints) -> Floats:
+        moves: Floats = self.even[: self.used, columns] - self.centre[columns]
+        moves /= self.sd[columns]
+        return moves
+
+    def process(self, number: int, start: EvenStart | None) -> EvenProcess:
+        kernel = self.prior(number, start).kernel
+        return EvenProcess(kernel, self.signs, self.standardised(self.groups[number]))
+
+    def refitted(self, start: EvenStart | None) -> EvenStart:
+        n, d = self.signs.shape
+        enough = int(np.clip(8 * d, 400, 600))  # pairs to choose the hyperparameters on
+        before = start.fitted_at if start and len(start.numbers) == len(self.groups) else 0
+        if start and before >= enough and n < 1.8 * before:
+            return start
+        steps = 6 if n < 1.4 * before else 14 if before else 10 if n < 2 * d else 25
+        rows = np.linspace(0, n - 1, min(n, enough)).astype(int)
+        numbers = [
+            optimised(
+                self.prior(number, start), self.signs[rows], self.standardised(group)[rows], steps
+            ).numbers
+            for number, group in enumerate(self.groups)
+        ]
+        return EvenStart(np.array(numbers), n)
+
+    @cached_property
+    def linked(self) -> dict[int, Enumerated]:
+        """The values' surrogates that have a link, and few enough players to sum over."""
+        if self.signs.shape[1] > MOST_PLAYERS:
+            return {}
+        found = {m.columns[0]: m.surrogate(self.outputs) for m in recall(self._state, self.outputs)}
+        return {column: each for column, each in found.items() if isinstance(each, Enumerated)}
+
+
+def fit_pairs(evidence: Pairs, values: Posterior, previous: Posterior | None) -> PairPosterior:
+    """`values` is this evidence's posterior, and `previous` the last round's."""
+    n, d = evidence.coalitions.shape
+    if d < 2:
+        return PairPosterior.certain(np.empty((0, len(evidence.full))), d)
+    if evidence.unseen == 0:
+        even = (evidence.inside - evidence.full + evidence.outside - evidence.empty) / 2
+        index = index_of(evidence.coalitions, even)
+        size = np.abs(np.vstack([evidence.inside, evidence.outside, evidence.full])).max(axis=0)
+        return PairPosterior.certain(np.where(np.abs(index) > 1e-14 * size, index, 0), d)
+
+    parts = EvenParts(evidence, values)
+    start = parts.refitted(start_of(previous))
+    outputs, p = parts.outputs, n_pairs(d)
+    # An even part that has not moved is given no more width than its rounding.
+    mean, variance = np.zeros((p, len(parts.sd))), np.tile(16 * parts.sd**2, (p, 1))
+    sums = np.tile(16 * parts.sd**2, (d, 1))
+    for number, columns in enumerate(parts.groups):
+        found = _fit_group(parts, parts.process(number, start), columns)
+        mean[:, columns], variance[:, columns], sums[:, columns] = found
+    jumps = _unseen_jumps(evidence.coalitions, outputs.values)
+    variance += jumps + ROUNDING**2 * (parts.sd > 0)
+    sums += jumps * (size_counts(evidence.coalitions)[0] < d) + d * ROUNDING**2 * (parts.sd > 0)
+
+    def marginals(mean: Floats, variance: Floats) -> Marginals:
+        spread = np.sqrt(variance[:, outputs.columns]) * np.abs(outputs.units)
+        mean = mean[:, outputs.columns] * outputs.units + 0.0
+        return Marginals(mean, spread, np.full(mean.shape, DOF))
+
+    return PairPosterior(
+        marginals(mean, variance),
+        marginals(feature_sums(mean, d), sums),
+        trusted=values.trusted and n >= 4 * d,
+        state=start,
+    )
+
+
+def start_of(posterior: Posterior | None) -> EvenStart | None:
+    state = posterior.interactions.state if posterior and posterior.interactions else None
+    return state if isinstance(state, EvenStart) else None
+
+
+def _fit_group(
+    parts: EvenParts, process: EvenProcess, columns: Ints
+) -> tuple[Floats, Floats, Floats]:
+    """The index's mean and variance (p, columns), and the variance of its sums (d, columns)."""
+    d, sd = parts.signs.shape[1], parts.sd[columns]
+    mean, variance = process.index()
+    mean, residuals = mean * sd, process.loo_residuals * sd
+    later = parts.outputs.signs[parts.used :]
+    predicted = process.predict(later) * sd + parts.centre[columns] if len(later) > d else None
+    # Behind a link, the odd part tells of the even part too.
+    linked = parts.linked.get(columns[0]) if len(columns) == 1 else None
+    if linked and (linked.even_residuals**2).sum() < 1.5 * (residuals**2).sum():
+        everywhere, residuals = linked.even_everywhere[:, None], linked.even_residuals
+        mean = index_of(_every_pair(d), everywhere - everywhere[0])
+        if predicted is not None:
+            predicted = everywhere[(later != later[:, -1:]) @ (1 << np.arange(d))]
+    # The scale is the one that the leave-one-out residuals show.
+    scale = (residuals**2).sum(axis=0) / (1 / process.precision).sum()
+    variances = np.outer(variance, scale) + 1e-300
+    if predicted is not None:
+        errors = parts.even[parts.used :, columns] - predicted
+        for at, column in enumerate(errors.T):
+            found = corrected(mean[:, at], variances[:, at], parts.signs > 0, later > 0, column)
+            mean[:, at], variances[:, at] = found
+    return mean, variances, np.outer(process.sums_variance(), scale)
+
+
+def _every_pair(d: int) -> Bools:
+    """In the order of `Enumerated`."""
+    return (np.arange(1 << (d - 1))[:, None] >> np.arange(d) & 1) > 0
+
+
+def _unseen_jumps(coalitions: Bools, values: Floats) -> Floats:
+    """(k,) the variance that a game with few distinct values keeps, however well it fits.
+
+    Such a game departs from a pattern by whole steps or not at all. After n pairs that keep to
+    the pattern, about one in n of the others may still not. And n residuals of variance 1 leave
+    each index a variance of about 32 / n.
+    """
+    n, d = coalitions.shape
+    gaps = np.diff(np.sort(values.reshape(-1, values.shape[2]), axis=0), axis=0)
+    jump = np.where(gaps > 0, gaps, 2).min(axis=0) / 2
+    unseen = np.mean(1 - size_counts(coalitions) / pairs_of_size(d))
+    variance: Floats = jump**2 / n * 32 / n * unseen
+    return variance

@@ -1,0 +1,1 @@
+"""Pictures of the interactions between pairs of features."""
