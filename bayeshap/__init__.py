@@ -2,6 +2,8 @@
 
 from bayeshap import fairness
 from bayeshap._api.calibration import check_calibration
+from bayeshap._api.compare import compare
+from bayeshap._api.concat import concat
 from bayeshap._api.ensemble import Ensemble
 from bayeshap._api.explainer import Explainer
 from bayeshap._api.fastshap.explainer import FastSHAP
@@ -37,6 +39,8 @@ __all__ = [
     "Width",
     "__version__",
     "check_calibration",
+    "compare",
+    "concat",
     "each",
     "explain",
     "explain_game",

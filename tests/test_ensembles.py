@@ -1,8 +1,10 @@
 """An Ensemble goes wherever a model goes, and its intervals are for one more member."""
 
 import pickle
+import re
 
 import joblib
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -271,3 +273,21 @@ def test_a_predicted_target_is_the_same_class_for_every_member():
     models = [lambda x, w=w: np.outer(x[:, 0], w) for w in ([1, 0], [0, 2], [0, 3])]
     found = bs.explain(bs.Ensemble(models), [[1.0]], [[0.0]], target="predicted")
     assert found.members.ravel().tolist() == [0, 2, 3]
+
+
+def test_plots_show_the_estimators_error_inside_the_models(result):
+    for ax in (result[0].plot.forest(max_features=5), result[0].plot.waterfall(max_features=5)):
+        lines = {c.get_gid(): np.array(c.get_segments()) for c in ax.collections if c.get_gid()}
+        outer, inner = lines["intervals"][..., 0], lines["errors"][..., 0]
+        assert ((outer[:, 0] < inner[:, 0]) & (inner[:, 1] < outer[:, 1])).all()
+        plt.close(ax.figure)
+
+
+def test_the_diagnosis_says_what_would_help(result):
+    found = result.diagnose()
+    assert (found.trustworthy, found.settled) == (True, True)
+    assert found.sources["models"] >= 0.9
+    assert sum(found.sources.values()) == pytest.approx(1)
+    assert "Use more members: 20 or more." in found.advice
+    assert any("more training data" in advice for advice in found.advice)
+    assert re.search(r"prediction \S+ \[\S+, \S+\]", str(result[0]))

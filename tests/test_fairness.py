@@ -68,6 +68,7 @@ def test_a_planted_proxy_is_exposed(model, verdict):
     assert found.verdict == verdict
     assert found.gap.values.shape == (4,)
     assert found.gap.values.argmax() == 1
+    assert found.proxies == ["x1"]
     assert found.gap.values.sum() == pytest.approx(model(X)[group].mean() - model(X)[~group].mean())
     assert is_near(found.gap, exact_gap(model, X, group, ~group, X))
 
@@ -148,6 +149,39 @@ def test_gap_intervals_hold_the_exact_values():
     runs = (fairness.audit(biased, X, 0, budget=3000, seed=seed).gap for seed in range(40))
     held = [(low <= truth) & (truth <= high) for low, high in (run.interval() for run in runs)]
     assert np.mean(held) >= 0.895  # 160 intervals: three standard errors below 95%
+
+
+def test_population_intervals_and_proxies_allow_for_the_sample_of_people():
+    # The groups are arbitrary, so in the population no feature has any part of a gap.
+    options = {"background": people(30), "budget": 12_000}
+    audits = [
+        fairness.audit(blind, X, np.arange(len(X)) % 3 == 0, population=True, **options)
+        for X in (people(150, seed) for seed in range(60))
+    ]
+    low, high = np.array([found.gap.interval() for found in audits]).swapaxes(0, 1)[..., 1:]
+    assert 0.90 <= ((low < 0) & (high > 0)).mean() <= 0.995  # 180: three standard errors
+    assert sum(bool(found.proxies) for found in audits) <= 7  # P(more) = 0.01 at a rate of 5%
+    assert "for the people's population" in repr(audits[0])
+    rows = fairness.audit(blind, people(150), np.arange(150) % 3 == 0, **options)
+    assert (rows.gap.std[1:] < audits[0].gap.std[1:]).all()
+    assert (rows.proxies, "these people alone" in repr(rows)) == (audits[0].proxies, True)
+
+
+def test_a_population_audit_stops_by_itself_and_its_gap_saves(tmp_path):
+    gap = fairness.audit(biased, people(100), 0, population=True).gap
+    gap.save(tmp_path / "gap")
+    finer = bs.load(tmp_path / "gap").refine(biased, budget=2 * gap.n_evaluations)
+    assert gap.stop_reason == "met"
+    assert finer.std == pytest.approx(gap.std, rel=0.2)
+    assert finer.diagnose().sources["data rows"] > 0.9
+
+
+def test_an_ensemble_is_audited_within_the_budget():
+    sizes = []
+    models = [lambda x, c=c: sizes.append(len(x)) or c * biased(x) for c in (0.8, 1, 1.2)]
+    found = fairness.audit(bs.Ensemble(models), people(100), 0, budget=20_000)
+    assert (found.verdict, found.gap.members.shape) == ("used", (3, 4))
+    assert sum(sizes) == found.n_evaluations <= 20_000
 
 
 def test_the_budget_holds_and_batches_change_nothing():

@@ -128,7 +128,7 @@ class Pooled(Answers):
     def draws(self, n: int, seed: int, *, efficient: bool = True) -> Floats:
         """One member, or one combination of them, serves all the rows and outputs of a draw."""
         # Keyed by the base values, so that the draws of two ensembles are independent.
-        bases = np.stack([member[0].base for member in self.members]).astype("<f8")
+        bases = np.stack([member[0].base for member in self.members]).astype("<f4")
         key = int.from_bytes(hashlib.blake2b(bases.tobytes(), digest_size=8).digest())
         found = self.spread.draws(n, np.random.default_rng([seed, key]))
         if self.error.any():

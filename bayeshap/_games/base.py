@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayeshap._core.population import Population
+from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Cells, Query, Step
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.prefixes import Prefixes
@@ -57,6 +58,10 @@ class Game(ABC):
     def ends(self) -> tuple[Floats, Floats]:
         """The mean game's value of no player and of all, each (k,)."""
         return self._mean(self.empty), self._mean(self.full)
+
+    def widened(self, posterior: Posterior) -> Posterior:
+        """With any error that the game knows of, and that no estimator can see."""
+        return posterior
 
     def ask_mean(self, coalitions: Bools) -> Step[Floats]:
         """(m, k) the mean game's value of each coalition."""

@@ -10,11 +10,20 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayeshap._core.population import Covariates, Population
+from bayeshap._core.posterior import DATA_ROWS, Posterior
 from bayeshap._core.query import Cells, Query, Step, answer_to
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.base import Game, Sides
 from bayeshap._games.local import DerivedProblem
 from bayeshap._games.prefixes import Prefixes
+
+
+@dataclass(frozen=True)
+class PeopleError:
+    """The error of having only this sample of people: a Student-t about zero."""
+
+    scale: Floats  # (d, d)
+    dof: Floats  # (d,)
 
 
 @dataclass(frozen=True)
@@ -25,11 +34,14 @@ class GapProblem(DerivedProblem):
     """
 
     n_first: int  # the rows of the first group, which come before those of the second
+    people: PeopleError | None = None  # set where the target is the people's population
 
-    covers: ClassVar[str] = (
-        "the coalitions, background rows and data rows not tried, for this data set alone"
-    )
     ends: ClassVar[str] = "The gap: {} with no features, {} with all."
+
+    @property
+    def covers(self) -> str:  # type: ignore[override]
+        whom = "this data set alone" if self.people is None else "the people's population"
+        return f"the coalitions, background rows and data rows not tried, for {whom}"
 
     def initial_queries(self) -> tuple[Query, Query]:
         """The rows alone: the background's predictions cancel."""
@@ -55,11 +67,14 @@ class GapGame(Game):
 
     price = 2
 
-    def __init__(self, problem: GapProblem, scores: Floats) -> None:
+    def __init__(self, problem: GapProblem, scores: Floats, pairs: Ints | None = None) -> None:
+        self.people = problem.people
         self.problem, self.scores = problem.predictions, scores[:, 0]
         self.players = np.arange(len(problem.feature_names))
         self.noisy = self.n_players > 1
         self.pairs, self.weights = _pairs(self.scores, problem.n_first)
+        if pairs is not None:
+            self.pairs, self.weights = pairs, None
         self.full = scores[self.pairs[:, 0]] - scores[self.pairs[:, 1]]
         self.empty = np.zeros_like(self.full)
 
@@ -82,6 +97,11 @@ class GapGame(Game):
         size = np.sqrt((apart**2).mean(axis=0))
         scaled: Floats = apart / np.where(size > 0, size, 1)
         return scaled
+
+    def widened(self, posterior: Posterior) -> Posterior:
+        if self.people is None:
+            return posterior
+        return posterior.with_error(self.people.scale[None], self.people.dof[:, None], DATA_ROWS)
 
     def prefixes(self, rows: Ints, ranks: Ints) -> Prefixes:
         return Prefixes.along(rows, ranks, None, with_ends=False)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayeshap._core.types import Floats
-from bayeshap._plots import canvas, words
+from bayeshap._plots import canvas, others, words
 from bayeshap._plots.cells import Column
 from bayeshap._plots.view import View
 
@@ -46,6 +46,7 @@ def beeswarm(view: View, *, ax: Axes | None = None, max_features: int | None = 1
         ax.scatter(x, y[missing], size, canvas.ink(), marker="x", linewidths=0.8, zorder=3)
         notes.append("cross: missing")
     canvas.zero_line(ax)
+    notes += others.fit_to_named(ax, values, len(shown))
     ax.set_xlabel("Shapley value")
     canvas.title(ax, "Shapley values of each row", notes)
     return ax

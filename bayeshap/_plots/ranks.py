@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from bayeshap._core.checks import one_of
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import View
-from bayeshap._stopping.statistics import rank_probabilities
+from bayeshap._stopping.ranks import rank_chances
 from bayeshap._stopping.topk import TopK
 
 ORDERS = {"magnitude": "largest in size", "positive": "most positive", "negative": "most negative"}
@@ -24,7 +24,7 @@ def ranks(
         by = next((leaf.by for leaf in leaves if isinstance(leaf, TopK)), "magnitude")
     one_of("by", by, tuple(ORDERS))
     view = view.one_row()
-    chances = rank_probabilities(view.answer, by)[..., view.output]
+    chances = rank_chances(view.joint, by)[0, ..., view.output]
     count = len(view.split(max_features, fold=False)[0])
     order = np.argsort(chances @ np.arange(len(chances)), kind="stable")
     shown, rest = order[:count], order[count:]

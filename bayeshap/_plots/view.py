@@ -11,8 +11,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from bayeshap._core.answer import Answer
+from bayeshap._core.answers import Answers
 from bayeshap._core.checks import position, probability, whole
+from bayeshap._core.pooled import ERROR_DRAWERS, Pooled
 from bayeshap._core.posterior import Posterior
+from bayeshap._core.spread import Spread
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._run.record import Record
 
@@ -45,17 +48,22 @@ class View:
     @classmethod
     def of(cls, record: Record, output: str | int | None = None, level: float = 0.95) -> Self:
         level = probability("level", level)
-        rows = tuple(i for i, answer in enumerate(record.answers) if answer.fit is not None)
+        rows = tuple(np.flatnonzero(~np.isnan(record.answers.mean[:, 0, 0])).tolist())
         if not rows:
             raise ValueError("This run ended before its first round. Go on with refine(model).")
         if output is None:
-            return cls(record, _usual_output([record.answers[i] for i in rows]), level, rows)
-        names = record.problem.output_names(record.outputs) or range(len(record.answers[0].base))
+            return cls(record, _usual_output(record.answers.take(np.array(rows))), level, rows)
+        names = record.problem.output_names(record.outputs) or range(record.answers.shape[2])
         return cls(record, position("output", output, names), level, rows)
 
     def one_row(self, row: int | None = None, why: str = "") -> Self:
         """The view of one row, by default the first."""
         return replace(self, rows=(self.rows[0] if row is None else row,), why=why)
+
+    @cached_property
+    def joint(self) -> Answers:
+        """The posterior of the rows on show."""
+        return self.record.answers.take(np.array(self.rows))
 
     @property
     def answers(self) -> list[Answer]:
@@ -79,10 +87,8 @@ class View:
     @cached_property
     def estimates(self) -> Estimates:
         """(rows, features)."""
-        found = [
-            (p.mean, *p.interval(self.level)) for p in (answer.posterior for answer in self.answers)
-        ]
-        return Estimates(*np.stack(found, axis=1)[..., self.output])
+        found = np.stack([self.joint.mean, *self.joint.interval(self.level)])
+        return Estimates(*found[..., self.output])
 
     def split(self, most: int | None, *, fold: bool = True) -> tuple[Ints, Ints]:
         """The `most` largest features, largest first, and the rest.
@@ -106,25 +112,36 @@ class View:
         own = self.estimates[:, shown]
         if not len(rest):
             return own
-        sums = np.array(
-            [_sum(answer.posterior, rest, self.output, self.level) for answer in self.answers]
-        )
-        parts = zip((own.mean, own.low, own.high), sums.T, strict=True)
+        sums = _sums(self.joint, rest, self.output, self.level)
+        parts = zip((own.mean, own.low, own.high), sums, strict=True)
         return Estimates(*(np.column_stack(pair) for pair in parts))
+
+    def errors(self, shown: Ints, rest: Ints) -> Floats | None:
+        """(rows, lines) as `folded`: for an ensemble, the margins of the estimator's error."""
+        if not isinstance(self.joint, Pooled) or not self.joint.error.any():
+            return None
+        own = self.joint.error_margin(self.level)[:, shown, self.output]
+        if not len(rest):
+            return own
+        return np.column_stack([own, _error_of_sums(self.joint, rest, self.output, self.level)])
 
     def draws(self, n: int) -> Floats:
         """(n, features) joint draws for the first row on show."""
-        rng = self.answer.rng(self.record.settings.seed)
-        return self.answer.posterior.draws(n, rng)[..., self.output]
+        return self.one_row().joint.draws(n, self.record.settings.seed)[:, 0, :, self.output]
 
     @property
     def exact(self) -> bool:
-        return all(answer.fit is not None and answer.fit.exact for answer in self.answers)
+        return self.joint.certain
 
     @property
     def intervals(self) -> str:
         """What the error bars are, such as "95% credible intervals"."""
-        return "exact values" if self.exact else f"{100 * self.level:.6g}% credible intervals"
+        if self.exact:
+            return "exact values"
+        if isinstance(self.joint, Pooled):
+            members = f"{len(self.joint.members):,} {self.joint.kind}"
+            return f"{100 * self.level:.6g}% intervals over {members}"
+        return f"{100 * self.level:.6g}% credible intervals"
 
     @property
     def notes(self) -> list[str]:
@@ -140,19 +157,37 @@ class View:
             notes.append(f"the {len(self.rows):,} of {total:,} rows that have values")
         elif total > 1:
             notes.append(f"{total:,} rows")
-        if any(answer.reason == "interrupted" for answer in self.answers):
+        if "interrupted" in self.joint.reasons:
             notes.append("interrupted")
         return notes
 
 
-def _usual_output(answers: Sequence[Answer]) -> int:
+def _usual_output(answers: Answers) -> int:
     """Of two classes the second, of more the likeliest, and else the first output."""
-    ends = np.array([end for answer in answers for end in (answer.base, answer.prediction)])
+    ends = np.concatenate([answers.base, answers.prediction])
     totals = ends.sum(axis=1)
     if ends.shape[1] == 2:  # two classes add up to a constant, as probabilities or as logits
         return int(np.ptp(totals) <= 1e-5 * np.abs(ends).max())
     probabilities = np.allclose(totals, 1, atol=1e-4) and (ends >= 0).all()
-    return int(ends[1::2].mean(axis=0).argmax()) if probabilities else 0
+    return int(answers.prediction.mean(axis=0).argmax()) if probabilities else 0
+
+
+def _sums(answers: Answers, features: Ints, output: int, level: float) -> Floats:
+    """(3, rows) the mean and the interval of each row's sum over these features."""
+    if isinstance(answers, Pooled):
+        spread = Spread(answers.spread.values[:, :, features, output].sum(axis=2))
+        error = _error_of_sums(answers, features, output, level)
+        below, above = np.hypot(spread.margins(level), error)
+        return np.stack([spread.mean, spread.mean - below, spread.mean + above])
+    if answers.certain:
+        return np.tile(answers.mean[:, features, output].sum(axis=1), (3, 1))
+    return np.array([_sum(answer.posterior, features, output, level) for answer in answers]).T
+
+
+def _error_of_sums(answers: Pooled, features: Ints, output: int, level: float) -> Floats:
+    """(rows,) the margin of the estimator's error, for a typical one of the first few members."""
+    each = [_sums(member, features, output, level) for member in answers.members[:ERROR_DRAWERS]]
+    return np.asarray(np.sqrt(np.mean([(high - low) ** 2 / 4 for _, low, high in each], axis=0)))
 
 
 def _sum(posterior: Posterior, features: Ints, output: int, level: float) -> Floats:

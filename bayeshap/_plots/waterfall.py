@@ -7,8 +7,11 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayeshap._core.pooled import Pooled
+from bayeshap._games.joined import JoinedProblem
 from bayeshap._games.loss import GlobalProblem, LossProblem
-from bayeshap._plots import canvas, words
+from bayeshap._plots import canvas, others, words
+from bayeshap._plots.forest import ERROR_NOTE
 from bayeshap._plots.view import View
 
 
@@ -27,6 +30,14 @@ def waterfall(view: View, *, ax: Axes | None = None, max_features: int | None = 
     ax.barh(lines, values.mean, 0.62, starts, color=colours, edgecolor=colours, linewidth=0.5)
     ax.vlines(ends[1:], lines[1:] - 0.69, lines[1:] - 0.31, color=canvas.GREY, linewidth=0.8)
     canvas.whiskers(ax, starts + values.low, starts + values.high)
+    notes = [view.intervals, *view.notes] + ["grey: sign in doubt"] * bool(values.in_doubt.any())
+    if (errors := view.errors(shown, rest)) is not None:
+        inner = ends - errors[0], ends + errors[0]
+        ax.hlines(lines, *inner, color=canvas.ink(), linewidth=4, zorder=4, gid="errors")
+        notes.append(ERROR_NOTE)
+    if len(rest):
+        reach = np.stack([starts, starts + values.low, starts + values.high])
+        notes += others.keep_off(ax, reach[:, :-1], reach[:, -1], len(shown))
 
     span = float(np.ptp([base, *ends])) or abs(base)
     scale = max(abs(base), abs(prediction), span)
@@ -34,15 +45,22 @@ def waterfall(view: View, *, ax: Axes | None = None, max_features: int | None = 
     left, right = ax.get_xlim()
     ax.set_ylim(len(lines) + 0.3, -1.3)
     start_name, end_name, axis_name = _names(view)
-    for name, x, y, edge in (
-        (start_name, base, len(lines) - 0.1, len(lines) + 0.3),
-        (end_name, prediction, -0.9, -1.3),
+    for end, (name, x, y, edge) in enumerate(
+        (
+            (start_name, base, len(lines) - 0.1, len(lines) + 0.3),
+            (end_name, prediction, -0.9, -1.3),
+        )
     ):
         ax.vlines(x, edge, np.clip(y, -0.31, len(lines) - 0.69), canvas.ink(), linewidth=0.8)
+        text = f"{name} {words.number(x, scale, digits=digits)}"
+        if isinstance(view.joint, Pooled):
+            spread = (view.joint.bases, view.joint.predictions)[end]
+            bounds = (bound[0, view.output] for bound in spread.interval(view.level))
+            text += " [{}, {}]".format(*(words.number(b, scale, digits=digits) for b in bounds))
         on_left = x > (left + right) / 2
         ax.annotate(
-            f"{name} {words.number(x, scale, digits=digits)}",
-            (x, y),
+            text,
+            (float(np.clip(x, left, right)), y),
             (-4 if on_left else 4, 0),
             textcoords="offset points",
             ha="right" if on_left else "left",
@@ -51,7 +69,6 @@ def waterfall(view: View, *, ax: Axes | None = None, max_features: int | None = 
             fontweight="bold",
         )
     ax.set_xlabel(axis_name)
-    notes = [view.intervals, *view.notes] + ["grey: sign in doubt"] * bool(values.in_doubt.any())
     canvas.title(ax, "What each feature adds", notes)
     return ax
 
@@ -59,6 +76,8 @@ def waterfall(view: View, *, ax: Axes | None = None, max_features: int | None = 
 def _names(view: View) -> tuple[str, str, str]:
     """What to call the path's start, its end, and its axis."""
     problem = view.record.problem
+    while isinstance(problem, JoinedProblem):
+        problem = problem.parts[0]
     if isinstance(problem, LossProblem | GlobalProblem):
         return "no features", "all features", "Negative loss"
     if problem.data is None:

@@ -272,13 +272,19 @@ class Explanation:
         """
         return self._tables.probability_positive()
 
-    def rank_probabilities(self, *, by: str | None = None) -> pd.DataFrame:
+    def rank_probabilities(
+        self, *, by: str | None = None, of: str = "value", population: bool = False
+    ) -> pd.DataFrame:
         """The posterior chance that each feature holds each rank. Equal values share ranks.
 
         Parameters
         ----------
         by : {"magnitude", "positive", "negative"}, optional
             As in `top`.
+        of : {"value", "importance"}
+            Whether to rank each row's values, or the features' importance over all rows.
+        population : bool
+            With `of="importance"`, as in `importance`.
 
         Returns
         -------
@@ -291,22 +297,30 @@ class Explanation:
         >>> bs.explain_game(lambda s: s @ [1, -3], 2).rank_probabilities()[1].to_dict()
         {'x0': 0.0, 'x1': 1.0}
         """
-        return self._tables.rank_probabilities(by)
+        return self._tables.rank_probabilities(by, of, population)
 
-    def importance(self, level: float = 0.95) -> pd.DataFrame:
+    def importance(
+        self, level: float = 0.95, population: bool = False, by: Any = None
+    ) -> pd.DataFrame:
         """The mean absolute value over the rows, largest first, with its interval.
 
-        The interval is for these rows, not for the population that they came from.
+        For an `Ensemble` it is the mean of the members' own importances.
 
         Parameters
         ----------
         level : float
             The level of the intervals.
+        population : bool
+            Whether they are for these rows, or for the population that the rows were
+            independently drawn from.
+        by : str or array, optional
+            A column's name, or a label for each row. Each cohort then has its own lines, and its
+            number of `rows`. To test whether two differ, use `compare`.
 
         Returns
         -------
         DataFrame
-            Indexed by (output,) feature, with `importance`, `lower` and `upper`.
+            Indexed by (cohort,) (output,) feature, with `importance`, `lower` and `upper`.
 
         Examples
         --------
@@ -315,7 +329,7 @@ class Explanation:
         >>> result.importance()["importance"].to_dict()
         {'x1': 3.0, 'x0': 2.0}
         """
-        return self._tables.importance(level)
+        return self._tables.importance(level, population, by)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """A long table with one line for each value, in the order of `values.ravel()`.

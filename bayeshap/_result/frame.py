@@ -15,7 +15,7 @@ from bayeshap._run.notes import is_missing
 
 MOST_ROWS = 250
 MOST_COLUMNS = 14
-IN_MODEL_UNITS = ("value", "importance", "std", "lower", "upper")
+IN_MODEL_UNITS = ("value", "importance", "std", "lower", "upper", "a", "b", "difference")
 
 
 class Report(pd.DataFrame):  # type: ignore[misc]

@@ -89,9 +89,15 @@ class Plots:
         output: str | int | None = None,
         level: float = 0.95,
         max_features: int | None = 15,
+        population: bool = False,
+        by: Any = None,
     ) -> Axes:
-        """One row's values, or the mean absolute values of many rows, as bars with intervals."""
-        return cast("Axes", self._draw("bar", output, level, ax=ax, max_features=max_features))
+        """One row's values, or the mean absolute values of many rows, as bars with intervals.
+
+        `population` and `by` are those of `importance`.
+        """
+        options = {"max_features": max_features, "population": population, "by": by}
+        return cast("Axes", self._draw("bar", output, level, ax=ax, **options))
 
     def beeswarm(
         self,

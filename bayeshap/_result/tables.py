@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._core.checks import probability, whole
-from bayeshap._core.exact import certain_ranks
-from bayeshap._core.types import Floats, Ints
+from bayeshap._core.answers import Answers
+from bayeshap._core.checks import one_of, probability, whole
+from bayeshap._core.types import Ints
 from bayeshap._run import notes
+from bayeshap._run.cohorts import cohorts, whom
 from bayeshap._run.record import Record
-from bayeshap._stopping import statistics
+from bayeshap._stopping.ranks import DRAWS, counted_ranks, rank_chances, top_chances
+from bayeshap._stopping.row_mean import RowMean
 from bayeshap._stopping.topk import TopK, require_top, scores
 
 if TYPE_CHECKING:
@@ -42,11 +44,7 @@ class Tables:
         columns = self._columns(level)
         del columns["std"], columns["p_positive"]
         order = np.argsort(-scores(columns["value"], by), axis=1, kind="stable")
-        if self._answers.certain:
-            above, level_with = certain_ranks(scores(columns["value"], by))
-            columns["p_top"] = np.clip((k - above) / (level_with - above), 0, 1)
-        else:
-            columns["p_top"] = np.stack([p[:, :k].sum(axis=1) for p in self._ranks(by)]).round(9)
+        columns["p_top"] = top_chances(self._answers, k, by)
         frame = self._frame({"rank": order.argsort(axis=1) + 1} | columns, order[:, :k])
         what = {"magnitude": "largest", "positive": "highest", "negative": "lowest"}[by]
         heading = f"The {k} {what} {self._title('s')}, {100 * level:g}% intervals"
@@ -63,19 +61,49 @@ class Tables:
         columns = labels[1] if len(labels) == 2 else pd.MultiIndex.from_product(labels[1:])
         return pd.DataFrame(chances.reshape(len(labels[0]), -1), labels[0], columns)
 
-    def rank_probabilities(self, by: str | None) -> pd.DataFrame:
-        chances = np.stack(self._ranks(self._order(by)))
-        frame = self._frame({rank + 1: chances[:, :, rank] for rank in range(chances.shape[1])})
-        return frame.rename_axis(columns="rank")
-
-    def importance(self, level: float = 0.95) -> pd.DataFrame:
+    def rank_probabilities(
+        self, by: str | None, of: str = "value", population: bool = False
+    ) -> pd.DataFrame:
         from bayeshap._result.frame import report
 
-        found = self._importance(level)
-        columns = {n: a[None] for n, a in zip(("importance", "lower", "upper"), found, strict=True)}
-        order = np.argsort(-columns["importance"], axis=1, kind="stable")
-        heading = f"Mean absolute {self._title()}, {100 * level:g}% intervals"
-        return report(self._frame(columns, order, rows=False), heading)
+        one_of("of", of, ("value", "importance"))
+        if of == "value" and population:
+            raise ValueError("population=True is about all rows together. Add of='importance'.")
+        if of == "value":
+            chances, heading = rank_chances(self._answers, self._order(by)), ""
+        else:
+            one_of("by", by, (None, "magnitude"))
+            heading = f"Chance of each rank in importance, for {whom(self._record, population)}"
+            drawn = RowMean(self._answers).draws(DRAWS, population)
+            chances = np.where(np.isnan(drawn).any(), np.nan, counted_ranks(drawn))[None]
+        columns = {rank + 1: chances[:, :, rank] for rank in range(chances.shape[1])}
+        order = None if of == "value" else np.argsort(-drawn.mean(axis=0), axis=0)[None]
+        frame = self._frame(columns, order, rows=of == "value").rename_axis(columns="rank")
+        return report(frame, heading) if heading else frame
+
+    def importance(
+        self, level: float = 0.95, population: bool = False, by: Any = None
+    ) -> pd.DataFrame:
+        import pandas as pd
+
+        from bayeshap._result.frame import report
+
+        level, about = probability("level", level), whom(self._record, population)
+        if by is None:
+            frame = self._importance(self._answers, level, population)
+        else:
+            found = cohorts(self._record, by)
+            frames = [
+                self._importance(self._answers.take(rows), level, population).assign(rows=len(rows))
+                for rows in found.values()
+            ]
+            name = by if isinstance(by, str) else getattr(by, "name", None) or "cohort"
+            name = "cohort" if name in ("feature", "output") else name
+            keys = pd.Index(list(found), tupleize_cols=False)
+            frame, about = pd.concat(frames, keys=keys, names=[name]), f"{about}, by cohort"
+        heading = f"Mean absolute {self._title()}, {100 * level:g}% intervals for {about}"
+        hint = "For the population that the rows came from, pass population=True."
+        return report(frame, heading, hint * (not population and len(self._answers) > 1))
 
     def to_frame(self, level: float) -> pd.DataFrame:
         import pandas as pd
@@ -94,12 +122,12 @@ class Tables:
         table = self.importance()
         return self._report(table, f"{len(self._answers):,} explained rows. {table.heading}")
 
-    def _importance(self, level: float) -> tuple[Floats, ...]:
-        """The mean absolute value and the ends of its interval, each (feature, output)."""
-        values, std = self._answers.mean, self._answers.std
-        low, high = self._answers.interval(probability("level", level))
-        apart = self._answers.independent
-        return statistics.importance(values, std, low, high, apart)
+    def _importance(self, answers: Answers, level: float, population: bool) -> pd.DataFrame:
+        mean = RowMean(answers)
+        found = (mean.mean, *mean.interval(level, population))
+        columns = {n: a[None] for n, a in zip(("importance", "lower", "upper"), found, strict=True)}
+        order = np.argsort(-columns["importance"], axis=1, kind="stable")
+        return self._frame(columns, order, rows=False)
 
     def _usual_top(self) -> TopK:
         rule = self._record.settings.until
@@ -108,20 +136,6 @@ class Tables:
 
     def _order(self, by: str | None) -> str:
         return by or self._usual_top().by
-
-    def _ranks(self, by: str) -> list[Floats]:
-        """(feature, rank, output) for each row."""
-        d = len(self._names)
-        if self._answers.certain:
-            first, last = (x[:, :, None] for x in certain_ranks(scores(self._answers.mean, by)))
-            ranks = np.arange(d)[:, None]
-            return list(((first <= ranks) & (ranks < last)) / (last - first))
-        return [
-            np.full((d, d, len(answer.base)), np.nan)
-            if answer.fit is None
-            else statistics.rank_probabilities(answer, by)
-            for answer in self._answers
-        ]
 
     def _title(self, plural: str = "") -> str:
         names = self._output_names
@@ -159,7 +173,7 @@ class Tables:
                 index.to_flat_index() if isinstance(index, pd.Index) else range(len(self._answers))
             )
         if self._has_outputs:
-            axes["output"] = self._output_names or range(len(self._answers[0].base))
+            axes["output"] = self._output_names or range(self._answers.shape[2])
         axes["feature"] = self._names
         return {n: pd.Index(labels, name=n, tupleize_cols=False) for n, labels in axes.items()}
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayeshap._core.evidence import Pairs, Permutations
+from bayeshap._core.pooled import Pooled
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators import conjugate
 from bayeshap._estimators.permutations import fit as background
@@ -39,7 +40,9 @@ def why_no_check(record: Record, index: int) -> str | None:
     if fit.exact:
         return "the values are exact"
     if not record.has_evidence:
-        return "the result was saved with evidence=False"
+        return "the result was saved with evidence=False, or joined by concat"
+    if isinstance(record.found, Pooled):
+        return "each member of an Ensemble has its own, which diagnose() checks"
     if not record.runs:
         return "the values come from a network, with no evaluations of their own"
     run = record.runs[index]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from bayeshap._core.pooled import Judged, Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.run import Run
 from bayeshap._estimators.settings import Settings
+from bayeshap._run.digest import digest
 from bayeshap._run.record import Record
 from bayeshap._stopping.importance import Importance, too_thin
 from bayeshap._stopping.limited import LimitedByData
@@ -59,8 +60,13 @@ def ensemble_record(
         tuple(endings),
         tuple(first.shared[:0] if member is None else member.shared for member in members),
     )
-    lineage = {"settings": call.settings, "earlier": call.earlier, "version": call.version}
-    return replace(first, shared=first.shared[:0], runs=(), found=found, **lineage)  # type: ignore[arg-type]
+    lineage: dict[str, Any] = {
+        "settings": call.settings,
+        "earlier": call.earlier,
+        "version": call.version,
+    }
+    lineage["model_digest"] = digest([member and member.model_digest for member in members])
+    return replace(first, shared=first.shared[:0], runs=(), found=found, **lineage)
 
 
 def out_of_reach(record: Record) -> list[int]:

@@ -12,6 +12,7 @@ from bayeshap._core.run import Run
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, Problem
+from bayeshap._games.joined import JoinedProblem
 from bayeshap._models.model import Outputs
 from bayeshap._run.digest import model_digest
 from bayeshap._tables.compact import compacted
@@ -63,6 +64,8 @@ class Record:
         return self.problem.covers
 
     def require_evidence(self, action: str) -> None:
+        if isinstance(self.problem, JoinedProblem):
+            self.problem.refuse(action)
         if not self.has_evidence:
             raise ValueError(
                 f"This result was saved with evidence=False, so it lacks the background and the "

@@ -158,7 +158,7 @@ class Task:
         estimator = self.estimator(run.estimator)
         entropy = np.random.SeedSequence([self.settings.seed, self.game.key, len(run.history), 1])
         fit = estimator.fit(evidence, run.fit, int(entropy.generate_state(1)[0]))
-        exhausted = fit.exact
+        fit, exhausted = self.game.widened(fit), fit.exact
         if run.jitter:
             fit = repeats.doubted(fit, run.jitter)
         if shared_noise or (run.fit is not None and repeats.SHARED in run.fit.cautions):

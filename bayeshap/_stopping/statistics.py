@@ -4,22 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeshap._core.answer import Answer
 from bayeshap._core.types import Floats
-from bayeshap._stopping.topk import scores
-
-RANK_DRAWS = 2000
-
-
-def rank_probabilities(answer: Answer, by: str = "magnitude") -> Floats:
-    """(feature, rank, output) the chance of each rank. Equal values share their ranks."""
-    posterior, rng = answer.posterior, np.random.default_rng(0)
-    d, k = posterior.mean.shape
-    drawn = scores(posterior.draws(RANK_DRAWS, rng, efficient=False), by)
-    drawn += 1e-10 * (np.abs(drawn).max(axis=(0, 1)) + 1e-290) * rng.random(drawn.shape)
-    holders = np.argsort(-drawn, axis=1)
-    cells = (holders * d + np.arange(d)[:, None]) * k + np.arange(k)
-    return np.bincount(cells.ravel(), minlength=d * d * k).reshape(d, d, k) / RANK_DRAWS
 
 
 def importance(

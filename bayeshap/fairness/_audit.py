@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._core.checks import probability
+from bayeshap._core.checks import one_of, probability
 from bayeshap._estimators.choose import estimator_named
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.gap import GapProblem
@@ -17,9 +17,10 @@ from bayeshap._games.local import table_problem
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import solved
 from bayeshap._run.evaluate import evaluate
+from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
-from bayeshap.fairness import _people, _use
+from bayeshap.fairness import _people, _sample, _use
 from bayeshap.fairness._findings import Audit
 
 
@@ -33,6 +34,7 @@ def audit(
     compare: tuple[Any, Any] | None = None,
     tolerance: float = 0.01,
     alpha: float = 0.05,
+    population: bool = False,
     output: str | int | None = None,
     link: str | None = None,
     groups: Mapping[str, Any] | None = None,
@@ -70,11 +72,16 @@ def audit(
         The most that the feature may move the output on average and still count as not used, as
         a share of the predictions' mean distance from their mean.
     alpha : float
-        The most chance that a verdict of "used" or "not used" is wrong.
+        The most chance that a verdict of "used" or "not used" is wrong, and the most chance that
+        any feature is wrongly called a proxy.
+    population : bool
+        Whether the gap's intervals are for these people, or for the population that they were
+        independently drawn from. The verdicts on proxies are about the population in any case.
     output : str or int, optional
         The class or output to audit. Of two, by default, the second.
     budget : int, optional
-        The most inputs that the model is asked about in all. A third goes to the verdict.
+        The most inputs that the model is asked about in all. A third goes to the verdict, and
+        up to a sixth to the error of having only these people.
     until : Width, Sign or TopK, optional
         When to stop work on the gap. With no `budget` either, once the intervals are within 5%
         of the largest value, or within the tolerance.
@@ -82,7 +89,7 @@ def audit(
     Returns
     -------
     Audit
-        With the `verdict`, the `gap`, `summary()` and `plot()`.
+        With the `verdict`, the `proxies`, the `gap`, `summary()` and `plot()`.
 
     Examples
     --------
@@ -93,11 +100,12 @@ def audit(
     >>> X = np.random.default_rng(0).normal(size=(500, 3))
     >>> X[:, 0] = X[:, 1] > 0
     >>> found = fairness.audit(lambda x: x[:, 1] + x[:, 2], X, sensitive=0)
-    >>> found.verdict, int(found.gap.values.argmax())
-    ('not used', 1)
+    >>> found.verdict, found.proxies
+    ('not used', ['x1'])
     """
     settings, execution = Settings(budget, until, seed=seed), Execution(batch_size, None, progress)
     alpha = probability("alpha", alpha)
+    one_of("population", population, (True, False))
     if not isinstance(tolerance, Real) or not 0 <= tolerance < 1:
         raise ValueError(f"tolerance is a share, from 0 up to but not 1, not {tolerance!r}.")
     asked = Model(model, Outputs(output, link))
@@ -120,10 +128,14 @@ def audit(
         return GapProblem(problem.take(rows), len(people.first))
 
     fewest = _use.FEWEST_DRAWS * (people.column is not None)
+    price = _sample.price(gap_problem())
+    members = len(asked.ensemble or [model])  # each of which is asked every input
     least = len(problem) + 2 * fewest + _least(gap_problem(), settings)
+    least = members * (least + population * _sample.FEWEST_PAIRS * price)
     if settings.budget is not None and settings.budget < least:
         raise ValueError(f"budget={budget} is too small: the least that works is budget={least}.")
 
+    spare = None if settings.budget is None else (settings.budget - least) // members
     whole = Model(model, Outputs(None, link))
     scores = _people.predictions(problem, whole, execution.batch_size)
     column = _people.outcome(whole, output)
@@ -133,22 +145,34 @@ def audit(
         people = people.deserving(_people.is_outcome(labels, whole, column))
 
     limit = float(tolerance * np.abs(scores - scores.mean()).mean())
+    sensitive_player = None if people.column is None else int(problem.players.owners[people.column])
     use, spent = _use.Use(0.0, 0.0, 0.0, limit, alpha), len(problem)
-    if people.column is not None:
+    if sensitive_player is not None:
         draws = _use.draws_needed(scores, limit, alpha)
-        if settings.budget is not None:
-            draws = min(fewest + (settings.budget - least) // 6, _use.MOST_DRAWS)
-        player = int(problem.players.owners[people.column])
-        step = _use.ask_swaps(problem, player, draws, settings.seed)
+        if spare is not None:
+            draws = min(fewest + spare // 6, _use.MOST_DRAWS)
+        step = _use.ask_swaps(problem, sensitive_player, draws, settings.seed)
         answers = evaluate(asked, step.queries, execution.batch_size or problem.batch_size)
         use, spent = _use.measure(step.finish(answers), scores, limit, alpha), spent + step.cost
 
+    pairs, error, gaps = _sample.USUAL_PAIRS, None, gap_problem()
+    if spare is not None and price:
+        pairs = min(population * _sample.FEWEST_PAIRS + spare // 6 // price, pairs)
+    if pairs >= _sample.FEWEST_PAIRS:
+        own = scores[np.concatenate([people.first, people.second])]
+        sample = _sample.ask_pairs(gaps, own, pairs, settings.seed)
+        answers = evaluate(asked, sample.queries, execution.batch_size or problem.batch_size)
+        error, spent = sample.finish(answers), spent + sample.cost
+
+    spent *= members
     if settings.budget is not None:
         settings = replace(settings, budget=settings.budget - spent)
     elif until is None and limit > 0:  # a gap of nothing has no largest value to go by
         settings = replace(settings, until=Width(relative=0.05) | Width(absolute=limit))
-    gap = solved(gap_problem(), asked, settings, execution)
-    return Audit(people, use, gap, scores, spent + gap.n_evaluations)
+    if until is None and settings.rule is not None and (population or members > 1):
+        settings = replace(settings, until=settings.rule | LimitedByData())
+    gap = solved(replace(gaps, people=error if population else None), asked, settings, execution)
+    return Audit(people, use, gap, scores, spent + gap.n_evaluations, error, sensitive_player)
 
 
 def _least(problem: GapProblem, settings: Settings) -> int:

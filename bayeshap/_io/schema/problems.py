@@ -5,7 +5,7 @@ from bayeshap._games.conditional.custom import Custom
 from bayeshap._games.conditional.empirical import Empirical
 from bayeshap._games.conditional.gaussian import Dependence, Gaussian
 from bayeshap._games.conditional.margins import Margin
-from bayeshap._games.gap import GapProblem
+from bayeshap._games.gap import GapProblem, PeopleError
 from bayeshap._games.image import ImageProblem
 from bayeshap._games.local import TableProblem
 from bayeshap._games.loss import GlobalProblem, LossProblem
@@ -35,7 +35,8 @@ PARTS = (
         "predictions loss population",
         without_evidence=no_labelled_rows,
     ),
-    Part("problem.gap", GapProblem, "predictions n_first", without_evidence=no_rows),
+    Part("problem.gap", GapProblem, "predictions n_first people", without_evidence=no_rows),
+    Part("people_error", PeopleError, "scale dof"),
     Part("players", Players, "names owners"),
     Part("loss", Loss, "kind labels n_classes logits"),
     Part("removal.marginal", Removal),

@@ -1,0 +1,84 @@
+"""Join results, such as those of folds or chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from bayeshap._core.answers import Answers
+from bayeshap._core.joined import Joined
+from bayeshap._core.pooled import Pooled
+from bayeshap._games.joined import JoinedProblem
+from bayeshap._result.alike import records_alike
+from bayeshap._result.explanation import Explanation
+from bayeshap._run.digest import digest
+
+
+def concat(results: Iterable[Explanation]) -> Explanation:
+    """One result with the rows of several, whose models and backgrounds may differ.
+
+    Each row keeps its values, its intervals and its base value. The result serves for everything
+    but `refine` and `refit`.
+
+    Parameters
+    ----------
+    results : iterable of Explanation
+        Of `explain` or of `explain_loss`, with the same features and outputs. Either all are of
+        one model each, or all of an `Ensemble` with equally many members.
+
+    Examples
+    --------
+    >>> import bayeshap as bs
+    >>> first = bs.explain(lambda x: x @ [1, 2], [[1, 1]], background=[[0, 0]])
+    >>> second = bs.explain(lambda x: x @ [3, 4], [[1, 1]], background=[[0, 0]])
+    >>> bs.concat([first, second]).values
+    array([[1., 2.],
+           [3., 4.]])
+    """
+    from bayeshap._io.stripped import reported
+
+    if isinstance(results, Explanation):
+        raise TypeError("concat takes a list of results, as in concat([first, second]).")
+    named = {f"results[{place}]": result for place, result in enumerate(results)}
+    if not named:
+        raise ValueError("concat got no results. Give at least one.")
+    records = records_alike(named, "concat", ordered=True)
+    for name, record in zip(named, records, strict=True):
+        if not record.problem.per_row:
+            raise ValueError(f"{name} has no rows to join. Set two such side by side with compare.")
+    records = [reported(record) for record in records]
+    first, answers = records[0], _joined([record.answers for record in records])
+    settings = first.settings
+    if any(record.settings.rule != settings.rule for record in records):  # none holds for all
+        settings = replace(settings, until=None, budget=max(answers.spent))
+    digests = list(dict.fromkeys(record.model_digest for record in records))
+    record = replace(
+        first,
+        problem=JoinedProblem.of([record.problem for record in records]),
+        found=answers,
+        settings=settings,
+        path=first.path * all(record.path == first.path for record in records),
+        model_digest=digest(digests) if len(digests) > 1 else first.model_digest,
+        background=first.background
+        if all(r.background == first.background for r in records)
+        else None,
+    )
+    return Explanation(record)
+
+
+def _joined(parts: Sequence[Answers]) -> Answers:
+    """Ensembles are joined member by member. That is right whether they are one or unrelated."""
+    ensembles = [part for part in parts if isinstance(part, Pooled)]
+    if not ensembles:
+        return Joined.of(parts)
+    counts = [len(part.members) if isinstance(part, Pooled) else 1 for part in parts]
+    if len(set(counts)) > 1:
+        raise ValueError(
+            f"These results are of {counts} models each, so their intervals mean different "
+            f"things. Explain each with one model, or each with an Ensemble of the same size."
+        )
+    members = zip(*(ensemble.members for ensemble in ensembles), strict=True)
+    kinds = {ensemble.kind for ensemble in ensembles}
+    endings = tuple(reason for ensemble in ensembles for reason in ensemble.reasons)
+    kind = kinds.pop() if len(kinds) == 1 else "models"
+    return Pooled(tuple(map(Joined.of, members)), kind, endings)
