@@ -10,6 +10,7 @@ nav:
   - Guide: index.md
   - Using it:
       - How to choose: choosing.md
+      - Trees, linear models and Pipelines: trees.md
       - Stopping rules: stopping.md
       - Plots and diagnosis: plots.md
       - Inputs and limits: inputs.md

@@ -26,6 +26,7 @@ class PeerCase:
     background: np.ndarray
     solve: Callable[[np.ndarray, np.ndarray], np.ndarray]  # (row, background) -> exact values
     native: Callable[[np.ndarray], Any] = np.asarray
+    estimator: Any = None  # for a tool that takes one; `predict` is its second probability
 
 
 def lightgbm() -> PeerCase:
@@ -101,7 +102,7 @@ def pipeline() -> PeerCase:
     def predict(batch: pd.DataFrame) -> np.ndarray:
         return model.predict_proba(batch)[:, 1]
 
-    return PeerCase("MLP Pipeline", predict, X[:N_ROWS], X[N_ROWS:], solve, native)
+    return PeerCase("MLP Pipeline", predict, X[:N_ROWS], X[N_ROWS:], solve, native, model)
 
 
 def machine() -> PeerCase:

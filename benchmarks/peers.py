@@ -36,8 +36,9 @@ USUAL = "usual"
 
 
 def ours(case, row, background, budget, seed):
-    result = bs.explain(case.predict, row, background, budget=budget, seed=seed)[0]
-    return result.values, result.interval()
+    model, output = (case.predict, None) if case.estimator is None else (case.estimator, 1)
+    result = bs.explain(model, row, background, output=output, budget=budget, seed=seed)[0]
+    return result.values, result
 
 
 def measure(tool: str, case: PeerCase, exact: np.ndarray, size, effort) -> dict:
@@ -56,7 +57,10 @@ def measure(tool: str, case: PeerCase, exact: np.ndarray, size, effort) -> dict:
             background = np.random.default_rng(i).permutation(background)[:size]
         start = time.perf_counter()
         values, error = PEERS.get(tool, ours)(watched, row, background, effort, i)
-        if isinstance(error, np.ndarray):
+        if isinstance(error, bs.Explanation):
+            asked.append(0 if case.estimator is None else error.n_evaluations)
+            error = error.interval()
+        elif isinstance(error, np.ndarray):
             error = values - 1.96 * error, values + 1.96 * error
         return values, error, time.perf_counter() - start
 

@@ -10,12 +10,12 @@ import numpy as np
 from bayeshap._core.answer import Answer, Reason, Round
 from bayeshap._core.answers import Answers
 from bayeshap._core.posterior import Posterior
-from bayeshap._core.types import Floats, Ints
+from bayeshap._core.types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
 class ExactAnswers(Answers):
-    values: Floats  # (row, feature, output)
+    values: Floats  # (row, feature, output); NaN in the rows that a time limit left out
     bases: Floats  # (row, output)
     predictions: Floats  # (row, output)
     cost: int  # evaluations for each row
@@ -26,7 +26,7 @@ class ExactAnswers(Answers):
 
     def __getitem__(self, row: int) -> Answer:
         fit = Posterior.certain(self.values[row].copy())
-        return Answer(
+        answer = Answer(
             base=self.bases[row].copy(),
             prediction=self.predictions[row].copy(),
             n_features=len(fit.mean),
@@ -40,6 +40,8 @@ class ExactAnswers(Answers):
             history=(Round(self.cost, fit.mean, np.zeros_like(fit.mean), fit.dof, True),),
             reason="exact",
         )
+        late = np.isnan(fit.mean[0, 0])
+        return replace(answer, fit=None, history=(), reason="time") if late else answer
 
     def take(self, rows: Ints) -> Self:
         ends = {"bases": self.bases[rows], "predictions": self.predictions[rows]}
@@ -51,8 +53,13 @@ class ExactAnswers(Answers):
         return n, d, k
 
     @property
+    def late(self) -> Bools:
+        late: Bools = np.isnan(self.values[:, 0, 0])
+        return late
+
+    @property
     def certain(self) -> bool:
-        return True
+        return not self.late.any()
 
     @property
     def base(self) -> Floats:
@@ -68,8 +75,7 @@ class ExactAnswers(Answers):
 
     @property
     def reasons(self) -> list[Reason]:
-        exact: Reason = "exact"
-        return [exact] * len(self)
+        return ["time" if late else "exact" for late in self.late.tolist()]
 
     @property
     def mean(self) -> Floats:
@@ -77,13 +83,13 @@ class ExactAnswers(Answers):
 
     @property
     def std(self) -> Floats:
-        return np.zeros(self.shape)
+        return 0 * np.abs(self.values)
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
         return self.mean, self.mean
 
     def probability_positive(self) -> Floats:
-        return (self.values > 0).astype(float)
+        return np.heaviside(self.values, 0)
 
     def draws(self, n: int, seed: int, *, efficient: bool = True) -> Floats:
         return np.repeat(self.values[None], n, axis=0)

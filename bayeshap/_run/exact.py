@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -18,6 +19,7 @@ from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
 from bayeshap._run.workers import count_workers
 
+FIRST_ROWS = 64  # under a time limit; their time sets the size of the next part
 # What would make an output a sum, for each of the model's own links.
 REMEDIES = {
     "identity": "it is without a link",
@@ -52,8 +54,7 @@ def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
 def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execution) -> Record:
     problem, reading = seen.problem, seen.reading
     shared, predictions = reading.background.margins @ seen.matrix, seen.rows.margins @ seen.matrix
-    with _progress(execution.progress) as report:
-        values = seen.marginal().values(seen.rows.cells, count_workers(execution.n_jobs), report)
+    values = _in_time(seen, execution)
     values = values @ seen.matrix[seen.margins] + 0.0  # which turns -0.0 into 0.0
     if problem.players.has_fixed:  # each row has its own background
         shared, bases = shared[:0], predictions - values.sum(axis=1)
@@ -66,6 +67,25 @@ def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execu
             found = with_exact_pairs(found, seen, count_workers(execution.n_jobs), report)
     path = f"Computed from the model's {reading.additive.title}, and checked against its answers."
     return Record(problem, settings, model.outputs, shared, (), found=found, path=path)
+
+
+def _in_time(seen: Read, execution: Execution) -> Floats:
+    """(rows, players, margins), with NaN for the last rows if `seconds` runs out."""
+    marginal, cells, workers = seen.marginal(), seen.rows.cells, count_workers(execution.n_jobs)
+    n = cells.shape[0]
+    with _progress(execution.progress) as report:
+        if execution.seconds is None:
+            return marginal.values(cells, workers, report)
+        values = np.full((n, len(seen.problem.feature_names), len(seen.margins)), np.nan)
+        done, size = 0, FIRST_ROWS
+        while done < n and size > 0:
+            began, part = time.time(), slice(done, done + size)
+            values[part] = marginal.values(cells[part], workers, lambda share: None)
+            done, now = done + size, time.time()
+            report(min(done / n, 1))
+            left = execution.started + execution.seconds - now
+            size = int(size * min(left / max(now - began, 1e-6), 4))
+    return values
 
 
 def _mean(values: Floats, weights: Floats) -> Floats:

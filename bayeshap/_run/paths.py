@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeshap._core.exact import ExactAnswers
 from bayeshap._estimators.additive import Unreadable
 from bayeshap._estimators.interactions.choose import check_order
 from bayeshap._estimators.reading.check import final_function
@@ -28,6 +29,7 @@ from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._games.substitute import predictions_of, with_removal
 from bayeshap._models.model import Model
+from bayeshap._run.cautions import give_warnings
 from bayeshap._run.checkpoint import open_journal
 from bayeshap._run.digest import digest
 from bayeshap._run.driver import Salvage, advance, solve
@@ -78,7 +80,7 @@ def solve_by_path(
         if not _enumerates_the_model(seen, settings):
             aside = _claim_checkpoint(problem, model, [settings], execution, seen)
             record = solve_exactly(seen, model, settings, execution)
-            return replace(record, path=record.path + aside)
+            return _warned(replace(record, path=record.path + aside))
         seen = "enumeration is quick here, and keeps its float32 rounding"
     path = _sampled_path(problem, model, [settings], execution, seen)
     record = solve(path.problem, path.model, settings, path.execution, path.restoring(salvage))
@@ -92,6 +94,30 @@ def advance_by_path(record: Record, model: Model, execution: Execution, salvage:
     path = _sampled_path(record.problem, model, calls, execution, seen)
     record = replace(record, problem=path.problem)
     return path.restored(advance(record, path.model, path.execution, path.restoring(salvage)))
+
+
+def finish_exactly(record: Record, model: Model, execution: Execution) -> Record:
+    """Fill in the rows that a time limit left out of an exact answer."""
+    found = record.found
+    assert isinstance(found, ExactAnswers)
+    if found.certain:
+        return record
+    late = record.take(np.flatnonzero(found.late))
+    seen = see(late.problem, model, record.settings, execution)
+    if not isinstance(seen, Read) or not seen.is_sum:
+        raise ValueError("The rows left need the fitted estimator that was explained. Pass it.")
+    more = solve_exactly(seen, model, record.settings, execution).answers
+    if not np.allclose(more.prediction, late.answers.prediction, rtol=1e-9, atol=0):
+        raise ValueError("This is not the model that was explained: its predictions differ.")
+    values, bases = found.mean, found.base
+    values[found.late], bases[found.late] = more.mean, more.base
+    return _warned(replace(record, found=replace(found, values=values, bases=bases)))
+
+
+def _warned(record: Record) -> Record:
+    if not record.answers.certain:
+        give_warnings(record)
+    return record
 
 
 def see(problem: Problem, model: Model, settings: Settings, execution: Execution) -> Read | str:

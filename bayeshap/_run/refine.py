@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.run import Run
 from bayeshap._estimators.base import allowance, exact_cost
 from bayeshap._estimators.settings import Execution, Settings
@@ -14,7 +15,7 @@ from bayeshap._run.cautions import give_warnings
 from bayeshap._run.driver import Salvage
 from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.fingerprint import explained_rows
-from bayeshap._run.paths import advance_by_path
+from bayeshap._run.paths import advance_by_path, finish_exactly
 from bayeshap._run.plan import check_execution, check_plan
 from bayeshap._run.record import Record
 from bayeshap._run.same_model import require_same_model
@@ -38,8 +39,8 @@ def refine(
 ) -> Record:
     check_execution(execution)
     asked = Model(model, record.outputs, noisy or record.settings.noisy)
-    if record.found is not None and record.found.certain and not noisy:
-        return record.under(_settings(record, budget, until))
+    if isinstance(record.found, ExactAnswers) and not noisy:
+        return finish_exactly(record.under(_settings(record, budget, until)), asked, execution)
     resuming = budget is None and until is None and bool(record.runs)
     if noisy and not record.settings.noisy:
         record = _reopened(record, _as_noisy(record, budget, until), renew=budget is None)
