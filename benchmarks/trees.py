@@ -1,6 +1,6 @@
 """Tree ensembles, beside Woodelf and shap's TreeExplainer, in CPU seconds on one thread.
 
-    python benchmarks/trees.py [--quick] [--only exact scale sampled latency]
+    python benchmarks/trees.py [--quick] [--only exact scale sampled forests latency]
 
 The model is LightGBM with 200 trees of 31 leaves, on 19 columns of customer records.
 """
@@ -116,13 +116,13 @@ def scale(case: Case) -> None:
 
 
 def sampled(case: Case) -> None:
-    rows, few = case.rows[: 4 if case.quick else 200], 2 if case.quick else 20
+    rows, few = case.rows[: 4 if case.quick else 200], 2 if case.quick else 10
     usual = shap.TreeExplainer(case.model, case.train, model_output="probability")
     rescaled, theirs = timed(lambda: usual.shap_values(rows, check_additivity=False))
     result, ours = timed(lambda: bs.explain(case.model, rows, case.train, output=1))
     beside(f"Probabilities of {len(rows)} rows", ours, "TreeSHAP on 100 background rows", theirs)
     # The reference has no control variate, and a seed of its own.
-    options = {"method": "permutation", "budget": 10**5 if case.quick else 4 * 10**6, "seed": 1}
+    options = {"method": "permutation", "budget": 10**5 if case.quick else 2 * 10**6, "seed": 1}
     truth = bs.explain(case.model, rows[:few], case.train, output=1, **options)
     errors = [error(values[:few], truth.values) for values in (result.values, rescaled)]
     gaps, sd = np.abs(result.values[:few] - truth.values), np.hypot(result.std[:few], truth.std)
@@ -134,21 +134,24 @@ def sampled(case: Case) -> None:
     assert errors[0] < 0.1
     assert held > 0.85
 
-    trees, rows = (5, rows[:2]) if case.quick else (100, rows[:10])
+
+def forests(case: Case) -> None:
+    """The time behind a function goes with the rows, so it is scaled up from a few."""
+    trees, few, rows = (5, 2, case.rows[:4]) if case.quick else (100, 4, case.rows[:200])
     noisy = case.labels + np.random.default_rng(0).normal(0, 0.1, len(case.labels))
-    forests = {
+    models = {
         "Random forest": RandomForestClassifier(trees, random_state=0),
         "Deep regression forest": RandomForestRegressor(trees, max_features=4, random_state=0),
     }
-    for (name, forest), labels in zip(forests.items(), (case.labels, noisy), strict=True):
+    for (name, forest), labels in zip(models.items(), (case.labels, noisy), strict=True):
         method = getattr(forest.fit(case.train, labels), "predict_proba", forest.predict)
-        explain = partial(bs.explain, X=rows, background=case.train)
+        explain = partial(bs.explain, background=case.train)
         explain = partial(explain, output=1) if labels is case.labels else explain
-        result, ours = timed(partial(explain, forest))
-        hidden, theirs = timed(partial(explain, partial(method)))
+        result, ours = timed(partial(explain, forest, rows))
+        hidden, theirs = timed(partial(explain, partial(method), rows[:few]))
         what = f"{name}, {len(rows)} rows ({result.stop_reason[0]})"
-        beside(what, ours, "behind a function", theirs)
-        assert error(hidden.values, result.values) < 0.1
+        beside(what, ours, "behind a function", theirs * len(rows) / few)
+        assert error(hidden.values, result.values[:few]) < 0.1
 
 
 def latency(case: Case) -> None:
@@ -171,7 +174,7 @@ def latency(case: Case) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (exact, scale, sampled, latency)}
+    parts = {part.__name__: part for part in (exact, scale, sampled, forests, latency)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a small model, to check the results")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -143,6 +143,7 @@ def test_a_deep_forest_is_sampled_by_background_rows(monkeypatch):
     options = {"groups": {"pair": [0, 1]}, "fixed": [5]}
     exact = bs.explain(forest, ROWS, BACKGROUND, **options).values
     monkeypatch.setattr(trees, "MOST_AFFORDABLE", 1000)
+    monkeypatch.setattr(trees, "FEW_ROWS", 100)
     results = [
         bs.explain(forest, ROWS, BACKGROUND, budget=1200, seed=s, **options) for s in range(5)
     ]
@@ -152,20 +153,21 @@ def test_a_deep_forest_is_sampled_by_background_rows(monkeypatch):
     # Asked for, the exact values come a block of trees at a time, or by pairs for few rows.
     monkeypatch.setattr(trees, "MOST_KEPT", 100)
     monkeypatch.setattr(trees, "IN_A_BLOCK", 100)
+    monkeypatch.setattr(trees, "PAIR_COST", 100)
     for n in (12, 1):
         asked = bs.explain(forest, ROWS[:n], BACKGROUND, method="exact", **options)
         np.testing.assert_allclose(asked.values, exact[:n], atol=1e-12)
 
 
 def test_a_path_with_more_features_than_a_pattern_has_bits():
-    """Each leaf of this tree needs one more of 40 features. Against zeros, their order is moot."""
+    """Each split of this tree takes one row off, by a feature of its own."""
     cells = np.tril(np.ones((41, 40)), -1)
     stairs = RandomForestRegressor(1, bootstrap=False).fit(
         np.eye(41, 40), 3.0 ** -np.arange(41) + (np.arange(41) < 40)
     )
     assert stairs.estimators_[0].get_depth() > 31
     row = cells[-1:] * (np.arange(40) % 8 == 7)
-    result = bs.explain(stairs, row, cells[:1], method="exact")
+    result = bs.explain(stairs, row, cells[:1])
     owners = np.where(row[0] > 0, np.arange(40) // 8, 0)
     np.testing.assert_allclose(
         result.values[:, 7::8], enumerated(stairs.predict, row, cells[:1], owners), atol=1e-12

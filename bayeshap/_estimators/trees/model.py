@@ -28,11 +28,12 @@ from bayeshap._estimators.trees.traversal import add_leaves
 from bayeshap._games.prefixes import Prefixes
 
 # These three count patterns. The first two go by the bound min(background rows, 2 ** players).
-MOST_AFFORDABLE = 2**28  # past this, a row's exact values cost more than sampling it
+MOST_AFFORDABLE = 2**28  # past this, a large background is sampled
 IN_A_BLOCK = 2**21  # trees are counted a block at a time
 MOST_KEPT = 2**24  # between calls, at 12 bytes each; more are counted anew each time
+FEW_ROWS = 10_000  # of such a background, sampling a deep forest would visit much in any case
 ROWS_AT_ONCE = 2**14
-PAIR_COST = 200  # of two rows in a tree, over that of one row at one leaf
+PAIR_COST = 600  # of two rows in a tree, over that of one row at one leaf
 
 Encoder = Callable[[Any, Ints], Floats]  # (batch, some of its columns) -> (m, columns)
 
@@ -103,7 +104,9 @@ class Leaves(Marginal):
         self.bounds = np.append(0, bounds.cumsum()).astype(np.int64)[self.paths.firsts]
         self._longest = int(lengths.max(initial=0))
         self.countable = self._longest <= MOST_PLAYERS
-        self.affordable = self.countable and bool(self.bounds[-1] <= MOST_AFFORDABLE)
+        self.affordable = len(background) <= FEW_ROWS or (
+            self.countable and bool(self.bounds[-1] <= MOST_AFFORDABLE)
+        )
         self._kept: list[Counts] | None = None
 
     def counts(self) -> Iterator[Counts]:
