@@ -92,6 +92,15 @@ def test_a_binary_margin_serves_either_class():
     assert_explains(model, lambda t: -margin(t), link="margin", output="bad")
 
 
+@pytest.mark.parametrize("y", [TWO, THREE])
+def test_the_log_loss_of_margins_and_logarithms(y):
+    model = LogisticRegression().fit(X, y)
+    own = model.predict_proba(ROW)[0, y[10]]
+    for link in ("margin", "log"):
+        result = bs.explain_loss(model, ROW, [y[10]], BACKGROUND, link=link)
+        assert result.predictions == pytest.approx(np.log(own))
+
+
 def test_a_model_without_a_margin_is_refused():
     forest = RandomForestClassifier(2).fit(X, TWO)
     calibrated = CalibratedClassifierCV(LogisticRegression(), cv=2).fit(X, TWO)

@@ -64,7 +64,7 @@ def test_values_are_those_of_the_definition(cells):
 def test_batches_are_exact_however_they_are_made(cells, keep):
     rows, background, width = cells[:2], cells[2:], cells.shape[1]
     expected = fingerprint(spliced(rows, 1, background, keep[:width]))
-    units, keep = np.arange(3), np.tile(keep[:width], (3, 1))
+    others, keep = np.arange(3), np.tile(keep[:width], (3, 1))
     table, alone = read_table(rows, background)[0], read_table(rows[1:], background)[0]
     for made, row in (
         (table, 1),
@@ -72,23 +72,26 @@ def test_batches_are_exact_however_they_are_made(cells, keep):
         (table.take(np.array([1])), 0),
         (alone.with_rows(rows), 1),
     ):
-        parts = [made.mix(row, units[:1], keep[:1]), made.mix(np.full(2, row), units[1:], keep[1:])]
+        parts = [
+            made.mix(row, others[:1], keep[:1]),
+            made.mix(np.full(2, row), others[1:], keep[1:]),
+        ]
         assert fingerprint(made.assemble(parts)) == expected
-        gathered = made.gather(row, np.tile(units[:, None], width), keep)
+        gathered = made.gather(row, np.tile(others[:, None], width), keep)
         assert fingerprint(made.assemble([gathered])) == expected
         assert made.key(row) == alone.key(0)
-        np.testing.assert_array_equal(made.numbers(units), alone.numbers(slice(None)))
-        np.testing.assert_array_equal(made.varies(row), alone.differs(0, units).any(axis=0))
+        np.testing.assert_array_equal(made.numbers(others), alone.numbers(slice(None)))
+        np.testing.assert_array_equal(made.varies(row), alone.differs(0, others).any(axis=0))
         assert same_background(made, background)
 
 
 @quickly
 @given(NUMBERS, NUMBERS, st.sampled_from([np.array, pd.DataFrame, pl.DataFrame]), st.data())
 def test_two_numeric_dtypes_meet_exactly_or_not_at_all(ours, theirs, make, data):
-    row, unit = data.draw(numbers(ours, (1, 1))), data.draw(numbers(theirs, (1, 1)))
-    cells = [row.item(), unit.item()]
+    row, other = data.draw(numbers(ours, (1, 1))), data.draw(numbers(theirs, (1, 1)))
+    cells = [row.item(), other.item()]
     try:
-        table, _ = read_table(make(row), make(unit))
+        table, _ = read_table(make(row), make(other))
     except ValueError:
         assert any(isinstance(cell, int) and float(cell) != cell for cell in cells)
         return
@@ -101,16 +104,16 @@ def test_two_numeric_dtypes_meet_exactly_or_not_at_all(ours, theirs, make, data)
 @given(arrays.arrays(float, (6, 3), elements=st.sampled_from([0, 0, 1, 2.5, np.nan])), st.data())
 def test_sparse_tables_agree_with_dense_ones(cells, data):
     keep = data.draw(arrays.arrays(bool, (4, 3)))
-    units = data.draw(arrays.arrays(int, (4, 3), elements=st.integers(0, 3)))
+    others = data.draw(arrays.arrays(int, (4, 3), elements=st.integers(0, 3)))
     rows, found = np.array([0, 1, 1, 0]), []
     for make in (np.array, sparse.csc_matrix):
         table = read_table(make(cells[:1]), make(cells[2:]))[0].with_rows(make(cells[:2]))
-        parts = [table.mix(1, units[:, 0], keep), table.gather(rows, units, keep)]
-        batches = [table.assemble(parts), table.from_numbers(units / 2, rows, keep)]
+        parts = [table.mix(1, others[:, 0], keep), table.gather(rows, others, keep)]
+        batches = [table.assemble(parts), table.from_numbers(others / 2, rows, keep)]
         found.append(
             [
                 *(batch.toarray() if sparse.issparse(batch) else batch for batch in batches),
-                *(table.differs(1, units[:, 1]), table.varies(0), table.key(1)),
+                *(table.differs(1, others[:, 1]), table.varies(0), table.key(1)),
             ]
         )
     np.testing.assert_equal(*found)

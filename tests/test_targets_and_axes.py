@@ -43,6 +43,46 @@ def test_each_row_is_explained_for_its_own_target(options):
         assert [row.output_names[0] for row in result] == result.settings["target"] == list(labels)
 
 
+@pytest.mark.parametrize("options", [{}, {"fixed": ["d"]}, {"target": [0, 1]}])
+def test_finding_the_targets_costs_nothing_more(options, tmp_path):
+    asked = []
+
+    def model(batch):
+        asked.append(len(batch))
+        return MODEL.predict_proba(batch)
+
+    options = {"target": "predicted", "method": "exact", "checkpoint": tmp_path / "run", **options}
+    result = bs.explain(model, X[:2], X[2:8], **options)
+    with_target = sum(asked)
+    np.testing.assert_array_equal(bs.explain(model, X[:2], X[2:8], **options).values, result.values)
+    asked.clear()
+    bs.explain(model, X[:2], X[2:8], **{**options, "target": None, "checkpoint": None})
+    assert with_target == sum(asked)
+
+
+def test_a_texts_predicted_target_keeps_to_the_budget_and_the_rounds():
+    asked = []
+
+    def model(texts):
+        asked.append(len(texts))
+        return np.array([[1, len(text) ** 2] for text in texts])
+
+    text = "a bb c dd e ff g hh i"
+    result = bs.explain_text(model, text, target="predicted", budget=40, rounds=3, batch_size=99)
+    assert result.output_names == ["1"]
+    assert sum(asked) == result.n_evaluations <= 40
+    assert len(asked) <= 3
+
+
+def test_an_ensembles_target_is_the_one_that_its_mean_predicts():
+    members = [MODEL, LogisticRegression(C=0.01).fit(X[::2], Y[::2])]
+    chances = np.mean([member.predict_proba(X[:6]) for member in members], axis=0)
+    labels = MODEL.classes_[chances.argmax(axis=1)]
+    whole = bs.explain(bs.Ensemble(members), X[:6], X[:4], method="exact")
+    result = bs.explain(bs.Ensemble(members), X[:6], X[:4], method="exact", target="predicted")
+    np.testing.assert_allclose(result.values, picked(whole, labels), atol=1e-12)
+
+
 def test_targets_survive_files_slices_and_refine(tmp_path):
     expected = picked(bs.explain(MODEL, X[:4], X[:6], method="exact"), "xzyx")
     rough = bs.explain(MODEL, X[:4], X[:6], target=[*"xzyx"], budget=60)
@@ -102,6 +142,14 @@ def test_slices_are_named_grouped_saved_and_explained_again(tmp_path):
         assert result.feature_names == ["air", "rain"]
         by_sensor = (SERIES[row] ** 2).sum(axis=0)
         np.testing.assert_allclose(result.values[0], [by_sensor[:2].sum(), by_sensor[2]])
+
+
+def test_your_own_removal_gets_a_mask_of_the_batchs_shape():
+    def zeros(inputs, keep, rng):
+        return np.where(keep, inputs, 0)
+
+    result = bs.explain(squares, SERIES[0], np.zeros((1, 5, 3)), axis=2, removal=zeros, budget=100)
+    np.testing.assert_allclose(result.values[0], (SERIES[0] ** 2).sum(axis=0))
 
 
 def test_the_plot_along_time_has_a_bar_for_each_step():

@@ -88,6 +88,6 @@ def explain_image(
     execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
     asked = Model(model, Outputs(output, link), noisy)
     problem = image_problem(image, grid, segments, fill)
-    choose_output(problem, asked, target)
+    settings = choose_output(problem, asked, target, settings)
     settings = for_slow_model(settings, len(problem.players))
     return solved(problem, asked, settings, execution)

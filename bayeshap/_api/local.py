@@ -60,7 +60,6 @@ def explain(
         One class or output, or several, by label or else by position. By default, all.
     target : array or "predicted", optional
         In place of `output`, one for each row: its label, or the one with the highest score.
-        Finding that takes one prediction for each row, outside the budget.
     link : {"logit", "log", "margin"}, optional
         Applied to each prediction, before the mean over the background. `"margin"` is the
         estimator's raw score.

@@ -1,18 +1,22 @@
-"""Applying `target=` to a problem, which may take a first look at the model's answers."""
+"""Applying `target=` to a problem, which may need the model's predictions first."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bayeshap._core.query import Query
 from bayeshap._core.types import Floats
+from bayeshap._estimators.settings import Settings
 from bayeshap._games.local import TableProblem
 from bayeshap._games.plain import PlainProblem
 from bayeshap._games.targeted import TargetedProblem
+from bayeshap._models.members import require_alike
 from bayeshap._models.model import Model
-from bayeshap._models.targets import read_targets
+from bayeshap._models.targets import PREDICTED, allow_targets, one_target_each, read_targets
 from bayeshap._run.evaluate import evaluate
 from bayeshap._tables.weights import aligned
 
@@ -25,30 +29,40 @@ def with_targets(
         return problem
     if problem.gradient is not None:
         raise ValueError("gradient= is that of one output, so it goes with output=, not target=.")
-
-    def predict(m: int) -> Floats:
-        whole = np.ones((m, len(problem.feature_names)), bool)
-        rows = np.arange(m)
-        query = problem.query(m, lambda a, b: (rows[a:b], 0 * rows[a:b], whole[a:b]))
-        return evaluate(model, [query], batch_size or problem.batch_size)[0]
-
-    if (
-        hasattr(target, "iloc")
-        and len(target) == len(problem) > 1
-        and hasattr(problem.data, "iloc")
-    ):
+    n = len(problem)
+    if hasattr(target, "iloc") and len(target) == n > 1 and hasattr(problem.data, "iloc"):
         target = target.iloc[aligned("target", target.index, "X", problem.data.index)]
-    return TargetedProblem.of(problem, read_targets(target, len(problem), model, predict))
+    rows, whole = np.arange(n), np.ones((n, len(problem.feature_names)), bool)
+    query = problem.query(n, lambda a, b: (rows[a:b], 0 * rows[a:b], whole[a:b]))
+    predict = partial(_predicted, model, query, batch_size or problem.batch_size)
+    return TargetedProblem.of(problem, read_targets(target, n, model, predict))
 
 
-def choose_output(problem: PlainProblem, model: Model, target: Any) -> None:
-    """For a text or an image, a target is the model's one explained output."""
-    if target is None:
-        return
+def choose_output(problem: PlainProblem, model: Model, target: Any, settings: Settings) -> Settings:
+    """For a text or an image, a target is the model's one explained output.
 
-    def predict(m: int) -> Floats:
-        return evaluate(model, problem.initial_queries()[:1], 1)[0]
+    Returns the settings for what is left: finding the predicted output takes one of the `rounds`.
+    """
+    (label,) = one_target_each(target, 1)
+    if label is None:
+        return settings
+    allow_targets(model)
+    if label != PREDICTED:
+        model.outputs = replace(model.outputs, wanted=label)
+        return settings
+    if settings.rounds == 1:
+        raise ValueError("target='predicted' takes a round of its own. Give rounds=2 or more.")
+    predict = partial(_predicted, model, problem.initial_queries()[0], 1)
+    column = int(read_targets(label, 1, model, predict)[0])
+    model.outputs = replace(model.outputs, wanted=model.outputs.names[column], column=column)
+    model.predicted = [answers[:, [column]] for answers in model.predicted]
+    return settings if settings.rounds is None else replace(settings, rounds=settings.rounds - 1)
 
-    column = int(read_targets(target, 1, model, predict)[0])
-    names = model.known_names
-    model.outputs = replace(model.outputs, wanted=names[column], names=names, column=column)
+
+def _predicted(model: Model, query: Query, batch_size: int) -> Floats:
+    """The model keeps these answers for its run, so that none is paid for twice."""
+    members = model.members() or [model]
+    model.predicted = [evaluate(member, [query], batch_size)[0] for member in members]
+    require_alike("outputs", [member.outputs.names for member in members])
+    model.outputs, model.classes = members[0].outputs, members[0].classes
+    return np.asarray(np.mean(model.predicted, axis=0))

@@ -95,10 +95,10 @@ def explain_text(
     results = []
     for place, own in enumerate(one_target_each(target, len(texts))):
         problem, chosen = problems[place], copy.copy(asked)
-        choose_output(problem, chosen, own)
+        left = choose_output(problem, chosen, own, settings)
         if several and checkpoint is not None:
             execution = replace(execution, checkpoint=f"{os.fspath(checkpoint)}.{place}")
-        options = for_slow_model(settings, len(problem.names))
+        options = for_slow_model(left, len(problem.names))
         share = share_of_time(execution, len(texts) - place)
         results.append(solved(problem, chosen, options, share))
     return results if several else results[0]

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from bayeshap._core.checks import listing
 from bayeshap._core.query import UserFunction
@@ -31,6 +31,7 @@ class Loss:
     labels: NDArray[Any]  # (rows,) or (rows, outputs)
     n_classes: int = 0  # the least number of classes, where labels are their positions; else 0
     logits: bool = False  # whether predictions come on the logit scale
+    link: str | None = None  # "log" or "margin", where they come on one of those instead
 
     def take(self, rows: Ints) -> Self:
         return replace(self, labels=self.labels[rows])
@@ -41,16 +42,25 @@ class Loss:
         if isinstance(self.kind, UserFunction):
             given = predictions[:, 0] if predictions.shape[1] == 1 else predictions
             return _checked(self.kind(given.copy(), labels), given, labels), False
-        if self.logits:
-            predictions = expit(predictions)
-            if self.n_classes and predictions.shape[1] > 1:
-                predictions /= predictions.sum(axis=1, keepdims=True)
+        predictions = self._unlinked(predictions)
         if self.kind == "squared":
             return ((predictions - self._targets(labels, predictions.shape[1])) ** 2).sum(
                 axis=1
             ), False
         chance = self._chance(predictions, labels)
         return -np.log(np.maximum(chance, LOG_CLIP)), bool((chance < LOG_CLIP).any())
+
+    def _unlinked(self, predictions: Floats) -> Floats:
+        """A margin is read as log odds, or as the input of a softmax where there are several."""
+        several = self.n_classes > 0 and predictions.shape[1] > 1
+        if several and self.link is not None:
+            return np.asarray(softmax(predictions, axis=1))
+        if self.link == "log":
+            return np.exp(predictions)
+        if not self.logits and self.link is None:
+            return predictions
+        chances: Floats = expit(predictions)
+        return chances / chances.sum(axis=1, keepdims=True) if several else chances
 
     def _targets(self, labels: NDArray[Any], width: int) -> NDArray[Any]:
         if self.n_classes:
@@ -117,12 +127,9 @@ def read_loss(loss: str | Callable[..., Any] | None, y: Any, n_rows: int, model:
             f"loss must be 'squared', 'log' or a function of (prediction, label), not {loss!r}."
         )
     logits, wanted = model.outputs.link == "logit", model.outputs.wanted
-    if model.outputs.link in ("log", "margin"):
-        raise ValueError(
-            f"The {loss} loss needs predictions on the scale of y, which link="
-            f"{model.outputs.link!r} does not give. Leave out the link, or pass your own "
-            f"loss(prediction, label), which gets them on the link's scale."
-        )
+    link = model.outputs.link if model.outputs.link in ("log", "margin") else None
+    if link == "margin":
+        _require_margins_of_classes(loss, model)
     if isinstance(wanted, tuple):
         if model.classes is not None or loss == "log":
             raise ValueError(
@@ -137,17 +144,30 @@ def read_loss(loss: str | Callable[..., Any] | None, y: Any, n_rows: int, model:
             )
         if wanted is not None and labels.ndim == 2:
             raise ValueError("output= picks one output. Give y as that output's column alone.")
-        return Loss(loss, labels.astype(float), 0, logits)
+        return Loss(loss, labels.astype(float), 0, logits, link)
     codes, count = _positions(labels, model.classes)
     if wanted is not None:  # that class against the rest
         codes, count = (codes == _wanted_class(model)).astype(int), 2
-    return Loss(loss, codes, count, logits)
+    return Loss(loss, codes, count, logits, link)
 
 
 _GIVE_CLASSES = (
     "Pass the fitted estimator itself, whose classes_ say which probability is whose, or give y "
     "as the positions 0, 1, ... of the model's outputs."
 )
+
+
+def _require_margins_of_classes(loss: str, model: Model) -> None:
+    if model.classes is None and loss == "squared":
+        raise ValueError(
+            "The squared loss needs predictions on the scale of y, and a margin may be on another. "
+            "Leave out the link, or use link='log' for a model of counts."
+        )
+    if model.outputs.wanted is not None and len(model.classes or ()) != 2:
+        raise ValueError(
+            "One class's margin does not give its probability. Leave out output=, or use "
+            "link='logit'."
+        )
 
 
 def _read_labels(y: Any, n_rows: int) -> NDArray[Any]:

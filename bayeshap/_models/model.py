@@ -66,6 +66,8 @@ class Model:
         The labels that the outputs stand for, or None.
     noisy
         Whether the user said that it is random. If not, a network must be in evaluation mode.
+    predicted
+        Its answers for the explained inputs, or each member's, if `target=` has needed them.
     ensemble
         The `Ensemble` that was handed in, or None. Calls then give its members' mean, and all
         else describes its first member.
@@ -86,14 +88,14 @@ class Model:
         )
         self.noisy, self.clipped = noisy, False
         self._module = module_of(self.estimator)
-        is_module = self._module is self.estimator
-        self._torch = TorchCaller(self.function, self._module if is_module else None)
+        self._torch = TorchCaller(self._module if self._module is self.estimator else None)
+        self.predicted: list[Floats] = []
         # A binary margin favours the second class. Its negative is the first's, if that is needed.
         self.both_classes = len(outputs.names) == 2 or (
             outputs.link == "margin" and outputs.wanted is not None and not outputs.names
         )
         self._by_head: bool | None = None  # how the answers so far were read
-        self._shape_is_sure = self.scale != "unknown"
+        self._shape_is_sure = self.kind is not None
         if self.scale == "probability" and self.known_names:
             self._column(self.known_names)  # a wrong name fails at once
 
@@ -109,19 +111,24 @@ class Model:
         if self.ensemble is not None:
             return self._mean_of_members(batch, size)
         square = size == len(self.outputs.names) > 1
-        if square and not self._shape_is_sure and hasattr(batch, "__getitem__"):
+        if square and not self._shape_is_sure:
             # A square answer could be transposed unnoticed. Those to two smaller batches can't.
-            return np.concatenate([self(batch[:-1], size - 1), self(batch[-1:], 1)])
+            return np.concatenate(
+                [self(_part(batch, 0, 1), 1), self(_part(batch, 1, size), size - 1)]
+            )
         if self._module is not None and not self.noisy:
             require_evaluation_mode(self._module)
         on_torch = self._torch.module is not None or is_a(batch, "torch", "Tensor")
-        return self.read(self._torch(batch) if on_torch else self.function(batch), size)
+        return self.read(
+            self._torch(self.function, batch) if on_torch else self.function(batch), size
+        )
 
     def members(self) -> list[Model]:
         """One for each member of the ensemble, with the same outputs."""
         members = [Model(member, self.outputs, self.noisy) for member in self.ensemble or ()]
-        for member in members:
+        for number, member in enumerate(members):
             member.both_classes = self.both_classes
+            member.predicted = self.predicted[number : number + 1]
         return members
 
     def _mean_of_members(self, batch: Any, size: int) -> Floats:
@@ -213,6 +220,13 @@ class Model:
             )
         self._by_head = reply.by_head
         self._shape_is_sure |= size != width or width == 1
+
+
+def _part(batch: Any, start: int, stop: int) -> Any:
+    if is_a(batch, "scipy"):
+        return batch.tocsr()[start:stop].asformat(batch.format)
+    part = batch[start:stop]
+    return part.reset_index(drop=True) if is_a(batch, "pandas") else part
 
 
 def _plain_outputs(wanted: Any) -> Label | tuple[Label, ...] | None:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from bayeshap._models.estimators import is_a
+from bayeshap._models.margins import Function
 
 
 def module_of(estimator: Any) -> Any:
     """The torch module that the estimator is, or that a Hugging Face pipeline runs. Or None."""
     module = estimator.model if is_a(estimator, "transformers", "Pipeline") else estimator
-    return module if is_a(module, "torch", "Module") else None
+    # Keras may run on torch, but has ways of its own to take arrays and to leave training mode.
+    return module if is_a(module, "torch", "Module") and not is_a(module, "keras") else None
 
 
 def require_evaluation_mode(module: Any) -> None:
@@ -49,32 +50,32 @@ class TorchCaller:
     declares it, so the first call finds out.
     """
 
-    def __init__(self, function: Callable[[Any], Any], module: Any) -> None:
-        self.function, self.module = function, module
+    def __init__(self, module: Any) -> None:
+        self.module = module
         self._tensors, self._autograd, self._has_answered = True, False, False
 
-    def __call__(self, batch: Any) -> Any:
+    def __call__(self, function: Function, batch: Any) -> Any:
         try:
-            returned = self._call(batch, self._tensors, self._autograd)
+            returned = self._call(function, batch, self._tensors, self._autograd)
         except (TypeError, AttributeError, RuntimeError) as error:
             autograd = isinstance(error, RuntimeError)
             if self._has_answered or (autograd and "require grad" not in str(error)):
                 raise
             try:
-                returned = self._call(batch, tensors=autograd, autograd=autograd)
+                returned = self._call(function, batch, tensors=autograd, autograd=autograd)
             except Exception:
                 raise error from None
             self._tensors = self._autograd = autograd
         self._has_answered = True
         return returned
 
-    def _call(self, batch: Any, tensors: bool, autograd: bool) -> Any:
+    def _call(self, function: Function, batch: Any, tensors: bool, autograd: bool) -> Any:
         if tensors and self.module is not None:
             batch = _for_module(self.module, batch)
         elif not tensors and is_a(batch, "torch", "Tensor"):
             batch = batch.cpu().numpy()
         with sys.modules["torch"].set_grad_enabled(autograd):
-            return self.function(batch)
+            return function(batch)
 
 
 def _for_module(module: Any, batch: Any) -> Any:

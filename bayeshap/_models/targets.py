@@ -14,24 +14,28 @@ from bayeshap._models.model import Model, plain_output
 PREDICTED = "predicted"
 
 
-def read_targets(target: Any, n: int, model: Model, predict: Callable[[int], Floats]) -> Ints:
-    """(n,) places among the model's outputs. `predict(m)` answers for the first m inputs."""
+def allow_targets(model: Model) -> None:
     if model.outputs.wanted is not None:
         raise ValueError("output= and target= both choose what to explain. Pass one of them.")
     model.both_classes = True
+
+
+def read_targets(target: Any, n: int, model: Model, predict: Callable[[], Floats]) -> Ints:
+    """(n,) places among the model's outputs. `predict` is called only where that needs it."""
+    allow_targets(model)
     if isinstance(target, str) and target == PREDICTED:
         if model.method == "transform" or (model.scale == "margin" and scores_pairs(model.final)):
             raise ValueError(
                 "target='predicted' takes the highest output, and this model's outputs are not "
                 "scores of classes. Give the position of each row's output instead."
             )
-        scores = predict(n)
+        scores = predict()
         _require_several(scores.shape[1])
         best: Ints = scores.argmax(axis=1)
         return best
     labels = one_target_each(target, n)
     if not model.known_names:
-        predict(1)
+        predict()
     names = model.known_names
     _require_several(len(names))
     places = {label: model.position(label, names) for label in dict.fromkeys(labels)}

@@ -36,7 +36,7 @@ class Marks:
             numbered[np.argsort(-size, kind="stable")[LEADING:]] = False
             numbered &= size > 0.05 * size.max()
         boxed = numbered | ~doubt
-        colours = shading.shades(values).to_rgba(np.where(doubt, 0, 0.8 * values.mean))
+        colours = shading.shades(values).to_rgba(np.where(doubt, 0, 0.65 * values.mean))
         drawn = ["dashed"] * bool((doubt & boxed).any()) + ["unshaded"] * (not boxed.all())
         key = shading.key(view, " or ".join(drawn))
         if not numbered.all():

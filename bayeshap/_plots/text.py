@@ -27,6 +27,7 @@ BOX = 2.3  # the height of a token's box
 NUMBER = 1.45  # and of each line of the number beneath it
 LEADING = 0.7  # the space between lines
 MARGIN = 0.3  # on either side of a token in its box
+SPACE = 0.8  # between words
 SMALL = 0.7  # the size of the numbers, against the text's
 TALLEST = 40  # inches
 
@@ -130,7 +131,7 @@ def _lay_out(problem: TextProblem, marks: Marks) -> list[Cell]:
                 continue
             line, left = line + 1, 0.0
         cell = _cell(piece, token, marks, last is None)
-        left += (1 - 2 * MARGIN) * (space and left > 0)
+        left += SPACE * (space and left > 0)
         # A token leaves room for the punctuation after it.
         if left and left + cell.width > LINE - 2 * (token is not None):
             line, left = line + 1, 0.0
@@ -146,7 +147,8 @@ def _cell(shown: str, token: int | None, marks: Marks, first: bool) -> Cell:
     if SMALL * len(number) > width:
         number = number.replace(" ± ", "\n±").replace(" [", "\n[")
     width = max(width, SMALL * max(map(len, number.splitlines()), default=0))
-    return Cell(shown, token, 0, 0.0, width + 2 * MARGIN * (token is not None), number)
+    boxed = token is not None and bool(marks.boxed[token])
+    return Cell(shown, token, 0, 0.0, width + 2 * MARGIN * boxed, number)
 
 
 def _width(character: str) -> int:

@@ -82,5 +82,6 @@ def _names(view: View) -> tuple[str, str, str]:
         return "no features", "all features", "Negative loss"
     if problem.data is None:
         return "no features", "all features", "Value"
-    link = ", in log odds" * (view.record.outputs.link == "logit")
+    scales = {"logit": ", in log odds", "log": ", as a logarithm", "margin": ", as a raw score"}
+    link = scales.get(view.record.outputs.link or "", "")
     return "base value", "prediction", f"Model output{link}"

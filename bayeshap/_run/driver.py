@@ -51,6 +51,8 @@ def solve(
         own, shared = requests = evaluator.requests(queries, INITIAL)
         if evaluator.journal:
             check_initial(evaluator, problem, requests, settings.noisy)
+        for predicted in model.predicted:
+            evaluator.adopt(own, predicted)
         if execution.prepared is not None:
             _recall(execution.prepared, shared, evaluator, settings.noisy)
         # Asked apart, the shared inputs get the same answers whichever rows are explained.

@@ -131,6 +131,16 @@ class Evaluator:
             if not request.query.size:
                 request.values = np.empty((0, len(self.model.outputs.explained)))
 
+    def adopt(self, own: Request, predicted: Floats) -> None:
+        """Take predictions that are paid for. Each is the first of its game's own inputs."""
+        starts = range(0, own.query.size, own.query.size // len(predicted))
+        new = [row for row, start in enumerate(starts) if not own.known[start]]
+        pieces = [(own, starts[row], starts[row] + 1) for row in new]
+        if len(new) == own.query.size:
+            pieces = [(own, 0, len(new))]
+        if new:
+            self._keep(Batch(pieces), np.arange(len(new)), predicted[new])
+
     def _late(self) -> bool:
         return self.deadline is not None and time.time() >= self.deadline
 

@@ -61,7 +61,8 @@ def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execu
     else:
         bases = np.tile(_mean(shared, seen.weights), (len(values), 1))
     values, bases, predictions = map(problem.pick, (values, bases, predictions))
-    found = ExactAnswers(values, bases, predictions, reading.cost, reading.additive.estimator)
+    cost = reading.cost + len(model.predicted)
+    found = ExactAnswers(values, bases, predictions, cost, reading.additive.estimator)
     if settings.order == 2:
         with _progress(execution.progress) as report:
             found = with_exact_pairs(found, seen, count_workers(execution.n_jobs), report)

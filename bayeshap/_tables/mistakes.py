@@ -12,6 +12,8 @@ import numpy as np
 
 from bayeshap._core.checks import warn
 from bayeshap._tables.names import first_step
+from bayeshap._tables.numeric import NUMERIC
+from bayeshap._tables.tensors import is_tensor
 
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 _USE_TEXT = "To explain the words of a document, use explain_text(model, text)."
@@ -20,8 +22,10 @@ _USE_TEXT = "To explain the words of a document, use explain_text(model, text)."
 def require_no_documents(rows: Any, background: Any, estimator: Any) -> None:
     """A flat list of strings would be read as one row, with a column for each document."""
     first = first_step(estimator)
-    if hasattr(first, "build_analyzer") or getattr(first, "tokenizer", None) is not None:
-        if np.asarray(rows, object).size and isinstance(np.asarray(rows, object).flat[0], str):
+    # scikit-learn's vectorizers, and Hugging Face's pipelines
+    if hasattr(first, "build_analyzer") or (hasattr(first, "tokenizer") and hasattr(first, "task")):
+        numbers = is_tensor(rows) or getattr(getattr(rows, "dtype", None), "kind", "O") in NUMERIC
+        if not numbers and any(isinstance(cell, str) for cell in np.asarray(rows, object).flat[:1]):
             raise TypeError(f"This model takes documents, and explain takes tables. {_USE_TEXT}")
         return
     ours, theirs = _strings(rows), _strings(background)
@@ -78,9 +82,9 @@ def check_new_cells(
         raise ValueError(_mixed(label, known, twins))
     elif len(ours) == 1 and (twins := _spelt_alike(known, new, ours)):
         raise ValueError(_mixed(label, twins, rows))
-    plain = {_plain(cell): cell for cell in new if isinstance(cell, str)}
-    for cell in known if plain else ():
-        if isinstance(cell, str) and _plain(cell) in plain:
+    plain = {_plain(cell): cell for cell in sorted(set(_texts(new)) - set(_texts(known)))}
+    for cell in _texts(known) if plain else ():
+        if _plain(cell) in plain:
             warn(
                 f"The column {label!r} holds {plain[_plain(cell)]!r} in X, and the background has "
                 f"only {cell!r}, which differs by case or spaces. The model gets them as two "
@@ -115,6 +119,10 @@ def _mixed(label: Any, background: list[Any], rows: list[Any]) -> str:
         f"and {theirs!r} in background. Give it the same dtype in both, the one that the model "
         f"was fitted on."
     )
+
+
+def _texts(cells: list[Any]) -> list[str]:
+    return [str(cell) for cell in cells if isinstance(cell, str)]
 
 
 def _plain(text: str) -> str:

@@ -79,7 +79,8 @@ def read(
     _require_open(problem, model, settings)
     table, probes = problem.table, PROBES
     if settings.budget is not None:
-        probes = min(probes, (settings.budget - table.n_background - 2 - MIXES) // 2)
+        left = settings.budget - len(model.predicted)
+        probes = min(probes, (left - table.n_background - 2 - MIXES) // 2)
 
     def with_rows(reading: Reading) -> Read:
         rows = read_rows(reading, model, table, batch_size)

@@ -117,8 +117,8 @@ class Copula(Removal):
             new[t] = np.where(given[t], own[t], np.where(taken[1], 0, drawn))
 
             both = np.stack([old[t], new[t]])
-            surprise = (both - predicted[:, t]) / root[t, t]
-            predicted[:, t + 1 :] += root[t, t + 1 :] * surprise[:, None]
+            innovation = (both - predicted[:, t]) / root[t, t]
+            predicted[:, t + 1 :] += root[t, t + 1 :] * innovation[:, None]
             left -= share
             usual_left = np.maximum(usual_left - self.mean[order[t]], 1e-12)
             taken |= both == 1

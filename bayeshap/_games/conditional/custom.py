@@ -15,6 +15,7 @@ from bayeshap._core.query import UserFunction
 from bayeshap._core.types import Bools, Ints
 from bayeshap._games.removal import Removal
 from bayeshap._tables.base import Table
+from bayeshap._tables.tensors import TensorType, is_tensor
 
 BLOCK = 1024  # inputs that the sampler gets at once
 CONTRACT = (
@@ -41,7 +42,7 @@ class Custom(Removal):
         background_rows = np.arange(16) % table.n_background
         drawn = _cells(custom.part(table, 0, background_rows, keep))
         asked = _cells(table.assemble([table.mix(0, background_rows, keep)]))
-        kept = _in_batch_order(table, keep)
+        kept = _like_batch(table, keep)
         if not all(map(_same, drawn[kept], asked[kept])):
             raise ValueError(f"The removal function changed a cell that is kept. {CONTRACT}")
         return custom
@@ -60,7 +61,7 @@ class Custom(Removal):
         rng = np.random.default_rng([table.key(int(rows[0])), *digest[:16]])
         inputs = batch(mixed)
         kind, shape, columns = type(inputs), inputs.shape, list(getattr(inputs, "columns", ()))
-        drawn = self.sampler(inputs, _in_batch_order(table, keep[mixed]), rng)
+        drawn = self.sampler(inputs, _like_batch(table, keep[mixed]), rng)
         if not isinstance(drawn, kind):
             raise TypeError(
                 f"The removal function got {kind.__name__} and returned {type(drawn).__name__}. "
@@ -93,9 +94,10 @@ class Custom(Removal):
         return _stack(parts)
 
 
-def _in_batch_order(table: Table, keep: Bools) -> Bools:
+def _like_batch(table: Table, keep: Bools) -> Bools:
     places = table.by_column(np.arange(keep.shape[1], dtype=float)[None])[0]
-    return keep[:, np.argsort(places)]
+    shape = table.sliced.shape if table.sliced else keep.shape[1:]
+    return keep[:, np.argsort(places)].reshape(-1, *shape)
 
 
 def _stack(batches: Sequence[Any]) -> Any:
@@ -120,6 +122,8 @@ def _take(batch: Any, rows: Ints) -> Any:
 
 
 def _cells(batch: Any) -> Any:
+    if is_tensor(batch):
+        return TensorType.split(batch)[0]
     return np.asarray(batch.toarray() if hasattr(batch, "toarray") else batch)
 
 

@@ -38,7 +38,7 @@ PARTS = (
     Part("problem.gap", GapProblem, "predictions n_first people", without_evidence=no_rows),
     Part("people_error", PeopleError, "scale dof"),
     Part("players", Players, "names owners"),
-    Part("loss", Loss, "kind labels n_classes logits"),
+    Part("loss", Loss, "kind labels n_classes logits link"),
     Part("removal.marginal", Removal),
     Part("removal.custom", Custom, "sampler"),
     # What a removal has fitted describes the background.
