@@ -65,7 +65,8 @@ def test_a_round_draws_each_row_of_a_stratum_with_the_same_chance():
     for _ in range(runs):  # the budget cuts the round short of what was thought sure
         rows = propose_permutations(Permutations.none(5, 1), people, None, 60, rng, True, 45)[0]
         taken[np.unique(rows[:35])] += 1
-    for members in filter(len, strata_of(people).members):
+    labels = strata_of(people).labels
+    for members in (labels == label for label in np.unique(labels)):
         low, high = stats.binom.interval(1 - 0.001 / 300, runs, taken[members].mean() / runs)
         assert low <= taken[members].min() <= taken[members].max() <= high
 
@@ -76,7 +77,7 @@ def test_only_first_permutations_of_one_stratum_are_paired():
     first, second = neighbours(rows, strata, similarity_of(people))
     np.testing.assert_array_equal(strata.labels[rows[first]], strata.labels[rows[second]])
     paired, firsts = [*first, *second], np.unique(rows, return_index=True)[1]
-    assert len(set(paired)) == len(paired) >= len(firsts) - len(strata.members)
+    assert len(set(paired)) == len(paired) >= len(firsts) - len(strata.sizes)
     assert set(paired) <= set(firsts)
 
 

@@ -66,6 +66,7 @@ LOSSES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:These 10 rows")
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("background", [BACKGROUND, BACKGROUND[:1]], ids=["marginal", "baseline"])
 def test_against_brute_force(name, background):
@@ -84,11 +85,8 @@ def test_against_brute_force(name, background):
         assert result.stop_reason == "exact"
         assert result.n_evaluations == 10 + len(background) * (1 + 10 * 30) + 8  # with repeats
     assert not these.std.any()
-    # The scale is the standard error, stretched by up to root 2 where few rows make it up.
-    stretch = (
-        wider._record.runs[0].fit.spread[:4, 0] / expected[:, :4].std(axis=0, ddof=1) * 10**0.5
-    )
-    assert ((stretch > 1) & (stretch < 2**0.5)).all()
+    error = expected[:, :4].std(axis=0, ddof=1) / 10**0.5
+    np.testing.assert_allclose(wider._record.runs[0].fit.spread[:4, 0], error)
 
 
 def test_groups_fixed_weights_and_link():

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from bayeshap._core.memo import Known
 from bayeshap._core.types import Bools, Floats, Ints
 
 
@@ -74,14 +75,17 @@ class Permutations:
     # had again. None unless that is known of every permutation.
     half_gaps: Floats | None = None
     # The design. Where it is None, as in files of format 1, it is derived from the population.
-    strata: Ints | None = None  # (the population's rows,) the stratum of each
+    strata: Ints | None = None  # (the population's rows,) the stratum of each; empty at first
     inclusion: Floats | None = None  # (n,) the row's chance to be in the sample as it now stands
+    known: Known | None = None  # every answer, where the run may go on to enumerate
+    units: Floats | None = None  # (n, 1, k) once `packed`, what `contributions` are multiples of
 
     @classmethod
     def none(cls, n_players: int, n_outputs: int) -> Self:
         ranks = np.empty((0, n_players), np.min_scalar_type(n_players))
         contributions = np.empty((0, n_players, n_outputs))
-        return cls(np.empty(0, np.int32), ranks, contributions, np.empty(0, np.int16))
+        rows, rounds = np.empty(0, np.int32), np.empty(0, np.int16)
+        return cls(rows, ranks, contributions, rounds, strata=np.empty(0, np.uint8))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -90,9 +94,26 @@ class Permutations:
     def n_players(self) -> int:
         return int(self.ranks.shape[1])
 
+    def of_output(self, output: int) -> Floats:
+        """(n, d) that output's contributions."""
+        found = self.contributions[..., output]
+        return found if self.units is None else found * self.units[..., output].astype(float)
+
+    def packed(self) -> Self:
+        """In an eighth of the memory: one side only, in half precision. Rounding then adds noise of
+        under 0.05% to a contribution, which the residuals take in like any other."""
+        if self.units is not None:
+            return self
+        contributions, units = _packed(self.contributions)
+        return replace(self, contributions=contributions, units=units, half_gaps=None)
+
     def extended(
         self, rows: Ints, ranks: Ints, contributions: Floats, half_gaps: Floats | None = None
     ) -> Self:
+        units = None
+        if self.units is not None:
+            contributions, units = _packed(contributions)
+            units = np.concatenate([self.units, units])
         if len(self) and half_gaps is not None:
             old = self.half_gaps
             half_gaps = None if old is None else np.concatenate([old, half_gaps])
@@ -100,11 +121,19 @@ class Permutations:
             self,
             half_gaps=half_gaps,
             inclusion=None,
+            units=units,
             rows=np.concatenate([self.rows, rows.astype(self.rows.dtype)]),
             ranks=np.concatenate([self.ranks, ranks.astype(self.ranks.dtype)]),
             contributions=np.concatenate([self.contributions, contributions]),
             rounds=_next_round(self.rounds, len(rows)),
         )
+
+
+def _packed(contributions: Floats) -> tuple[Floats, Floats]:
+    largest = np.maximum(contributions.max(axis=1), -contributions.min(axis=1))[:, None]
+    units = np.where(largest > 0, largest / 1024, 1)
+    packed = np.empty(contributions.shape, np.float16)
+    return np.divide(contributions, units, out=packed, casting="unsafe"), units
 
 
 def _next_round(rounds: Ints, count: int) -> Ints:

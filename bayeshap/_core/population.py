@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from bayeshap._core.types import Bools, Floats, Ints
 
@@ -18,7 +19,7 @@ class Covariates:
 
     values: Callable[[Ints | slice], Floats]  # rows -> (rows, d), made on demand
     levels: Ints  # (d,) number of levels, or 0 for a numeric player
-    cache: dict[str, Floats]  # for summaries that are the same for every explained row
+    cache: dict[str, Any]  # for summaries that are the same for every explained row
 
 
 @dataclass(frozen=True)

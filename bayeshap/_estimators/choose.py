@@ -16,6 +16,7 @@ from bayeshap._estimators.interactions import choose as interactions
 from bayeshap._estimators.meta.estimator import MetaEstimator
 from bayeshap._estimators.noisy.estimator import NoisyEstimator
 from bayeshap._estimators.permutations.estimator import PermutationEstimator
+from bayeshap._estimators.permutations.reuse import left_to_enumerate
 from bayeshap._estimators.reading.estimator import CompiledEstimator, compiled_of
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, NestedGame
@@ -121,14 +122,16 @@ def _pairs_pay(game: Game, settings: Settings, left: int) -> bool:
     return rows <= (2000 if nested else 64)
 
 
-def should_enumerate(game: Game, settings: Settings, used: int, left: int, coming: int) -> bool:
+def should_enumerate(
+    game: Game, settings: Settings, evidence: Any, used: int, left: int, coming: int
+) -> bool:
     """Whether a run that samples rows should now pay for the exact answer.
 
-    It should once it has `used` as much as that costs, or when the `coming` round would leave
-    too little of the user's own budget for it.
+    It should if that costs at most half of what it will have `used` after the `coming` round, or
+    if that round would leave too little of the user's own budget for it.
     """
-    exact = exact_cost(game)
+    exact = left_to_enumerate(game, evidence)
     if settings.method != "bayes" or exact > left:
         return False
     last_chance = settings.budget is not None and exact > left - coming
-    return settings.rule is None or last_chance or exact <= used + coming
+    return settings.rule is None or last_chance or exact - coming <= (used + coming) / 2

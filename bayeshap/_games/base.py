@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from bayeshap._core.memo import Known, Memo
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Cells, Query, Step
@@ -37,10 +39,28 @@ class Game(ABC):
     generalises: bool = False
     cautions: tuple[str, ...] = ()  # what the answers so far give reason to warn of
     possible_cautions: tuple[str, ...] = ()
+    unrepresentative: str | None = None  # why the data rows can't speak for their population
+    memo: Memo | None = None
 
     @abstractmethod
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
         """(size, k) the value of each cell's coalition in that cell's row."""
+
+    def remembering(self, known: Known | None) -> Self:
+        """This game for one round, in which `ask_once` adds to what is known, if that is kept."""
+        if known is None:
+            return self
+        other = copy.copy(self)
+        other.memo = Memo(known, self.n_players)
+        return other
+
+    def ask_once(self, size: int, cells: Cells) -> Step[Floats]:
+        """As `ask`, at no cost for the cells that are remembered."""
+        return self.ask(size, cells) if self.memo is None else self.memo.ask(self.ask, size, cells)
+
+    @property
+    def known(self) -> Known | None:
+        return None if self.memo is None else self.memo.known
 
     @property
     def n_players(self) -> int:
@@ -84,7 +104,7 @@ class Game(ABC):
         """Each permutation's estimate of its row's Shapley values, and its two sides' half gap."""
         totals = self.population.totals[prefixes.rows]
         middles = self.empty[prefixes.rows] + totals / 2
-        return self.ask(prefixes.size, prefixes.cells).then(
+        return self.ask_once(prefixes.size, prefixes.cells).then(
             lambda v: (prefixes.contributions(v, totals), prefixes.half_gaps(v, middles))
         )
 
@@ -100,6 +120,11 @@ class Game(ABC):
 
 class NestedGame(Game):
     """A game whose value is a nonlinear function of a mean over `price` background rows."""
+
+    @property
+    @abstractmethod
+    def least_block(self) -> int:
+        """The fewest background rows on which the value's bias can be estimated."""
 
     @abstractmethod
     def on_blocks(self, rows: Ints, size: int, rng: np.random.Generator) -> Game:

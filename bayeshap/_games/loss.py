@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Any, ClassVar, Self
 
@@ -13,8 +13,10 @@ import numpy as np
 from bayeshap._core.query import Cells, Step, answer_to, traced
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.base import GROUPS, Game, NestedGame
+from bayeshap._games.blocks import Ranked
 from bayeshap._games.local import DerivedProblem, TableProblem
 from bayeshap._games.losses import LOG_CAUTION, Loss
+from bayeshap._games.representative import rare_class_caution
 from bayeshap._models.model import Outputs
 
 # The loss of a mean of g groups is off by a / g + b / g^2 + ... From the mean losses of all 4,
@@ -60,7 +62,7 @@ class LossProblem(DerivedProblem):
 
 @dataclass(frozen=True)
 class GlobalProblem(DerivedProblem):
-    """One game, whose rows are the data rows."""
+    """One game: the mean of the data rows' games."""
 
     loss: Loss
     population: bool  # whether the target is the rows' population, or these rows
@@ -82,6 +84,9 @@ class GlobalProblem(DerivedProblem):
         first = self.predictions.game(0, own[: len(own) // len(rows)], shared, noisy)
         game = LossGame(self.predictions, self.loss, rows, own, shared, first.noisy)
         game.generalises = self.population
+        if self.population and not np.isnan(own).all():
+            predictions, weights = game.background.mean(axis=0), self.predictions.weights
+            game.unrepresentative = rare_class_caution(self.loss, predictions, weights)
         return game
 
 
@@ -124,43 +129,92 @@ class LossGame(NestedGame):
             means = np.average(predictions, axis=1, weights=self.problem.weights)
             return self.value(means, self.indices[rows_of(size, cells)])
 
-        step = self.predict(size, cells, self.indices, self.price, lambda rows, places: places)
+        step = self.predict(size, cells, np.arange(self.n_rows), self.price, lambda _, at: at)
         return traced(step.then(values), cells)
 
-    def predict(
-        self, size: int, cells: Cells, indices: Ints, each: int, pick: Callable[[Ints, Ints], Ints]
-    ) -> Step[Floats]:
-        """(size, each, outputs) each cell's predictions, against the rows `pick(row, place)`."""
+    def ask_once(self, size: int, cells: Cells) -> Step[Floats]:
+        return self.ask(size, cells)  # it is the predictions that are remembered
 
-        def inputs(start: int, stop: int) -> tuple[int | Ints, Ints, Bools]:
+    def predict(
+        self, size: int, cells: Cells, owners: Ints, each: int, pick: Callable[[Ints, Ints], Ints]
+    ) -> Step[Floats]:
+        """(size, each, outputs) each cell's predictions.
+
+        A cell's row stands for the data row `owners[row]`, against `pick(row, place)`.
+        """
+
+        def pairs(start: int, stop: int) -> tuple[Ints, Bools]:
             cell, places = np.divmod(np.arange(start, stop), each)
             rows, coalitions = cells(int(cell[0]), int(cell[-1]) + 1)
-            wide = np.zeros((len(rows), len(self.problem.feature_names)), bool)
-            wide[:, self.players] = coalitions
             cell -= cell[0]
-            own = int(self.indices[0]) if len(self.indices) == 1 else indices[rows][cell]
-            return own, pick(rows[cell], places), wide.take(cell, axis=0)
+            rows = rows.take(cell)
+            return owners.take(rows) * self.price + pick(rows, places), coalitions.take(cell, 0)
 
-        step = answer_to(self.problem.query(size * each, inputs))
-        return step.then(lambda found: found.reshape(size, each, found.shape[1]))
+        ask = self._ask_pairs if self.memo is None else partial(self.memo.ask, self._ask_pairs)
+        return ask(size * each, pairs).then(lambda found: found.reshape(size, each, found.shape[1]))
+
+    def _ask_pairs(self, size: int, cells: Cells) -> Step[Floats]:
+        """Predictions, for cells whose row is: data row * background rows + background row."""
+
+        def inputs(start: int, stop: int) -> tuple[int | Ints, Ints, Bools]:
+            pairs, coalitions = cells(start, stop)
+            if self.n_players < len(self.problem.feature_names):
+                wide = np.zeros((len(pairs), len(self.problem.feature_names)), bool)
+                wide[:, self.players] = coalitions
+                coalitions = wide
+            if len(self.indices) == 1:
+                return int(self.indices[0]), pairs, coalitions
+            rows, background_rows = np.divmod(pairs, self.price)
+            return self.indices[rows], background_rows, coalitions
+
+        return answer_to(self.problem.query(size, inputs))
 
     def on_blocks(self, rows: Ints, size: int, rng: np.random.Generator) -> Game:
         if size == self.price and not self.noisy:
             return WholeBlocks(self, rows)
-        # Each group takes one row from each of its strata, which are cut by the prediction.
-        order, edges = self._strata
-        strata = size // GROUPS
-        at = (np.arange(strata) + rng.random((len(rows), GROUPS, strata))) / strata
-        return SampledBlocks(self, rows, order[np.searchsorted(edges, at)].reshape(-1, size))
+        blocks, shares = np.empty((len(rows), size), np.intp), np.empty((len(rows), size // GROUPS))
+        for output in np.unique(outputs := self._leading[rows]):
+            ours = outputs == output
+            blocks[ours], shares[ours] = self._ranked[output].draw(int(ours.sum()), size, rng)
+        return SampledBlocks(self, rows, blocks, shares)
 
     @cached_property
-    def _strata(self) -> tuple[Ints, Floats]:
-        """The background rows in order of prediction, and the weight up to each but the last."""
+    def least_block(self) -> int:
+        """The median of the sizes that the data rows need, weighted by their squared totals."""
+        if np.isnan(self.background).any():  # placeholders
+            return 0
+        totals = np.abs(self.full - self.empty)[:, 0]
+        rows = np.argsort(-totals, kind="stable")[:256]
+        sizes = np.empty(len(rows), np.intp)
+        for output in np.unique(outputs := self._leading[rows]):
+            ours = outputs == output
+            sizes[ours] = self._ranked[output].least_sizes(self._probe, self.indices[rows[ours]])
+        order = np.argsort(sizes, kind="stable")
+        below = np.cumsum((totals[rows[order]] / (totals.max() or 1)) ** 2)
+        return int(sizes[order[below.searchsorted(below[-1] / 2)]])
+
+    def _probe(self, predictions: Floats, indices: Ints) -> Floats:
+        """The losses of predictions that are no coalition's, and so give no reason to warn."""
+        return self.loss(predictions, indices)[0]
+
+    @cached_property
+    def _ranked(self) -> list[Ranked]:
         predictions = self.background.mean(axis=0)
-        order = np.argsort(predictions[:, predictions.var(axis=0).argmax()], kind="stable")
-        weights = self.problem.weights
-        ordered = np.full(self.price, 1 / self.price) if weights is None else weights[order]
-        return order, np.cumsum(ordered)[:-1]
+        outputs = range(predictions.shape[1])
+        return [Ranked.of(predictions, self.problem.weights, output) for output in outputs]
+
+    @cached_property
+    def _leading(self) -> Ints:
+        """(rows,) the output whose extreme background rows move that data row's loss most."""
+        if len(self._ranked) == 1:
+            return np.zeros(self.n_rows, np.intp)
+        moves = np.zeros((len(self._ranked), self.n_rows))
+        for move, ranked in zip(moves, self._ranked, strict=True):
+            for mean in ranked.trimmed[:, 0]:
+                losses = self._probe(np.tile(mean, (self.n_rows, 1)), self.indices)
+                move += np.abs(losses + self.empty[:, 0])
+        leading: Ints = np.argmax(moves >= 0.99 * moves.max(axis=0), axis=0)
+        return leading
 
 
 class WholeBlocks(Game):
@@ -181,22 +235,24 @@ class WholeBlocks(Game):
 class SampledBlocks(Game):
     """Each row is a data row with a block of background rows, in independent groups."""
 
-    def __init__(self, game: LossGame, rows: Ints, blocks: Ints) -> None:
-        self.game, self.indices, self.blocks = game, game.indices[rows], blocks
+    def __init__(self, game: LossGame, rows: Ints, blocks: Ints, shares: Floats) -> None:
+        self.game, self.rows, self.blocks, self.shares = game, rows, blocks, shares
         self.players, self.price, self.noisy = game.players, blocks.shape[1], game.noisy
         self.full = game.full[rows] * [1, 0]
         whose = rows[:, None] if len(game.background) > 1 else 0
-        self.empty = self._values(game.background[whose, blocks], self.indices)
+        self.empty = self._values(game.background[whose, blocks], np.arange(len(rows)))
 
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
         step = self.game.predict(
-            size, cells, self.indices, self.price, lambda rows, places: self.blocks[rows, places]
+            size, cells, self.rows, self.price, lambda rows, places: self.blocks[rows, places]
         )
-        return step.then(lambda found: self._values(found, self.indices[rows_of(size, cells)]))
+        return step.then(lambda found: self._values(found, rows_of(size, cells)))
 
-    def _values(self, predictions: Floats, indices: Ints) -> Floats:
+    def _values(self, predictions: Floats, rows: Ints) -> Floats:
         """(m, 2) the jackknife's value and its bias, from predictions (m, block, outputs)."""
-        groups = predictions.reshape(len(indices), GROUPS, -1, predictions.shape[2]).mean(axis=2)
+        groups = predictions.reshape(len(rows), GROUPS, -1, predictions.shape[2])
+        groups = np.einsum("mgsk,ms->mgk", groups, self.shares[rows])
+        indices = self.game.indices[self.rows[rows]]
         means = np.tensordot(_MEANS, groups, (1, 1))
         values = np.hstack([self.game.value(mean, indices) for mean in means])
         # Taken about the plain value, so that equal groups give that very value and no bias.

@@ -21,6 +21,7 @@ from bayeshap._estimators.choose import (
     estimator_named,
     should_enumerate,
 )
+from bayeshap._estimators.permutations.reuse import handed_over
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game
 from bayeshap._games.plain import PlainGame
@@ -128,8 +129,11 @@ class Task:
         if step is None:
             return None
         used = run.spent - run.upfront
-        if not estimator.whole and should_enumerate(game, self.settings, used, left, step.cost):
-            return self.ask(run.but(estimator="exact", evidence=None, fit=None), most)
+        if not estimator.whole and should_enumerate(
+            game, self.settings, evidence, used, left, step.cost
+        ):
+            sums = handed_over(self.estimator("exact").start(), evidence)
+            return self.ask(run.but(estimator="exact", evidence=sums, fit=None), most)
         if self.own is None or not count:
             return Proposal(run, step)
         return Proposal(run, step, repeats.repeated(self.own, step.queries, count, noisy))

@@ -62,8 +62,12 @@ class Encoding:
                 own[player] = -1
         if len(players) == len(self._levels):
             return self._all, own[players]
-        some = Covariates(lambda u: self._values(u)[:, players], self._levels[players], {})
-        return some, own[players]
+        # A constant column leaves the same players to most rows, so the latest ones are kept.
+        kept = self._all.cache.get("some players")
+        if kept is None or not np.array_equal(kept[0], players):
+            some = Covariates(lambda u: self._values(u)[:, players], self._levels[players], {})
+            self._all.cache["some players"] = kept = players, some
+        return kept[1], own[players]
 
     def _values(self, background_rows: Ints | slice) -> Floats:
         if self._whole is not None:

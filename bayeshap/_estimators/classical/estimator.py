@@ -9,11 +9,12 @@ import numpy as np
 
 from bayeshap._core.answer import Outlook
 from bayeshap._core.evidence import Permutations
+from bayeshap._core.memo import Known
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.query import Step
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._estimators.base import MOST_HELD, Estimator, exact_cost
+from bayeshap._estimators.base import MOST_HELD, Estimator
 from bayeshap._estimators.classical.designs import (
     Design,
     KernelPairs,
@@ -28,8 +29,9 @@ from bayeshap._estimators.classical.fit import (
     minding_rare_players,
     reweighted,
 )
-from bayeshap._estimators.permutations.data_rows import widened, with_data_rows
+from bayeshap._estimators.permutations.data_rows import with_data_rows
 from bayeshap._estimators.permutations.fit import fit_mean
+from bayeshap._estimators.permutations.reuse import left_to_enumerate, with_memo
 from bayeshap._estimators.permutations.sampler import (
     least_permutations,
     next_count,
@@ -37,11 +39,15 @@ from bayeshap._estimators.permutations.sampler import (
 )
 from bayeshap._estimators.permutations.state import share_seen
 from bayeshap._estimators.permutations.strata import with_design
-from bayeshap._games.base import GROUPS, NestedGame
+from bayeshap._games.base import GROUPS, Game, NestedGame
+from bayeshap._stopping.limited import LimitedByData
 
 SMALLEST_BLOCK = 12  # background rows
-# A block's second output is its bias where that falls as 1 / size^2. Long tails make it larger.
-BIAS_MARGIN = 2.0
+# A block's second output measures its bias where that falls as 1 / size^2. Where it falls as
+# size^-0.8 or size^-0.5, under long tails, the bias is 3 or 5 times that. This is its prior sd.
+BIAS_MARGIN = 3.0
+BIAS_SHARE = 0.15  # of the variance, past which blocks grow faster
+FEWEST_DRAWS = 16  # blocks are never so large that the budget buys fewer
 SPENT_OUT = 0.01  # with less of the variance left to remove, no rule is worth going on for
 
 
@@ -54,6 +60,10 @@ class Draws:
 
     def __len__(self) -> int:
         return len(self.permutations)
+
+    @property
+    def known(self) -> Known | None:
+        return self.permutations.known
 
 
 class ClassicalEstimator(Estimator[Draws]):
@@ -87,7 +97,7 @@ class ClassicalEstimator(Estimator[Draws]):
 
     def to_exact(self, evidence: Draws) -> float:
         ends = self.settings.method == "bayes" and not self.game.generalises
-        return exact_cost(self.game) if ends else np.inf
+        return left_to_enumerate(self.game, evidence) if ends else np.inf
 
     @classmethod
     def outlook(cls, evidence: Draws, posterior: Posterior) -> Outlook:
@@ -105,7 +115,7 @@ class ClassicalEstimator(Estimator[Draws]):
     ) -> Step[Draws] | None:
         if self.testing and posterior is not None and self._spent_out(posterior):
             return None
-        count, block = self._round(evidence, allowance // self.length)
+        count, block = self._round(evidence, posterior, allowance // self.length)
         if count == 0:
             return None
         rows, ranks = propose_permutations(
@@ -115,8 +125,11 @@ class ClassicalEstimator(Estimator[Draws]):
             rows = with_twins(rows, len(evidence), self.game.n_rows)
         plans = ranks if self.settings.method == "bayes" else self.design.plans(count, rng)
 
+        before = with_memo(evidence.permutations, self.game, self.settings, allowance)
+        game = self.game.remembering(before.known)
+
         def extended(found: tuple[Floats, Floats]) -> Draws:
-            more = evidence.permutations.extended(rows, ranks, found[0])
+            more = replace(before.extended(rows, ranks, found[0]), known=game.known)
             return Draws(
                 with_design(more, self.population, self.settings.method == "bayes"),
                 np.concatenate([evidence.plans, plans]),
@@ -124,7 +137,7 @@ class ClassicalEstimator(Estimator[Draws]):
                 np.concatenate([evidence.blocks, np.full(count, block)]),
             )
 
-        return self._ask(rows, plans, block, rng).then(extended)
+        return self._ask(game, rows, plans, block, rng).then(extended)
 
     def fit(self, evidence: Draws, previous: Posterior | None, seed: int) -> Posterior:
         permutations, bias = self.as_permutations(evidence)
@@ -138,9 +151,9 @@ class ClassicalEstimator(Estimator[Draws]):
             # The engine's rows are data rows here, and blocks are part of what varies in them.
             posterior = replace(posterior, sources={self._sampled: sum(posterior.sources.values())})
         if bias.any():
-            posterior = widened(posterior, np.outer(bias, bias), MOST_DOF, self._sampled)
+            posterior = posterior.with_error(np.outer(bias, bias)[None], MOST_DOF, self._sampled)
         if self.game.generalises:
-            posterior = with_data_rows(posterior, permutations, self.population, self.active)
+            posterior = with_data_rows(posterior, permutations, self.game, self.active)
         return self.with_cautions(posterior, previous)
 
     def as_permutations(self, evidence: Draws) -> tuple[Permutations, Floats]:
@@ -164,9 +177,11 @@ class ClassicalEstimator(Estimator[Draws]):
         return "coalitions" if self.game.price == 1 else "coalitions and background rows"
 
     def _spent_out(self, posterior: Posterior) -> bool:
+        if self.game.unrepresentative:  # no verdict will come, so precision is not worth much
+            return posterior.reducible_share < LimitedByData().share
         return self.game.generalises and posterior.trusted and posterior.reducible_share < SPENT_OUT
 
-    def _block(self, rows: float) -> int:
+    def _block(self, rows: float, least: int = 0) -> int:
         """The background rows behind each value, in a run that asks `rows` for each coalition.
 
         Blocks grow with the run, so that their bias falls faster than the noise does.
@@ -174,31 +189,50 @@ class ClassicalEstimator(Estimator[Draws]):
         game = self.game
         if not self.nested:
             return game.price
-        size = max(SMALLEST_BLOCK, rows ** (1 / 3))
+        size = max(SMALLEST_BLOCK, rows ** (1 / 3), least)
         if not game.noisy and game.price <= 2 * size:
             return game.price
         return GROUPS * round(size / GROUPS)
 
-    def _round(self, evidence: Draws, room: int) -> tuple[int, int]:
+    def _unbiased_block(self, evidence: Draws, posterior: Posterior, growth: float) -> int:
+        """The block whose bias would be minor once the run has grown by that factor.
+
+        The last block's bias is measured, and taken to fall as 1 / block.
+        """
+        block = int(evidence.blocks[-1])
+        biases = evidence.permutations.contributions[evidence.blocks == block, :, 1]
+        square = (biases.mean(axis=0) ** 2 - biases.var(axis=0) / max(len(biases) - 1, 1)).sum()
+        variance = np.trace(posterior.scale[0]) * (1 - posterior.reducible_share * (1 - 1 / growth))
+        excess = BIAS_MARGIN**2 * square / (BIAS_SHARE * variance) if variance > 0 else 0
+        return int(block * np.clip(excess, 1, 16) ** 0.5)
+
+    def _round(self, evidence: Draws, posterior: Posterior | None, room: int) -> tuple[int, int]:
         """The next round's draws and their block, whose product is at most `room`."""
         count, used = next_count(evidence.permutations, self.population, self.testing), 0
         count = max(count, self.round_size // self.length)
         if self.nested:
             used = int(evidence.blocks.sum())
-        block = self._block(used + (min(used // 2, room) if self.testing else room))
+        least, coming = 0, min(used // 2, room) if self.testing else room
+        if isinstance(self.game, NestedGame):
+            least = self.game.least_block
+            if posterior is not None and used:
+                least = max(least, self._unbiased_block(evidence, posterior, 1 + coming / used))
+        block = self._block(used + coming, min(least, (used + room) // FEWEST_DRAWS))
         if self.nested and self.testing and used:
             count = max(used // (2 * block), 4)
         if len(evidence) == 0 and room < least_permutations(self.population) * block:
             block = self._block(0)
+        if self.nested and not self.testing and not used:
+            count = min(count, max(room // (4 * block), 8))  # later blocks can then be larger
         if block > 1:
             count = min(count, max(MOST_HELD // (self.length * block), 8))
         return min(count, room // block), block
 
     def _ask(
-        self, rows: Ints, plans: Plans, block: int, rng: np.random.Generator
+        self, game: Game, rows: Ints, plans: Plans, block: int, rng: np.random.Generator
     ) -> Step[tuple[Floats, Floats]]:
         """What the design reads of each draw, and each draw's total."""
-        game, design, length = self.game, self.design, self.length
+        design, length = self.design, self.length
         if isinstance(game, NestedGame):
             game, rows = game.on_blocks(rows, block, rng), np.arange(len(rows))
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import comb
 
 import numpy as np
 
 from bayeshap._core.evidence import Permutations
+from bayeshap._core.memo import Known
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.query import Step
 from bayeshap._core.types import Bools, Floats, Ints
@@ -27,7 +28,8 @@ class Sums:
     values: Floats  # (1 or rows, d, k), beyond equal shares of the total
     largest: Floats  # (k,) the largest difference seen between a coalition and its complement
     tiles: int
-    cost: int
+    cost: int  # counting the answers that were known
+    known: Known | None = field(default=None, kw_only=True)  # from the sampling that came before
 
 
 class Enumeration(Estimator[Sums]):
@@ -62,12 +64,15 @@ class Enumeration(Estimator[Sums]):
             which, row = np.divmod(np.arange(start, stop), len(rows))
             return rows[row], coalitions.take(which, axis=0)
 
-        step = self.game.ask(len(coalitions) * len(rows), cells)
+        size = len(coalitions) * len(rows)
+        step = self.game.remembering(evidence.known).ask_once(size, cells)
+        cost = evidence.cost + size * self.game.price
 
         def finish(answers: Sequence[Floats]) -> Sums:
             inside, outside = step.finish(answers).reshape(2, len(members), len(rows), -1)
             added = self._added(evidence, rows, members, inside, outside)
-            return replace(added, tiles=evidence.tiles + 1, cost=evidence.cost + step.cost)
+            known = evidence.known if cost < self.least else None
+            return replace(added, tiles=evidence.tiles + 1, cost=cost, known=known)
 
         return Step(step.queries, finish) if step.cost <= allowance else None
 
@@ -87,7 +92,7 @@ class Enumeration(Estimator[Sums]):
         elif game.generalises and d:
             ranks = np.zeros((game.n_rows, d), np.uint8)
             each = Permutations.none(d, 1).extended(np.arange(game.n_rows), ranks, values)
-            posterior = with_data_rows(posterior, each, game.population, stratified=False)
+            posterior = with_data_rows(posterior, each, game, stratified=False)
         return self.with_cautions(posterior, previous)
 
     def _tile(self, number: int) -> tuple[Ints, Bools]:

@@ -9,8 +9,8 @@ from bayeshap._estimators.permutations.similarity import Similarity
 
 MOST_HALVINGS = 3
 MOST_CANDIDATES = 2**13  # in a round. Past that there are fewer halvings, to bound the time.
-# The best-balanced samples are few, and all of them may err in something that is not balanced.
-# So chance blurs who is whose neighbour, and decides wherever the balance has little to gain.
+# Perfectly balanced samples are few, and may all share an error in a variable that is not
+# balanced. So the scores are jittered, and a sign that gains little is chosen at random.
 JITTER = 0.5  # of the scores, in standard deviations either way
 INDIFFERENCE = 0.2  # a cosine
 
@@ -52,6 +52,19 @@ def balanced(
     chosen = inverse[homes]
     chosen[kept] ^= True
     return [rng.permutation(part) for part in np.split(rows[chosen], wanted.cumsum()[:-1])]
+
+
+def spread(pool: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """One row from each of `count` stretches of the pool, in a random order.
+
+    The stretches start at a random place, so every row has the chance count / len(pool).
+    """
+    edges = np.arange(count + 1) * len(pool) // count
+    uniform = rng.random(count + 1)
+    places = edges[:-1] + (uniform[1:] * (edges[1:] - edges[:-1])).astype(np.intp)
+    picks = pool.take(places + int(uniform[0] * len(pool)), mode="wrap")
+    rng.shuffle(picks)
+    return picks
 
 
 def _cancelling(vectors: Floats, rng: np.random.Generator) -> Bools:

@@ -98,6 +98,17 @@ class Columns:
         return self.shared("lengths", measure)
 
     @property
+    def farthest(self) -> Floats:
+        """(rows,) each row's largest cell in size. Flags, with just two values, are left out."""
+
+        def measure() -> Floats:
+            graded = (np.diff(self.knots, axis=1) > 0).sum(axis=1) > 1
+            parts = chunks(self.size, self.n_players)
+            return np.concatenate([np.abs(self.read(p)[0] * graded).max(axis=1) for p in parts])
+
+        return self.shared("farthest", measure)
+
+    @property
     def knots(self) -> Floats:
         """(d, slots + 1) quantiles, half of the cells and half of the distinct values, so that
         a column that is mostly zero has knots among its other values too."""
@@ -118,16 +129,17 @@ class Columns:
 
         def find() -> Floats:
             cells = self._sample()[1]
-            centre, unit = cells.mean(axis=0), np.maximum(cells.std(axis=0), 0.1)
-            cells = (cells - centre) / unit
-            axes = np.linalg.eigh(cells.T @ cells)[1][:, -MOST_AXES:] / unit[:, None]
+            centre, sd = cells.mean(axis=0), np.maximum(cells.std(axis=0), 0.1)
+            cells = (cells - centre) / sd
+            axes = np.linalg.eigh(cells.T @ cells)[1][:, -MOST_AXES:] / sd[:, None]
             return np.vstack([axes, centre @ axes])
 
         return self.shared("axes", find)
 
     def along_axes(self, squashed: Floats) -> Floats:
         """(r, n) the coordinates of squashed values (n, d)."""
-        along: Floats = self.axes[:-1].T @ squashed.T - self.axes[-1][:, None]
+        axes = self.axes.astype(squashed.dtype, copy=False)
+        along: Floats = axes[:-1].T @ squashed.T - axes[-1][:, None]
         return along
 
     @property
@@ -146,7 +158,7 @@ class Columns:
         They are the cell itself, a ramp between each two knots (for a category, a flag for each
         common level) and a flag for a missing cell. `values` and `plain` are (players, n).
         """
-        knots = self.knots[players, :, None]
+        knots = self.knots[players, :, None].astype(out.dtype)
         slots = knots.shape[1] - 1
         out[:, 0] = plain
         ramps = out[:, 1 : slots + 1]
@@ -194,7 +206,16 @@ class Columns:
         cache = self.covariates.cache
         if name not in cache:
             cache[name] = make()
-        return cache[name]
+        summary: Floats = cache[name]
+        return summary
+
+    def latest(self, name: str, version: int, make: Callable[[], Floats]) -> Floats:
+        """As `shared`, for a summary of which only the latest version is kept."""
+        cache = self.covariates.cache
+        kept: tuple[int, Floats] | None = cache.get(name)
+        if kept is None or kept[0] != version:
+            cache[name] = kept = version, make()
+        return kept[1]
 
 
 def _name(weights: Floats) -> int:

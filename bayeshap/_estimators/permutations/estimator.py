@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step
 from bayeshap._core.types import Ints
 from bayeshap._estimators.base import Estimator
+from bayeshap._estimators.permutations.reuse import left_to_enumerate, with_memo
 from bayeshap._estimators.permutations.sampler import (
     least_permutations,
     next_count,
@@ -19,7 +21,11 @@ from bayeshap._estimators.permutations.sampler import (
 )
 from bayeshap._estimators.permutations.state import share_seen
 from bayeshap._estimators.permutations.strata import EVEN_PERMUTATIONS, differing, with_design
+from bayeshap._games.base import Sides
 from bayeshap._games.prefixes import Prefixes
+
+MANY_OUTPUTS, MOST_UNPACKED = 4, 2**20  # past both, contributions are kept in half precision
+MOST_ANSWERS = 2**21  # numbers in one round, unless it would add less than a quarter to the run
 
 
 class PermutationEstimator(Estimator[Permutations]):
@@ -56,6 +62,9 @@ class PermutationEstimator(Estimator[Permutations]):
             cost += 2 * int((moving == 2).sum()) * self.game.price
         return cost
 
+    def to_exact(self, evidence: Permutations) -> float:
+        return left_to_enumerate(self.game, evidence)
+
     @classmethod
     def outlook(cls, evidence: Permutations, posterior: Posterior) -> Outlook:
         return Outlook(seen=share_seen(posterior), aims=True)
@@ -71,6 +80,7 @@ class PermutationEstimator(Estimator[Permutations]):
         rng: np.random.Generator,
     ) -> Step[Permutations] | None:
         game = self.game
+        evidence = with_memo(evidence, game, self.settings, allowance)
         ranks: Ints
         rows: Ints
         if self.one_pass is not None and self.one_pass <= allowance:
@@ -93,8 +103,18 @@ class PermutationEstimator(Estimator[Permutations]):
         return step.then(lambda more: with_design(more, game.population))
 
     def extend(self, evidence: Permutations, prefixes: Prefixes, ranks: Ints) -> Step[Permutations]:
-        step = self.game.ask_prefixes(prefixes)
-        return step.then(lambda sides: evidence.extended(prefixes.rows, ranks, *sides))
+        game = self.game.remembering(evidence.known)
+
+        def extended(sides: Sides) -> Permutations:
+            k, size = evidence.contributions.shape[2], evidence.contributions.size + sides[0].size
+            large = k >= MANY_OUTPUTS and size > MOST_UNPACKED and type(evidence) is Permutations
+            large &= self.one_pass is None  # that answer is exact
+            more = (evidence.packed() if large else evidence).extended(
+                prefixes.rows, ranks, sides[0], None if large else sides[1]
+            )
+            return replace(more, known=game.known)
+
+        return game.ask_prefixes(prefixes).then(extended)
 
     def count(self, evidence: Permutations, posterior: Posterior | None, affordable: float) -> int:
         """The permutations to propose. Some too many, where the budget is to end the round."""
@@ -102,6 +122,9 @@ class PermutationEstimator(Estimator[Permutations]):
         if rule is not None and posterior is not None and posterior.trusted:
             shortfall = rule._shortfall(posterior)
         count = next_count(evidence, self.game.population, self.testing, shortfall)
+        if self.testing:
+            most = int(MOST_ANSWERS / (self.usual_price * self.game.empty.shape[1]))
+            count = min(count, max(most, len(evidence) // 4, 32))
         count = max(count, int(self.round_size / self.usual_price))
         last = affordable < count * (1 if self.testing else 2)
         return int(1.15 * affordable) + 8 if last else count
@@ -114,9 +137,10 @@ class PermutationEstimator(Estimator[Permutations]):
         rng: np.random.Generator,
         sure: int | None = None,
     ) -> tuple[Ints, Ints]:
-        active = self.settings.sampler == "active"
+        active, population = self.settings.sampler == "active", self.game.population
+        # Under a rule it is the widths that end a run, and they take no credit for balance.
         return propose_permutations(
-            evidence, self.game.population, posterior, count, rng, active, sure
+            evidence, population, posterior, count, rng, active, sure, balance=not self.testing
         )
 
     def fit(self, evidence: Permutations, previous: Posterior | None, seed: int) -> Posterior:

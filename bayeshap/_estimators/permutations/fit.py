@@ -41,25 +41,29 @@ def fit_permutations(
     """
     seen = Seen.of(evidence, population)
     regression = _regression(population, seen)
-    units, samples = _samples(evidence, population, seen, offset)
     estimates: list[Estimate] = []
-    for output, sample in enumerate(samples):
+    units, enough, first = [], True, None
+    for output, (unit, sample) in enumerate(_samples(evidence, population, seen, offset)):
 
         def fit(sample: Sample, output: int = output) -> Estimate:
             return estimate(sample, _predict(regression, sample, output))
 
-        if output == 1 and _mirrored(samples[0], sample):
+        first = first or sample
+        if output == 1 and _mirrored(first, sample):
             estimates.append(replace(estimates[0], mean=-estimates[0].mean))
         elif isinstance(evidence, WithGradients) and evidence.sizes[output]:
-            estimates.append(controlled(sample, evidence, output, units[output], fit))
+            estimates.append(controlled(sample, evidence, output, unit, fit))
         else:
             estimates.append(fit(sample))
-    posterior = _joined(estimates, samples, units, population)
+        units.append(unit)
+        enough &= _enough(sample, population.totals[:, output])
+    assert first is not None
+    posterior = _joined(estimates, np.array(units), seen, enough)
     if offset is not None:
         posterior = replace(posterior, mean=posterior.mean + offset)
     if noise is not None:
-        return _with_noise(posterior, samples[0], noise, np.inf)
-    return _with_noise(posterior, samples[0], s0, n0) if n0 and s0 is not None else posterior
+        return _with_noise(posterior, first, noise, np.inf)
+    return _with_noise(posterior, first, s0, n0) if n0 and s0 is not None else posterior
 
 
 def fit_mean(evidence: Permutations, population: Population) -> Posterior:
@@ -68,13 +72,25 @@ def fit_mean(evidence: Permutations, population: Population) -> Posterior:
     # With most rows seen once and few twice, only the regression's errors show how little of
     # the spread is within rows. They narrow the intervals, and leave the mean as it is.
     regression = _regression(population, seen) if seen.own.sum() > 0.2 else None
-    units, samples = _samples(evidence, population, seen)
-    estimates = []
-    for output, sample in enumerate(samples):
+    estimates, units, enough = [], [], True
+    for output, (unit, sample) in enumerate(_samples(evidence, population, seen)):
         bound = None if regression is None else _predict(regression, sample, output).errors
         estimates.append(estimate(sample, without_regression(sample.means, seen), bound))
-    posterior = _joined(estimates, samples, units, population)
-    return replace(posterior, state=Sampled(float(seen.own.sum())))
+        units.append(unit)
+        enough &= _enough(sample, population.totals[:, output])
+    posterior = _joined(estimates, np.array(units), seen, enough)
+    assert isinstance(posterior.state, Sampled)
+    return replace(posterior, state=replace(posterior.state, residual_squares=None))
+
+
+def raw_statistics(
+    evidence: Permutations, population: Population
+) -> Iterator[tuple[float, Sample, Prediction]]:
+    """For each output, its unit and all that `estimate` reads: what the calibration caches."""
+    seen = Seen.of(evidence, population)
+    regression = _regression(population, seen)
+    for output, (unit, sample) in enumerate(_samples(evidence, population, seen)):
+        yield unit, sample, _predict(regression, sample, output)
 
 
 def held_out(evidence: Permutations, population: Population) -> tuple[Floats, Floats, Floats]:
@@ -82,10 +98,9 @@ def held_out(evidence: Permutations, population: Population) -> tuple[Floats, Fl
     difference in its stratum, each (n, d, k). A lone row's permutations predict one another."""
     seen, n = Seen.of(evidence, population), len(evidence)
     regression = _regression(population, seen, always=True)
-    units, samples = _samples(evidence, population, seen)
     predicted, sd = np.empty((2, *evidence.contributions.shape))
     members = np.repeat(seen.labels, seen.counts)[:, None] == np.arange(N_STRATA)
-    for output, sample in enumerate(samples):
+    for output, (unit, sample) in enumerate(_samples(evidence, population, seen)):
         if len(seen.rows) == 1:
             guess = (n * sample.means - sample.permutations) / max(n - 1, 1)
         else:
@@ -94,9 +109,10 @@ def held_out(evidence: Permutations, population: Population) -> tuple[Floats, Fl
         squares = (sample.permutations - guess) ** 2
         pooled = squares.mean(axis=1, keepdims=True)
         variance = (squares @ members + 4 * pooled) / (members.sum(axis=0) + 4)
-        predicted[seen.order, :, output] = guess.T * units[output]
-        sd[seen.order, :, output] = np.sqrt(members @ variance.T) * units[output]
-    return evidence.contributions, predicted, sd
+        predicted[seen.order, :, output] = guess.T * unit
+        sd[seen.order, :, output] = np.sqrt(members @ variance.T) * unit
+    outputs = range(predicted.shape[2])
+    return np.stack([evidence.of_output(output) for output in outputs], axis=2), predicted, sd
 
 
 def _regression(population: Population, seen: Seen, always: bool = False) -> Regression | None:
@@ -114,33 +130,23 @@ def _predict(regression: Regression | None, sample: Sample, output: int) -> Pred
 
 def _samples(
     evidence: Permutations, population: Population, seen: Seen, offset: Floats | None = None
-) -> tuple[Floats, list[Sample]]:
-    """Each output's unit, and its permutations in that unit."""
+) -> Iterator[tuple[float, Sample]]:
+    """Each output's unit, and its permutations in that unit. One at a time, to bound the memory."""
     d, mass = evidence.n_players, differing(population)
     if mass is None or population.differs is None:
         mass, tries = np.ones(d), np.full(d, float(len(evidence)))
-        met, left = np.full(d, float(len(seen.rows))), np.full(d, seen.others.sum())
+        left = np.full(d, seen.others.sum())
     else:
-        each_row = np.stack([np.ones(len(seen.rows)), seen.counts, seen.own])
-        met, tries, covered = each_row @ population.differs(seen.rows)
+        tries, covered = np.stack([seen.counts, seen.own]) @ population.differs(seen.rows)
         left = np.where(mass - covered > 1e-9 * mass, mass - covered, 0)
     totals = population.total - (0 if offset is None else offset.sum(axis=0))
-    units = np.abs(totals)
-
-    def each() -> Iterator[Sample]:
-        for output, total in enumerate(totals):
-            permutations = np.ascontiguousarray(
-                evidence.contributions[..., output].take(seen.order, 0).T
-            )
-            largest = np.maximum(permutations.max(axis=1), -permutations.min(axis=1))
-            units[output] = max(units[output], largest.max()) or 1.0
-            permutations *= ((largest > ROUNDING * units[output]) / units[output])[:, None]
-            known = None if population.noisy else float(total / units[output])
-            yield Sample(
-                seen, permutations, seen.means(permutations), known, mass, left, met, tries
-            )
-
-    return units, list(each())
+    for output, total in enumerate(totals):
+        found = evidence.of_output(output).take(seen.order, 0).T.copy()
+        largest = np.maximum(found.max(axis=1), -found.min(axis=1))
+        unit = float(max(abs(total), largest.max())) or 1.0
+        found *= ((largest > ROUNDING * unit) / unit)[:, None]
+        known = None if population.noisy else float(total / unit)
+        yield unit, Sample(seen, found, seen.means(found), known, mass, left, tries)
 
 
 def _mirrored(first: Sample, second: Sample) -> bool:
@@ -148,24 +154,20 @@ def _mirrored(first: Sample, second: Sample) -> bool:
     return bool(totals < 1e-12 and np.abs(first.permutations + second.permutations).max() < 1e-12)
 
 
-def _joined(
-    estimates: list[Estimate], samples: list[Sample], units: Floats, population: Population
-) -> Posterior:
+def _joined(estimates: list[Estimate], units: Floats, seen: Seen, enough: bool) -> Posterior:
     scale = np.stack([e.scale for e in estimates]) * units[:, None, None] ** 2
     variances = np.maximum(np.einsum("kdd->k", scale), 0)
     between = float(variances @ [e.between for e in estimates])
     residual_squares = np.stack([e.residual_squares for e in estimates])
     residual_squares[:, :, 0] *= (units[:, None, None] / units.max()) ** 2
+    within = np.column_stack([e.within for e in estimates]) * units**2
     return Posterior(
         mean=np.column_stack([e.mean for e in estimates]) * units,
         scale=scale,
         dof=np.column_stack([e.dof for e in estimates]),
-        trusted=all(
-            not e.inconsistent and _enough(sample, population.totals[:, output])
-            for output, (e, sample) in enumerate(zip(estimates, samples, strict=True))
-        ),
+        trusted=enough and not any(e.inconsistent for e in estimates),
         sources={"background rows": between, "coalitions": float(variances.sum()) - between},
-        state=Sampled(float(samples[0].seen.own.sum()), residual_squares.mean(axis=0)),
+        state=Sampled(float(seen.own.sum()), residual_squares.mean(axis=0), within),
     )
 
 

@@ -32,7 +32,7 @@ def neighbours(rows: Ints, strata: Strata, similarity: Similarity) -> tuple[Ints
     """
     distinct, places = np.unique(rows, return_index=True)
     labels = strata.labels[distinct]
-    along = np.lexsort((similarity.places(similarity.scores(distinct)).astype(np.uint16), labels))
+    along = np.lexsort((similarity.curve[distinct], labels))
     places, labels = places[along], labels[along]
     (odd,) = np.nonzero((np.arange(len(labels)) - np.searchsorted(labels, labels)) % 2)
     return places[odd - 1], places[odd]

@@ -9,26 +9,26 @@ coefficient has a normal prior that scales with the player's values.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayeshap._core.population import Population
-from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._core.types import Floats
+from bayeshap._estimators.permutations.basis import basis_of, differs_of
 from bayeshap._estimators.permutations.columns import (
-    Columns,
     chunks,
-    once,
-    squash,
-    standardised,
-    weights_of,
 )
-from bayeshap._estimators.permutations.strata import Seen, differing
+from bayeshap._estimators.permutations.strata import Seen
 
 # Prior standard deviations of a term, as shares of the root mean square of the player's values.
-LINEAR, RAMPS, STEP, PRODUCT, MIX = 0.5, 1.5, 0.3, 0.2, 0.5
-LEAST_NOISE = 1e-7  # keeps collinear regressors solvable when the fit is perfect
+PRODUCT, MIX = 0.2, 0.5
+# Noise for each row, which keeps collinear regressors solvable when the fit is perfect.
+LEAST_NOISE = {np.float64: 1e-7, np.float32: 3e-5}
+# Single precision halves the time. It serves large samples, unless some fit is nearly perfect.
+SINGLE_FROM, NEARLY_PERFECT = 256, 1e-3
 ROUGH_NOISE = 0.05  # for the first fit, as a share of the mean square
-N_CONTEXTS = 3
 
 
 @dataclass(frozen=True)
@@ -37,93 +37,10 @@ class Prediction:
 
     errors: Floats  # (d, m) each seen row's mean, less its prediction from the other rows
     unseen: Floats  # (d,) the weighted sum of the predictions for the unseen rows
-
-
-@dataclass(frozen=True)
-class Basis:
-    """What the regressors are made of, and their weighted means over the population.
-
-    A player's "gap" is the row's squashed cell less the row's; for a category, 1 if they differ.
-    """
-
-    columns: Columns
-    row_shapes: Floats  # (d, shapes)
-    row_squashed: Floats  # (d,)
-    contexts: Floats  # (k, 3, rows) the total, and it and its square standardised
-    scales: Floats  # (d, shapes + 1) the prior's for the shapes and for "differs"
-    gap_sizes: Floats  # (d,) root mean square
-    shape_means: Floats  # (d, shapes + 1)
-    product_means: Floats  # (k, d, 4) differs * total, gap * two contexts, gap * radius
-    axis_means: Floats  # (d, r) gap * each principal axis
-
-
-@once
-def basis_of(population: Population) -> Basis:
-    assert population.covariates is not None
-    columns, weights = Columns(population.covariates, len(population)), weights_of(population)
-    d, q, k = columns.n_players, columns.n_shapes, population.totals.shape[1]
-    row = np.zeros((1, d)) if population.row is None else population.row[None]
-    plain = columns.tidy(row)[0]
-    soft = squash(plain)
-    row_shapes = columns.shapes(row.T, plain[:, None], slice(None), np.empty((d, q, 1)))[..., 0]
-    moments, mass = columns.moments(weights), differing(population)
-    mass = np.ones(d) if mass is None else mass
-
-    totals = np.ascontiguousarray(population.totals.T)
-    totals = totals / np.maximum(np.abs(totals).max(axis=1, keepdims=True), 1e-300)
-    centred = standardised(totals)
-    size = np.sqrt((totals * totals).mean(axis=1, keepdims=True) + 1e-300)
-    contexts = np.stack([totals / size, centred, standardised(squash(centred) ** 2)], axis=1)
-
-    flagged, crossed = columns.categorical, columns.axis_moments(weights)
-    axis_means = crossed[:-1] - np.outer(soft, crossed[-1])
-    axis_means[flagged] = 0
-    by_gap, by_differs = np.zeros((2, N_CONTEXTS * k + 1, d))
-    for part in chunks(len(population), d):
-        squashed, weight = columns.read(part)[1], weights[part]
-        against = contexts[:, :, part].reshape(N_CONTEXTS * k, -1)
-        against = np.vstack([against, columns.lengths[1, part]]) * weight
-        differs = _differs(population, part, squashed.shape).astype(float)
-        by_gap += against @ squashed - np.outer(against.sum(axis=1), soft)
-        by_differs += against @ differs
-        if len(flagged):
-            axis_means[flagged] += (columns.along_axes(squashed) * weight @ differs[:, flagged]).T
-    by_gap[:, flagged] = by_differs[:, flagged]
-    products = np.empty((k, d, 4))
-    products[..., :3] = by_gap[:-1].reshape(k, N_CONTEXTS, d).transpose(0, 2, 1)
-    products[..., 0], products[..., 3] = by_differs[:-1:N_CONTEXTS], by_gap[-1]
-
-    gaps = moments[:, q + 2] - 2 * soft * moments[:, q + 1] + soft**2
-    gaps[flagged] = mass[flagged]
-    widths = np.diff(columns.knots, axis=1)
-    widths[flagged] = 1 / np.sqrt(widths.shape[1]) * RAMPS
-    scales = np.ones((d, q + 1))
-    scales[:, 0] = LINEAR * _over(
-        np.sqrt(abs(moments[:, q] - 2 * plain * moments[:, 0] + plain**2))
-    )
-    scales[:, 1 : widths.shape[1] + 1] = RAMPS / np.sqrt(widths.shape[1]) * _over(widths)
-    scales[:, q] = STEP * _over(np.sqrt(mass))
-    return Basis(
-        columns=columns,
-        row_shapes=row_shapes,
-        row_squashed=soft,
-        contexts=contexts,
-        scales=scales,
-        gap_sizes=np.sqrt(np.maximum(gaps, 1e-10)),
-        shape_means=np.column_stack([moments[:, :q] - row_shapes, mass]),
-        product_means=products,
-        axis_means=axis_means,
-    )
-
-
-def _differs(population: Population, rows: slice | Ints, shape: tuple[int, ...]) -> Bools:
-    return np.ones(shape, bool) if population.differs is None else population.differs(rows)
-
-
-def _over(x: Floats) -> Floats:
-    """1 / x, or 0 where x is mere rounding."""
-    inverse: Floats = (x > 1e-6) / np.maximum(x, 1e-6)
-    return inverse
+    # (d, m) what the regression adds to each row's weight, as far as the sample's regressors miss
+    # the population's: the g-weights of Sarndal, Swensson and Wretman (1989), less the design's.
+    shifts: Floats | None = None
+    prior_error: Floats | float = 0.0  # (d,) the variance that is due to the shrinkage
 
 
 def without_regression(means: Floats, seen: Seen) -> Prediction:
@@ -138,42 +55,49 @@ def without_regression(means: Floats, seen: Seen) -> Prediction:
 class Regression:
     """The regressors of the seen rows, for each output in turn."""
 
-    def __init__(self, population: Population, seen: Seen) -> None:
+    def __init__(self, population: Population, seen: Seen, precise: bool = False) -> None:
         assert population.covariates is not None
+        self.population, self.seen = population, seen
         self.basis = basis = basis_of(population)
-        self.seen, columns = seen, basis.columns
-        plain, squashed = columns.read(seen.rows)
-        self.values = self.plain = np.ascontiguousarray(plain.T)
+        kind: Any = np.float64 if precise or len(seen.rows) < SINGLE_FROM else np.float32
+        self.kind = kind
+        columns = basis.columns
+        plain, squashed = (cells.T.astype(kind, order="C") for cells in columns.read(seen.rows))
+        self.values = self.plain = plain
         if not columns.all_plain:
             self.values = population.covariates.values(seen.rows).T
-        self.differs = np.ascontiguousarray(_differs(population, seen.rows, plain.shape).T)
-        self.gaps = np.subtract(squashed.T, basis.row_squashed[:, None], order="C")
+        self.differs = differs_of(population, seen.rows, plain.T.shape).T.astype(kind, order="C")
+        self.gaps = squashed - basis.row_squashed[:, None].astype(kind)
         self.gaps[columns.categorical] = self.differs[columns.categorical]
-        self.gaps /= basis.gap_sizes[:, None]
+        self.gaps /= basis.gap_sizes[:, None].astype(kind)
         self.radius = columns.lengths[1, seen.rows]
         # A row that stands for many is sampled thinly because it is easy: its noise is small.
-        self.root = seen.weights / np.sqrt(np.mean(seen.weights**2))
-        self.axes = columns.along_axes(squashed)
+        self.root = (seen.weights / np.sqrt(np.mean(seen.weights**2))).astype(kind)
+        self.axes = columns.along_axes(squashed.T)
         weighted = self.axes * self.root
         ridge = 2 * len(self.gaps) * np.eye(len(weighted))
-        self.smoother = np.linalg.inv(weighted @ weighted.T + ridge) @ weighted
+        self.smoother = np.linalg.inv(weighted @ weighted.T + ridge).astype(kind) @ weighted
         self.leverage = np.einsum("rm,rm->m", self.smoother, weighted)
+
+    @cached_property
+    def precise(self) -> Regression:
+        return Regression(self.population, self.seen, precise=True)
 
     def predict(self, means: Floats, output: int) -> Prediction:
         """`means` (d, m) are the seen rows' estimates of that output."""
-        errors, unseen = np.empty_like(means), np.empty(len(means))
         contexts = np.vstack([self.basis.contexts[output][:, self.seen.rows], self.radius])
-        contexts *= self.root
+        contexts = contexts.astype(self.kind) * self.root
         # Blocks of players share one buffer: fresh memory costs more than the arithmetic.
         d, m = means.shape
-        blocks = list(chunks(d, max(min(12 * m, 8192), m)))
-        buffer = np.empty((2, blocks[0].stop, self.basis.scales.shape[1] + 5, m))
+        blocks, parts = list(chunks(d, max(min(3 * m, 6144), m))), []
+        buffer = np.empty((2, blocks[0].stop, self.basis.scales.shape[1] + 5, m), self.kind)
         for players in blocks:
             space = buffer[:, : players.stop - players.start]
             scales, totals = self._regressors(players, contexts, output, space[0])
-            found = self._solve(means[players], players, space, scales, totals)
-            errors[players], unseen[players] = found
-        return Prediction(errors, unseen)
+            if (found := self._solve(means[players], players, space, scales, totals)) is None:
+                return self.precise.predict(means, output)
+            parts.append(found)
+        return Prediction(*(np.concatenate(each, dtype=float) for each in zip(*parts, strict=True)))
 
     def _regressors(
         self, players: slice, contexts: Floats, output: int, terms: Floats
@@ -186,7 +110,7 @@ class Regression:
         b, q = len(gaps), basis.row_shapes.shape[1]
         totals = np.zeros((b, q + 6))
         basis.columns.shapes(self.values[players], self.plain[players], players, terms[:, :q])
-        terms[:, :q] -= basis.row_shapes[players, :, None]
+        terms[:, :q] -= basis.row_shapes[players, :, None].astype(self.kind)
         terms[:, q] = differs
         terms[:, : q + 1] *= self.root
         np.multiply(differs, contexts[0], out=terms[:, q + 1])
@@ -200,26 +124,29 @@ class Regression:
 
     def _solve(
         self, means: Floats, players: slice, space: Floats, scales: Floats, totals: Floats
-    ) -> tuple[Floats, Floats]:
-        """Those players' held-out errors, and their predicted sum over the unseen rows."""
-        basis, root, own, gaps = self.basis, self.root, self.seen.own, self.gaps[players]
+    ) -> tuple[Floats, ...] | None:
+        """Those players' part of a `Prediction`, or None if single precision is too coarse."""
+        basis, root, gaps, kind = self.basis, self.root, self.gaps[players], self.kind
         (terms, spare), m, q = space, len(root), basis.scales.shape[1]
-        target = means * root
+        least, target = LEAST_NOISE[kind] * m, means * root
         size = np.sqrt(_dot(target, target) / m + 1e-300)
-        target /= size[:, None]
+        target = (target / size[:, None]).astype(kind, copy=False)
         terms[:, -1] = target  # until the mix is known, so that one product serves both fits
-        gram = terms @ terms.transpose(0, 2, 1)
+        gram = (terms @ terms.transpose(0, 2, 1)).astype(float, copy=False)
         moments = gram[:, -1].copy()
 
         # A first fit, on the player's own cell, shows the noise and what is left to explain.
-        rough = np.full(len(means), ROUGH_NOISE)
+        rough = np.full(len(means), max(ROUGH_NOISE, least))
         for _ in range(3):
             inverse = _covariance(gram[:, :q, :q], scales[:, :q], rough)
-            left = target - (moments[:, None, :q] @ inverse @ terms[:, :q])[:, 0]
+            left = target - ((moments[:, None, :q] @ inverse).astype(kind) @ terms[:, :q])[:, 0]
             used = np.einsum("bpq,bpq->b", inverse, gram[:, :q, :q])
-            noise = _dot(left, left) / np.maximum(m - used, 1) + LEAST_NOISE * m
-            # Where it is nearly perfect, what it leaves is its own shrinkage: shrink less.
-            close = (noise < rough / 20) & (noise > 2 * LEAST_NOISE * m)
+            noise = _dot(left, left) / np.maximum(m - used, 1)
+            if kind is np.float32 and ((noise < NEARLY_PERFECT) & (noise > 0)).any():
+                return None
+            # A nearly perfect fit leaves only its own shrinkage, so fit again with less of that.
+            noise += least
+            close = (noise < rough / 20) & (noise > 2 * least)
             if not close.any():
                 break
             rough[close] = noise[close]
@@ -238,15 +165,19 @@ class Regression:
         last *= _dot(last, moments)[:, None] < 0
         inverse -= last[:, :, None] * last[:, None]
 
-        coefficients = moments[:, None] @ inverse
-        errors = target - (coefficients @ terms)[:, 0]
-        leverage = np.einsum("bpm,bpm->bm", np.matmul(inverse, terms, out=spare), terms)
-        errors /= np.maximum(1 - leverage, 1e-12)
-        errors *= size[:, None] / root
-        totals -= terms @ (own / root)
-        whole = _dot(slopes, basis.axis_means[players]) / basis.gap_sizes[players]
-        totals[:, -1] = whole - mix @ own
-        return errors, size * _dot(coefficients[:, 0], totals)
+        # The unseen rows' totals of the regressors, and how far the sample's expansion misses them.
+        weights = np.column_stack([self.seen.own, self.seen.others]).astype(kind)
+        sums, mixed = terms @ (weights / root[:, None]), mix @ weights
+        sums[:, -1] = mixed
+        totals[:, -1] = _dot(slopes, basis.axis_means[players]) / basis.gap_sizes[players]
+        totals -= sums[..., 0]
+        solved = np.stack([moments, totals - sums[..., 1]], axis=1) @ inverse
+        fitted, shifts = (solved.astype(kind) @ terms).swapaxes(0, 1)
+        leverage = np.matmul(inverse.astype(kind), terms, out=spare)
+        leverage = np.einsum("bpm,bpm->bm", leverage, terms)
+        errors = (target - fitted) / (np.maximum(1 - leverage, 1e-12) * root) * size[:, None]
+        shrunk = solved[:, 1] / np.where(scales > 0, scales, np.inf) * (noise * size)[:, None]
+        return errors, size * _dot(solved[:, 0], totals), shifts * root, _dot(shrunk, shrunk)
 
 
 def _covariance(gram: Floats, scales: Floats, noise: Floats) -> Floats:

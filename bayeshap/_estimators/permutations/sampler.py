@@ -8,13 +8,15 @@ from bayeshap._core.evidence import Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
-from bayeshap._estimators.permutations.balanced import balanced
+from bayeshap._estimators.permutations.balanced import balanced, spread
 from bayeshap._estimators.permutations.orders import contrasted, neighbours, uniform_ranks
 from bayeshap._estimators.permutations.similarity import Similarity, similarity_of
 from bayeshap._estimators.permutations.state import Sampled
 from bayeshap._estimators.permutations.strata import (
     EVEN_PERMUTATIONS,
+    EXTREME,
     N_STRATA,
+    OUTLYING,
     RARE,
     Strata,
     one_stratum,
@@ -24,7 +26,10 @@ from bayeshap._estimators.permutations.strata import (
 
 MOST_CELLS = 2**23  # permutations times players in one round
 # A first guess at the variance of a permutation in each stratum, up to a factor.
-GUESS = np.array([0.7, 1, 1.4, 1, 1.4, 2, 4, 4, 4, 4])
+GUESS = np.array([0.7, 1, 1.4, 1, 1.4, 2, 4, 4, 4, 4, 16, 64])
+# The least share of the permutations for a stratum that is taken with certainty, until all its
+# rows are seen. A sample can't speak for these rows, so Neyman's allocation does not apply.
+LEAST_SHARES = {RARE: 0.15, OUTLYING: 0.08, EXTREME: 0.08}
 # Drawing a row twice shows the variance within rows. That matters once this share of a stratum
 # is seen; from then on every so manyth row is drawn twice, up to so many in all.
 TWINS_FROM, TWINS_EVERY, MOST_TWINS = 0.15, 10, 48
@@ -49,8 +54,9 @@ def next_count(
     n = len(evidence)
     wanted = max(n // 2, 16 if n else 32) if testing else max(5 * n, 64)
     if shortfall is not None:
-        # Early widths fall faster than 1 / sqrt(n), so a long stride stops short on purpose.
-        growth = min(1.1 * min(shortfall, 10) ** 1.8, max(2, min(shortfall, 10) ** 1.3), 6)
+        # Widths fall about as 1 / n at first and as n^-0.6 later. Most of a long stride's errors
+        # should fall short, which costs a fit, where going too far would cost evaluations.
+        growth = min(1.1 * min(shortfall, 100) ** np.interp(np.log2(n), [5, 10], [0.8, 1.6]), 16)
         wanted = max(int(n * (round(8 * growth) / 8 - 1)), n // 4, 16)
     return min(wanted, max(MOST_CELLS // evidence.n_players, n // 4))
 
@@ -63,13 +69,14 @@ def propose_permutations(
     rng: np.random.Generator,
     active: bool,
     sure: int | None = None,
+    balance: bool = True,
 ) -> tuple[Ints, Ints]:
     """The rows (count,) and ranks (count, d) of the next permutations. Any prefix is valid.
 
     Rows are drawn by weight without replacement, then round again. Active sampling does that
-    within strata, by Neyman's allocation. Among the first `sure` permutations, which the
-    budget is not expected to cut off, it also balances the rows
-    and gives like rows unlike orders.
+    within strata, by Neyman's allocation. Among the first `sure` permutations, which the budget is
+    not expected to cut off, it also spreads the rows evenly through each stratum, and gives like
+    rows unlike orders. To `balance` the rows as well cuts the error a little, but not the widths.
     """
     done, rows = len(evidence), evidence.rows
     sure = count if sure is None else min(sure, count)
@@ -79,13 +86,15 @@ def propose_permutations(
         even = 0
     if even:
         labels = np.zeros(even, np.uint8)
-        rows = _more(rows, population, one_stratum(population), labels, rng, False, similarity)
+        rows = _more(
+            rows, population, one_stratum(population), labels, rng, False, similarity, balance
+        )
     if even < count:
         strata = strata_for(evidence, population)
         chosen = _allocate(strata, rows, _variances(strata, posterior), count - even)
         head, tail = np.split(chosen, [max(sure - even, 0)])
-        rows = _more(rows, population, strata, head, rng, True, similarity)
-        rows = _more(rows, population, strata, tail, rng, True, None)
+        rows = _more(rows, population, strata, head, rng, True, similarity, balance)
+        rows = _more(rows, population, strata, tail, rng, True, None, False)
     rows, ranks = rows[done:].astype(np.intp), uniform_ranks(count, evidence.n_players, rng)
     if similarity is not None:
         first, second = neighbours(rows[:sure], strata_for(evidence, population), similarity)
@@ -123,11 +132,13 @@ def _allocate(strata: Strata, before: Ints, variances: Floats, count: int) -> In
     if len(live) == 1:
         return np.full(count, live[0], np.uint8)
     done, seen = _progress(strata, before, np.bincount(before))
-    twins = [len(_twins(*each)) for each in zip(strata.sizes, strata.masses, seen, strict=True)]
+    given = strata.sizes, strata.masses, seen
+    twins = [len(_twins(*each)) for each in zip(*(part.tolist() for part in given), strict=True)]
     fresh = done + strata.sizes - seen + twins  # permutations until all are seen
     rates = strata.masses * np.sqrt(variances)
-    # Only its own few rows can tell of a feature that seldom differs, so they come early.
-    rates[0, RARE] = max(rates[0, RARE], 0.15 * rates[0].sum())
+    certain = list(LEAST_SHARES)
+    least = np.array(list(LEAST_SHARES.values())) * rates[0].sum()
+    rates[0, certain] = np.maximum(rates[0, certain], least)
     # A stratum's k-th permutation takes (rate / k)^2 off the variance, so is due at k / rate.
     # By `end`, more than `count` are due; only those need sorting.
     first, repeat, done, fresh = rates[0, live], rates[1, live], done[live], fresh[live]
@@ -162,35 +173,34 @@ def _more(
     rng: np.random.Generator,
     twins: bool,
     similarity: Similarity | None,
+    balance: bool,
 ) -> Ints:
     """The rows of the permutations `before`, and one more from each of those strata."""
     if not len(labels):
         return before
     drawn, counts = np.bincount(before, minlength=len(population)), np.bincount(labels)
-    done, seen = _progress(strata, before, drawn)
+    seen, sizes = _progress(strata, before, drawn)[1].tolist(), strata.sizes.tolist()
+    ordered = np.arange(len(drawn)) if similarity is None else similarity.along_curve
+    ordered = ordered[strata.labels[ordered].argsort(kind="stable")]
     queues, repeats, ties = [], [], []
     for label in np.flatnonzero(counts).tolist():
-        members, count = strata.members[label], int(counts[label])
+        members, count = ordered[sum(sizes[:label]) : sum(sizes[: label + 1])], int(counts[label])
         times = np.ones(count, np.intp)
-        if twins:
-            places = _twins(len(members), strata.masses[label], seen[label])
-            times[places.start : max(places.stop, 0) : places.step] = 2
-        times = times[: np.searchsorted(times.cumsum(), count) + 1]
-        times[-1] -= times.sum() - count
+        if twins and (places := _twins(len(members), strata.masses[label], seen[label])):
+            times[places.start : places.stop : places.step] = 2
+            times = times[: times.cumsum().searchsorted(count) + 1]
+            times[-1] -= times.sum() - count
         if population.weights is not None:
             weights = population.weights[members]
             queue = members[_by_weight(drawn[members], weights, len(times), rng)]
         else:
-            # Enough candidates to hold that many unseen ones, the least drawn first, then again.
-            size = min(count * (1 if similarity is None else POOL) + done[label], len(members))
-            candidates = members[rng.choice(len(members), size, False)]
-            candidates = candidates[drawn[candidates].argsort(kind="stable")]
-            queue = candidates.take(np.arange(len(times)) % size)
-            # The last of them were picked by chance from among those drawn as often.
-            turns, last = drawn[candidates], (len(times) - 1) % size
-            start, stop = np.searchsorted(turns, [turns[last], turns[last] + 1])
-            if last + 1 < stop:  # so a balanced pick may overwrite that end of the queue
-                ties.append((candidates[start:stop], queue[len(queue) - (last + 1 - start) :]))
+            passes, pool = _passes(members, drawn[members], len(times), rng)
+            rest = len(times) - len(passes)
+            picks = rng.choice(pool, rest, False) if similarity is None else spread(pool, rest, rng)
+            queue = np.concatenate([passes, picks])
+            if balance and rest < len(pool):
+                candidates = rng.choice(pool, min(POOL * rest, len(pool)), False)
+                ties.append((candidates, queue[len(passes) :]))
         queues.append(queue)
         repeats.append(times)
     if similarity is not None and sum(len(pool) for pool, _ in ties) >= FEWEST_TO_BALANCE:
@@ -201,6 +211,19 @@ def _more(
     by_stratum = np.concatenate(queues).repeat(np.concatenate(repeats))
     rows[np.argsort(labels, kind="stable")] = by_stratum
     return np.concatenate([before, rows])
+
+
+def _passes(members: Ints, drawn: Ints, count: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """The rows of the whole passes within `count` draws, and the pool for the remaining draws.
+
+    A pass takes the rows that have been drawn least, in a random order.
+    """
+    passes, turn, most = [members[:0]], int(drawn.min()), int(drawn.max())
+    while len(pool := members[drawn <= turn]) < count:
+        whole = (count - 1) // len(pool) if turn >= most else 1
+        passes.append(rng.permuted(np.tile(pool, (whole, 1)), axis=1).ravel())
+        count, turn = count - whole * len(pool), turn + whole
+    return np.concatenate(passes), pool
 
 
 def _by_weight(drawn: Ints, weights: Floats, count: int, rng: np.random.Generator) -> Ints:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import heapq
+import zlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +25,7 @@ class Similarity:
     players: Ints  # (p,) those whose cells tell most of the totals
     importance: Floats  # (p,) of length 1
     centre: Floats  # (p,) of their squashed cells
-    unit: Floats  # (p,)
+    sd: Floats  # (p,)
     totals: Floats  # (rows,) standardised
 
     def scores(self, rows: Ints) -> Floats:
@@ -32,7 +34,7 @@ class Similarity:
         for part in chunks(len(rows), self.columns.n_players):
             scores[:-1, part] = self.columns.read(rows[part])[1].T[self.players]
         scores[:-1] -= self.centre[:, None]
-        scores[:-1] /= self.unit[:, None]
+        scores[:-1] /= self.sd[:, None]
         scores[-1] = self.totals[rows]
         return scores
 
@@ -49,6 +51,24 @@ class Similarity:
         shares = ((squash(1.6 * scores[sides]) + 1) * 2 ** (BITS - 1)).astype(np.intp)
         places: Ints = 2 ** np.arange(BITS)[::-1] @ (shares >> shifts[:, None] & 1)
         return places
+
+    @cached_property
+    def curve(self) -> Ints:
+        """(rows,) every row's place. The explained rows of a call mostly share it."""
+
+        def place() -> Floats:
+            rows = np.arange(len(self.totals))
+            parts = [self.places(self.scores(rows[part])) for part in chunks(len(rows), BITS)]
+            return np.concatenate(parts).astype(np.uint16)
+
+        given = (self.totals + 0.0, self.players, self.importance)
+        version = zlib.crc32(b"".join(part.tobytes() for part in given))
+        return self.columns.latest("curve", version, place).astype(np.uint16, copy=False)
+
+    @cached_property
+    def along_curve(self) -> Ints:
+        """(rows,) the rows in the order of their places."""
+        return self.curve.argsort(kind="stable")
 
     def traits(self, scores: Floats) -> Floats:
         """(n, 3p + 1) the terms of a rough model of a row's values, each at its likely size."""
@@ -72,18 +92,18 @@ def similarity_of(population: Population) -> Similarity | None:
         return np.stack([cells.mean(axis=0), np.maximum(cells.std(axis=0), 0.02)])
 
     def ridge() -> Floats:
-        cells = (columns.read(part)[1] - centre) / unit
+        cells = (columns.read(part)[1] - centre) / sd
         terms = np.vstack([cells.T, standardised(cells.T**2)])
         left, sizes, right = np.linalg.svd(terms, full_matrices=False)
         solver: Floats = left * (sizes / (sizes**2 + 0.1 * len(cells))) @ right
         return solver
 
-    centre, unit = columns.shared("similarity moments", moments)
+    centre, sd = columns.shared("similarity moments", moments)
     slopes = np.hypot(*(columns.shared("similarity ridge", ridge) @ totals[part]).reshape(2, d))
     importance = np.round(GRID * slopes / (slopes.max() + 1e-6)) + 1
     players = np.argsort(-importance, kind="stable")[:MOST_PLAYERS]
     importance = importance[players] / np.linalg.norm(importance[players])
-    return Similarity(columns, players, importance, centre[players], unit[players], totals)
+    return Similarity(columns, players, importance, centre[players], sd[players], totals)
 
 
 def _leading(totals: Floats) -> Floats:

@@ -11,9 +11,9 @@ from bayeshap._core.types import Floats
 @dataclass(frozen=True)
 class Sampled(State):
     seen: float  # the weight of the rows that have had a permutation
-    residual_squares: Floats | None = (
-        None  # squared residuals and their counts, for Neyman's allocation
-    )
+    # (2, 2, strata) squared residuals and their counts, for Neyman's allocation
+    residual_squares: Floats | None = None
+    within: Floats | None = None  # (d, k) the part of each variance that is due to the orders
 
 
 def share_seen(posterior: Posterior) -> float:

@@ -15,16 +15,26 @@ import numpy as np
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.types import Floats, Ints
-from bayeshap._estimators.permutations.columns import Columns, chunks, once, weights_of
+from bayeshap._estimators.permutations.columns import (
+    Columns,
+    chunks,
+    once,
+    standardised,
+    weights_of,
+)
 
 P = TypeVar("P", bound=Permutations)
 
-# Six ordinary strata (small or large total, by three distances from the row), then four of
-# extremes: far from the row, an unusual total, and a cell that differs in few rows or very few.
-FAR, ODD, SCARCE, RARE, N_STRATA = 6, 7, 8, 9, 10
+# Six ordinary strata (small or large total, by three distances from the row), then four unusual
+# ones: far from the row, an unusual total, and a cell that differs in few rows or very few. The
+# last two are certainty strata (Cochran 1977, 5.8), of outliers and of the few most extreme.
+FAR, ODD, SCARCE, RARE, OUTLYING, EXTREME, N_STRATA = range(6, 13)
 FEWEST_ROWS = 64  # a smaller population is one stratum
 EVEN_PERMUTATIONS = 16  # so many permutations are drawn, and read, as if there were one stratum
 SCARCE_MASS, RARE_MASS = 0.03, 0.005
+MOST_OUTLYING, MOST_EXTREME = 20, 4  # rows; the first number includes the second
+OUTLYING_FROM, EXTREME_FROM = 6.0, 12.0  # standard deviations of a cell
+TOTAL_WEIGHT = 1.5  # a total is known to bear on the values, and a cell only may
 
 
 @dataclass(frozen=True)
@@ -37,11 +47,6 @@ class Strata:
     def of(cls, labels: Ints, weights: Floats) -> Self:
         sizes = np.bincount(labels, minlength=N_STRATA)
         return cls(labels, sizes, sums(labels, weights))
-
-    @cached_property
-    def members(self) -> list[Ints]:
-        order = np.argsort(self.labels, kind="stable").astype(np.int32)
-        return np.split(order, np.cumsum(self.sizes[:-1]))
 
 
 def sums(labels: Ints, values: Floats | Ints) -> Floats:
@@ -68,6 +73,30 @@ def differing(population: Population) -> Floats | None:
 
 @once
 def strata_of(population: Population) -> Strata:
+    """The strata of a new run."""
+    if len(population) < FEWEST_ROWS:
+        return one_stratum(population)
+    labels, scores = format1_strata(population).labels.copy(), _outlyingness(population)
+    scores[labels == RARE] = 0  # these are taken early as it is
+    ranked = np.sort(np.partition(scores, -MOST_OUTLYING - 1)[-MOST_OUTLYING - 1 :])
+    labels[scores > max(ranked[0], OUTLYING_FROM)] = OUTLYING
+    labels[scores > max(ranked[-MOST_EXTREME - 1], EXTREME_FROM)] = EXTREME
+    return Strata.of(labels, weights_of(population))
+
+
+def _outlyingness(population: Population) -> Floats:
+    """(rows,) the largest of each row's standardised totals and numeric cells."""
+    totals = population.totals / _or_one(np.abs(population.totals).max(axis=0))
+    totals = np.abs(standardised(np.ascontiguousarray(totals.T)))
+    scores: Floats = TOTAL_WEIGHT * totals.max(axis=0)
+    if population.covariates is not None:
+        scores = np.maximum(scores, Columns(population.covariates, len(population)).farthest)
+    return np.round(scores, 4)  # so that the output's unit can't split ties
+
+
+@once
+def format1_strata(population: Population) -> Strata:
+    """All but the certainty strata. Files of format 1 record none, and were drawn under these."""
     size, weights = len(population), weights_of(population)
     if size < FEWEST_ROWS:
         return one_stratum(population)
@@ -103,7 +132,10 @@ def strata_of(population: Population) -> Strata:
 def strata_for(evidence: Permutations, population: Population) -> Strata:
     """The strata under which that evidence was drawn, and under which it goes on."""
     if evidence.strata is None:
-        return strata_of(population)
+        return format1_strata(population)
+    usual = strata_of(population)
+    if not len(evidence.strata) or np.array_equal(usual.labels, evidence.strata):
+        return usual
     return Strata.of(evidence.strata, weights_of(population))
 
 

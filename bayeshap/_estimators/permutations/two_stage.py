@@ -7,14 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeshap._core.types import Bools, Floats
+from bayeshap._estimators.permutations.calibration import FITTED, Calibration
 from bayeshap._estimators.permutations.regression import Prediction
 from bayeshap._estimators.permutations.strata import Seen, sums
 
 TINY = 1e-40  # a variance; the output is scaled so that its largest contribution is 1
 LEAST_DOF = 3.0
-# Skewed errors hide their largest terms. So each variance gains these shares of one more large
-# term of its own, and of one more of the average player's.
-OWN, SHARED = 0.25, 0.3
 # A player whose contributions have all been zero is called unused after so many permutations: the
 # first if no other player is zero only some of the time, or if no row is left to try.
 SOON, LATE = 32, 512
@@ -31,8 +29,7 @@ class Sample:
     total: float | None  # what the values add up to; None if that is not known
     mass: Floats  # (d,) the weight of the rows where each player may matter
     mass_left: Floats  # (d,) the same for the unseen rows
-    met: Floats  # (d,) the number of seen rows where each player may matter
-    tries: Floats  # (d,) the number of permutations on those
+    tries: Floats  # (d,) the number of permutations on those rows
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,7 @@ class Estimate:
     scale: Floats  # (d, d)
     dof: Floats  # (d,)
     between: float  # the share of the variance that is due to the unseen rows
+    within: Floats  # (d,) the variance that is due to the orders
     inconsistent: bool  # whether the known total shows that the sample has missed something
     # (2, 2, strata): a sum of squares and its count, for first permutations and for repeats
     residual_squares: Floats
@@ -57,38 +55,46 @@ class Within:
     size: float = 0.0  # the weighted sum of the squared errors that the ratio rests on
 
 
-def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None) -> Estimate:
+def estimate(
+    sample: Sample,
+    prediction: Prediction,
+    bound: Floats | None = None,
+    constants: Calibration = FITTED,
+) -> Estimate:
     """The two-stage estimate, given the total.
 
     With w a row's weight, o the weight of the unseen rows that it stands for, r its held-out
     error and s^2 the variance of its c permutations, the variance is the sum over seen rows of
-    (w + o) (o r^2 + w s^2 / c). Where c is 1, s^2 is scaled from r, or from `bound` (d, m).
+    (w + o) (o g^2 r^2 + w s^2 / c), where g is its g-weight (Sarndal, Swensson and Wretman 1992,
+    chapter 8). Where c is 1, s^2 is scaled from r, or from `bound` (d, m).
     """
     seen, hits = sample.seen, np.count_nonzero(sample.permutations, axis=1)
     mean = sample.means @ seen.own + prediction.unseen + prediction.errors @ seen.others
     mean[hits == 0] = 0
     errors, outer, d = prediction.errors, seen.weights * seen.others, len(mean)
     bound = errors if bound is None else bound
-    untried = _untried(sample, errors, outer)
+    untried = _untried(sample)
     blind = np.where(sample.tries == 0, untried, 0)
 
-    # Who takes up a gap to the total where nothing else tells: never a player seen to be idle.
+    # Fallback weights for distributing the efficiency residual: none on a player with only zeros.
     takers = 1.0 * (hits > 0) if hits.any() else sample.mass
     missed, share = 0.0, np.zeros(d)
     if sample.total is not None:
         gap = sample.total - mean.sum()
-        share, errors, expected, doubt = _given_total(errors, outer, blind, takers)
+        share, errors, expected = _given_total(errors, outer, blind, takers)
         mean += share * gap
-        outer = outer * (1 + gap**2 * doubt)
-        missed = max(gap**2 - 9 * expected - 1e-20, 0) / 2 if outer.any() else 0.0
+        missed = max(gap**2 - 9 * expected - 1e-20, 0) * outer.any()
 
     single = seen.weights * seen.own * (seen.counts == 1)
     within = _within(sample, bound)
     unseen, once = errors * np.sqrt(outer), bound * np.sqrt(single)
-    # Rows with small errors say little of one whose error dwarfs theirs: that may all be within.
+    if prediction.shifts is not None:
+        unseen *= 1 + prediction.shifts * (constants.g_weights / seen.weights)
     size = np.einsum("dm,dm->m", once, once)
     ratio = within.ratio[:, None]
-    once *= np.sqrt(ratio + (1 - ratio) * (size / (size + within.size + TINY)))
+    once *= np.sqrt(
+        ratio + constants.lone_outlier * (1 - ratio) * (size / (size + within.size + TINY))
+    )
     scale = unseen @ unseen.T + once @ once.T + within.terms @ within.terms.T
     variance = np.diag(scale) + TINY
 
@@ -96,18 +102,18 @@ def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None
     unseen, once, repeats = unseen**2, once**2, within.terms**2
     uneven = (_squared_length(unseen + once) + _squared_length(repeats)) / variance**2
     free = max(len(seen.order) - 1, 1)
-    inverse_dof = np.maximum((uneven - 1 / free) / 2, 1 / free)
+    inverse_dof = np.maximum((uneven - 1 / free) * constants.kurtosis, 1 / free)
     inverse_dof += (once.sum(axis=1) / variance) ** 2 / within.ratio_dof
 
-    stretch = np.sqrt(1 + OWN * uneven)
-    scale *= np.outer(stretch, stretch)
-    floor = SHARED * np.mean(uneven * variance) * sample.mass * ~_unused(sample, hits)
-    # An event that has shown only a few times may involve a player that it has not yet moved.
+    extra = untried - blind + constants.shrinkage * prediction.prior_error * (hits > 0)
+    extra += constants.missed_total * missed * (sample.mass_left > 0)
+    largest = uneven * variance  # the size of a large term
+    extra += constants.shared_tail * largest.mean() * sample.mass * ~_unused(sample, hits)
     seldom = (hits > 0) & (hits < FEW_HITS) & (hits < 0.1 * sample.tries)
-    if seldom.any():
-        floor[hits == 0] += (uneven * variance)[seldom].max() * sample.mass[hits == 0]
+    if seldom.any() and constants.seldom:
+        extra[hits == 0] += constants.seldom * largest[seldom].max() * sample.mass[hits == 0]
         inverse_dof[hits == 0] = 1 / LEAST_DOF
-    np.einsum("dd->d", scale)[...] += floor + untried - blind + missed * (sample.mass_left > 0)
+    np.einsum("dd->d", scale)[...] += extra
     if blind.any():
         moved = np.eye(d)[blind > 0] - share
         scale += (moved.T * blind[blind > 0]) @ moved
@@ -120,17 +126,14 @@ def estimate(sample: Sample, prediction: Prediction, bound: Floats | None = None
     # Until a row is drawn twice, the two sources can't be told apart.
     apart = 1 - within.ratio if within.terms.size else 0.5
     between = float((apart * unseen.sum(axis=1)).sum() / variance.sum())
+    inner = once.sum(axis=1) + repeats.sum(axis=1)
     dof = np.maximum(1 / inverse_dof, LEAST_DOF)
-    return Estimate(mean, scale, dof, between, missed > 0, residual_squares)
+    return Estimate(mean, scale, dof, between, inner, missed > 0, residual_squares)
 
 
-def _untried(sample: Sample, errors: Floats, outer: Floats) -> Floats:
-    """(d,) the variance that a player's few rows may have left out of the sample."""
-    seen = sample.seen
-    # One more row with the player's usual error, in a thinly sampled stratum.
-    thin = outer @ seen.others / (seen.others.sum() + TINY)
-    usual = _squared_length(errors) / np.maximum(sample.met, 1)
-    variance: Floats = usual * np.minimum(thin, sample.mass_left**2)
+def _untried(sample: Sample) -> Floats:
+    """(d,) the prior variance of a player whose own rows have had hardly any permutation."""
+    seen, variance = sample.seen, np.zeros(len(sample.tries))
     few = sample.tries < 8
     if few.any():  # then its effect could be as large as any other's
         largest = (sample.means**2 @ seen.weights / np.maximum(sample.mass, 1e-3)).max()
@@ -150,11 +153,11 @@ def _unused(sample: Sample, hits: Floats) -> Bools:
 
 def _given_total(
     errors: Floats, outer: Floats, blind: Floats, takers: Floats
-) -> tuple[Floats, Floats, float, Floats]:
+) -> tuple[Floats, Floats, float]:
     """The regression of each player's error on the error of the total, which is known.
 
-    Returns the slopes (d,), which add to 1; the held-out errors that remain; the variance of the
-    total's error; and for each row, its term's growth for each unit of squared gap.
+    Returns the slopes (d,), which add to 1; the held-out errors that remain; and the variance
+    of the total's error.
     """
     totals = errors.sum(axis=0)
     terms = outer * totals * totals
@@ -165,7 +168,7 @@ def _given_total(
     share = (errors @ (outer * totals) + strength * prior / prior.sum() + blind) / precision
     left = errors - share[:, None] * totals
     left /= 1 - terms / precision
-    return share, left, float(terms.sum() + blind.sum()), terms / precision**2
+    return share, left, float(terms.sum() + blind.sum())
 
 
 def _within(sample: Sample, errors: Floats) -> Within:
@@ -194,7 +197,7 @@ def _within(sample: Sample, errors: Floats) -> Within:
     number = whole.sum(axis=1) ** 2 / (_squared_length(whole) + TINY**2)
     each = whole.sum(axis=0)
     all_number = each.sum() ** 2 / (each @ each + TINY**2)
-    # Each player's ratio leans on that of all, which leans on its upper bound.
+    # Each player's ratio is shrunk towards the pooled one, and that towards its upper bound, 1.
     pooled = (all_number * inner.sum() / (each.sum() + TINY) + 1.5) / (all_number + 1.5)
     ratio = (number * inner.sum(axis=1) / (whole.sum(axis=1) + TINY) + 3 * pooled) / (number + 3)
     return Within(moves, spread, np.minimum(ratio, 1), 2 * number + 4, float(each.sum()))
