@@ -67,7 +67,7 @@ class World:
     ],
 )
 def test_intervals_are_calibrated(world, n, options):
-    world, hits, made, claimed, runs = World(**world), 0, 0, 0, 60
+    world, hits, made, claimed, runs = World(**world), 0, 0, 0, 120
     for seed in range(runs):
         posterior = world.run(n, seed, **options)[2]
         low, high = (end[:, 0] for end in posterior.interval(0.95))
@@ -75,7 +75,7 @@ def test_intervals_are_calibrated(world, n, options):
         made += ((posterior.mean[:, 0] - world.exact) ** 2).sum()
         claimed += (posterior.spread**2).sum()
         assert (posterior.dof > 2).all()
-    assert hits >= least_hits(5 * runs, 0.945)
+    assert hits >= least_hits(5 * runs, 0.95)
     assert claimed / made < 2
 
 
@@ -97,8 +97,11 @@ def test_the_variance_between_rows_ends_once_all_are_seen():
 
 
 def test_the_regression_cuts_the_variance():
-    evidence, population, posterior = World(noise=0.05).run(150, active=False)
-    assert np.trace(posterior.scale[0]) < 0.3 * np.trace(fit_mean(evidence, population).scale[0])
+    world, variances = World(noise=0.05), np.zeros(2)
+    for seed in range(30):
+        evidence, population, posterior = world.run(150, seed, active=False)
+        variances += [np.trace(fit.scale[0]) for fit in (posterior, fit_mean(evidence, population))]
+    assert variances[0] < 0.3 * variances[1]
 
 
 def test_the_regressors_means_are_those_of_the_population():

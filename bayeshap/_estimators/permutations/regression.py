@@ -25,7 +25,7 @@ from bayeshap._estimators.permutations.strata import Seen
 # Prior standard deviations of a term, as shares of the root mean square of the player's values.
 PRODUCT, MIX = 0.2, 0.5
 # Noise for each row, which keeps collinear regressors solvable when the fit is perfect.
-LEAST_NOISE = {np.float64: 1e-7, np.float32: 3e-5}
+LEAST_NOISE = {np.float64: 1e-8, np.float32: 3e-5}
 # Single precision halves the time. It serves large samples, unless some fit is nearly perfect.
 SINGLE_FROM, NEARLY_PERFECT = 256, 1e-3
 ROUGH_NOISE = 0.05  # for the first fit, as a share of the mean square

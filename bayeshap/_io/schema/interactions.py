@@ -18,7 +18,7 @@ PARTS = (
         ExactWithPairs,
         "values bases predictions cost estimator index",
     ),
-    Part("evidence.interaction_sums", PairSums, "values largest tiles cost index reach"),
+    Part("evidence.interaction_sums", PairSums, "values largest tiles cost known index reach"),
     Part("evidence.interactions", WithDifferences, f"{PERMUTATIONS} differences"),
     Part("evidence.differences", Differences, "rows lopsided counts rates draws pairs values cost"),
     Part("cache.even", EvenStart, "numbers fitted_at", version=1),
