@@ -175,9 +175,12 @@ class Regression:
         fitted, shifts = (solved.astype(kind) @ terms).swapaxes(0, 1)
         leverage = np.matmul(inverse.astype(kind), terms, out=spare)
         leverage = np.einsum("bpm,bpm->bm", leverage, terms)
-        errors = (target - fitted) / (np.maximum(1 - leverage, 1e-12) * root) * size[:, None]
-        shrunk = solved[:, 1] / np.where(scales > 0, scales, np.inf) * (noise * size)[:, None]
-        return errors, size * _dot(solved[:, 0], totals), shifts * root, _dot(shrunk, shrunk)
+        errors = (target - fitted) / np.maximum(1 - leverage, 1e-12)
+        # The prior scales with the noise, which a perfect fit shows to be far below its floor.
+        shrunk = solved[:, 1] / np.where(scales > 0, scales, np.inf)
+        prior_error = _dot(shrunk, shrunk) * noise * np.minimum(noise, _dot(errors, errors) / m)
+        errors = errors / root * size[:, None]
+        return errors, size * _dot(solved[:, 0], totals), shifts * root, prior_error * size**2
 
 
 def _covariance(gram: Floats, scales: Floats, noise: Floats) -> Floats:

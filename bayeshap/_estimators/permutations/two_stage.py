@@ -83,7 +83,7 @@ def estimate(
         gap = sample.total - mean.sum()
         share, errors, expected = _given_total(errors, outer, blind, takers)
         mean += share * gap
-        missed = max(gap**2 - 9 * expected - 1e-20, 0) * outer.any()
+        missed = max(gap**2 - 9 * expected - 1e-20, 0) if outer.any() else 0.0
 
     single = seen.weights * seen.own * (seen.counts == 1)
     within = _within(sample, bound)
