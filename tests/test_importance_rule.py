@@ -65,7 +65,7 @@ def test_it_is_saved_refined_refitted_and_shared_among_workers(result, tmp_path)
     assert repr(loaded._record.settings.until) == "Importance(Width(relative=0.1))"
     finer = loaded.refine(MODEL, until=bs.Importance(bs.Width(relative=0.02)))
     assert set(finer.stop_reason) == {"met"}
-    assert (finer.n_evaluations > result.n_evaluations).all()
+    assert finer.n_evaluations.sum() > result.n_evaluations.sum()
     assert set(result.refit(bs.Conjugate()).stop_reason) == {"met"}
     with joblib.parallel_config(backend="threading"):
         assert_same(bs.explain(MODEL, ROWS, BACKGROUND, until=RULE, n_jobs=2), result)

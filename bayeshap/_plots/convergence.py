@@ -22,6 +22,7 @@ from bayeshap._plots.arviz import collection
 from bayeshap._plots.view import Estimates, View
 from bayeshap._stopping.forecast import evaluations_to_go
 from bayeshap._stopping.future import variance_left
+from bayeshap._stopping.importance import Importance
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
 
@@ -34,6 +35,8 @@ def convergence(view: View, *, until: Rule | None = None, max_features: int | No
         raise TypeError(f"until must be a rule such as Width(relative=0.05), not {until!r}.")
     rule = next(rule for rule in (until, view.record.settings.rule, USUAL) if rule is not None)
     rule._check(view.names)
+    if isinstance(rule, Importance):  # which is about all the rows, and the plot about one
+        rule = rule.rule
     view = view.one_row(*_hardest(view))
     shown, rest = view.split(max_features, fold=False)
     names = words.labels(view, shown)

@@ -11,6 +11,7 @@ from typing import Any
 from bayeshap._core.run import Run
 from bayeshap._run.task import Task
 from bayeshap._stopping.forecast import evaluations_to_go
+from bayeshap._stopping.importance import Importance
 
 DELAY = 2.0  # seconds before a bar that nobody asked for appears
 FORECAST_SHARE = 0.02  # of the time, at most
@@ -74,6 +75,8 @@ class Bar:
 
     def _forecast(self, task: Task, run: Run, first: int) -> None:
         started, rule = time.monotonic(), task.settings.rule
+        if isinstance(rule, Importance):  # no one run tells what all of them need
+            return
         to_go = min(task.left(run), run.exact_at - run.spent)
         if rule is not None and run.fit is not None:
             to_go = min(to_go, evaluations_to_go(run, rule, task.names))

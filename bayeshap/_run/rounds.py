@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from bayeshap._core.answers import Listed
 from bayeshap._core.run import Run
 from bayeshap._estimators.settings import Settings
-from bayeshap._stopping.forecast import evaluations_to_go
+from bayeshap._stopping.importance import needs
 
 GROWTH = 2  # of the evaluations so far, from each round to the next
 MARGIN = 4  # on a rule's forecast need, since no round can follow the last one
@@ -19,7 +20,8 @@ def round_size(run: Run, settings: Settings, names: Sequence[str], left: int) ->
         return 0
     rounds, used, rule = settings.rounds - len(run.history), run.spent - run.upfront, settings.rule
     if rule is not None and run.fit is not None:
-        left = int(min(left, MARGIN * max(evaluations_to_go(run, rule, names), used / MARGIN)))
+        (need,) = needs(Listed((run,)), rule, names, [0])
+        left = int(min(left, max(MARGIN * need, used)))
     elif rule is not None and rounds > 1:
         return 0  # a small first round, from which to forecast
     return max(math.ceil((used + left) * GROWTH ** (1.0 - rounds)) - used, 0)

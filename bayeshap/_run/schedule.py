@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
-from bayeshap._core.answer import Reason
 from bayeshap._core.answers import Listed
 from bayeshap._core.nested import find
 from bayeshap._core.query import UserFunction
@@ -48,6 +49,7 @@ class Schedule:
     def __init__(self, record: Record, evaluator: Evaluator, n_workers: int, bar: Bar | None):
         self.runs, self._evaluator, self._bar = list(record.runs), evaluator, bar
         self._record, self._spill = replace(record, runs=()), Spill()
+        self._rule = record.settings.until
         self._workers: Workers | None = None
         if n_workers > 1 and len(_groups(self.runs)) > 1:
             functions = find((record.problem, record.settings), UserFunction)
@@ -59,26 +61,28 @@ class Schedule:
 
     def complete(self, pace: float) -> None:
         """Take every run to its end. `pace` is a first guess at the seconds an evaluation takes."""
-        rule, deadline = self._record.settings.until, self._evaluator.deadline
         if self._bar:
             self._bar.begin(self.runs)
-        if deadline is None and not isinstance(rule, Importance):
-            return self._take_on(Group(runs) for runs in _handed_out(_groups(self.runs), self.runs))
         self._pace = pace
-        while groups := _groups(self.runs):
-            names = self._record.problem.feature_names
-            if isinstance(rule, Importance) and settle(self.runs, rule, names):
-                return None
-            if deadline is not None and time.time() >= deadline:
-                self.runs = [_timed_out(run) for run in self.runs]
-                return None
-            try:
+        if self._evaluator.deadline is None and not isinstance(self._rule, Importance):
+            self._take_on(Group(runs) for runs in _handed_out(_groups(self.runs), self.runs))
+            return
+        while groups := self._next_pass():
+            with suppress(OutOfTime):
                 self._take_on(self._turns(groups))
-            except OutOfTime:
-                continue
+
+    def _next_pass(self) -> list[list[int]]:
+        """The groups that take a turn next. There are none once all the runs are ended."""
+        rule, deadline = self._rule, self._evaluator.deadline
         if isinstance(rule, Importance):
             settle(self.runs, rule, self._record.problem.feature_names)
-        return None
+        if deadline is not None and time.time() >= deadline:
+            self.runs = [_timed_out(run) for run in self.runs]
+        groups = _groups(self.runs)
+        if not groups or not isinstance(rule, Importance):
+            return groups
+        chosen = rule._next_rows(Listed(tuple(self.runs)), list(chain(*groups)))
+        return [kept for group in groups if (kept := [i for i in group if i in chosen])]
 
     def _turns(self, groups: Sequence[Sequence[int]]) -> Iterator[Group]:
         """One round for each run, which takes no more than an equal share of the time left."""
@@ -114,11 +118,10 @@ class Schedule:
             self._pace = (time.time() - self._since) / self._paid
 
 
-def settle(runs: list[Run], rule: Importance, names: Sequence[str]) -> Reason | None:
+def settle(runs: list[Run], rule: Importance, names: Sequence[str]) -> None:
     """End all the runs, if the rule holds of them together."""
     if verdict := rule._test_rows(Listed(tuple(runs)), names):
         runs[:] = [run if run.reason == "exact" else run.ended(verdict) for run in runs]
-    return verdict
 
 
 def _timed_out(run: Run) -> Run:

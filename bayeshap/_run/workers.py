@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import threading
@@ -9,7 +10,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -169,7 +170,7 @@ _unpickled: dict[str, tuple[Any, ...]] = {}  # in a worker: the payloads of the 
 _unpickling = threading.Lock()
 
 
-def _payload(call: str, sent: Any) -> tuple[Any, ...]:
+def _payload(call: str, sent: Any, own_process: bool) -> tuple[Any, ...]:
     if isinstance(sent, tuple):
         return sent
     with _unpickling:
@@ -177,20 +178,34 @@ def _payload(call: str, sent: Any) -> tuple[Any, ...]:
             for old in list(_unpickled)[:-1]:
                 del _unpickled[old]
             try:
-                _unpickled[call] = from_value(sent)
+                with _spared_collection() if own_process else nullcontext():
+                    _unpickled[call] = from_value(sent)
             except Exception as error:
                 raise NotPortable(str(error)) from error
         return _unpickled[call]
 
 
+@contextmanager
+def _spared_collection() -> Iterator[None]:
+    """A payload imports its libraries. The garbage collector would scan their objects again and
+    again: during the imports, and then every second, when loky runs it."""
+    gc.unfreeze()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _work(caller: Caller, sent: Any, number: int, job: Callable[[Any], None]) -> Outcome:
     error = None
+    alone = os.getpid() != caller.process and threading.current_thread() is threading.main_thread()
     # Catching warnings is safe only where no other thread does.
-    catch = os.getpid() != caller.process and threading.current_thread() is threading.main_thread()
-    with warnings.catch_warnings(record=True) if catch else nullcontext() as caught:
+    with warnings.catch_warnings(record=True) if alone else nullcontext() as caught:
         try:
             with caller.state.applied():
-                job(_payload(caller.call, sent))
+                job(_payload(caller.call, sent, alone))
         except BaseException as raised:
             error = raised if isinstance(sent, tuple) else pack_error(raised)
     warned = tuple(dict.fromkeys((one.category, str(one.message)) for one in caught or ()))

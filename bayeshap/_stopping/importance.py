@@ -93,6 +93,23 @@ class Importance(Rule):
         ahead = bisect_left(range(furthest), True, lo=1, key=holds)
         return 1.5**ahead if ahead < furthest else math.inf
 
+    def _next_rows(self, answers: Answers, rows: Sequence[int]) -> set[int]:
+        """Those of the unfinished `rows` that take the next round.
+
+        It is the third whose evaluations most narrow the widest intervals, as in Neyman's
+        allocation. A claim's looks are counted by rounds, so under such a rule all rows go on.
+        """
+        claims = any(leaf._makes_claims for leaf in self.rule._leaves())
+        if claims or any(answer.fit is None for answer in answers) or too_thin(answers):
+            return set(rows)
+        posterior = self._posterior(answers)
+        unit = np.maximum(posterior.mean.max(axis=0), 1e-150)
+        widths = posterior.spread / unit
+        weights = (widths / (widths.max() or 1)) ** 4
+        variance = np.einsum("ijk,jk->i", (answers.std[list(rows)] / unit) ** 2, weights)
+        gains = variance / [max(answers[row].spent - answers[row].upfront, 1) for row in rows]
+        return {rows[place] for place in np.argsort(-gains, kind="stable")[: len(rows) // 3 + 1]}
+
     def _posterior(self, answers: Answers) -> Posterior:
         """A normal posterior whose intervals are those of `importance()`, bias included.
 
