@@ -15,6 +15,9 @@ nav:
       - Plots and diagnosis: plots.md
       - Inputs and limits: inputs.md
       - Long and distributed runs: long-runs.md
+      - Costly models: costly-models.md
+      - "Example: retrieved passages": passages.md
+      - "Example: data sources": data-sources.md
       - Moving from shap: from-shap.md
   - Other questions:
       - Loss and global importance: loss-and-global.md
