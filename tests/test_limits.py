@@ -4,7 +4,8 @@ import time
 
 import numpy as np
 import pytest
-from run_cases import CASES, TRAIN, Counted, assert_same, game, score
+from run_cases import CASES, TEXT, TRAIN, Counted, assert_same, game, on_texts, score
+from sklearn.linear_model import LinearRegression
 
 import bayeshap as bs
 
@@ -114,6 +115,20 @@ def test_rows_that_time_never_reached_are_named(slow):
     with pytest.warns(UserWarning, match=r"before a first estimate for \d+ of 20 rows.*NaN"):
         result = bs.explain(slow(score), TRAIN[:20], TRAIN, budget=400, seconds=0.5)
     assert np.isfinite(result.refine(score).values).all()
+
+
+def test_the_exact_path_says_that_it_overran():
+    model = LinearRegression().fit(TRAIN, score(TRAIN))
+    with pytest.warns(UserWarning, match="took longer than seconds"):
+        assert bs.explain(model, TRAIN[0], TRAIN, seconds=1e-6).stop_reason == "exact"
+
+
+def test_a_list_of_texts_shares_the_time(slow):
+    model = slow(on_texts)
+    results = bs.explain_text(model, [TEXT] * 3, budget=1000, seconds=0.3)
+    assert [result.stop_reason for result in results] == ["time"] * 3
+    assert min(result.n_evaluations for result in results) > 70
+    assert model.inputs < 330
 
 
 def test_a_rule_that_time_cut_short_warns(slow):

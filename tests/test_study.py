@@ -37,6 +37,7 @@ def drawn(n, seed=0):
         {"until": bs.TopK(2), "seed": 3},
         {"budget": 300, "method": "permutation"},
         {"method": "exact"},
+        {"budget": 120, "order": 2},
         {"budget": 120, "noisy": True},
     ],
     ids=str,

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import heapq
 import math
+import time
 
 import numpy as np
 
 from bayeshap._core.answer import Answer
 from bayeshap._core.checks import warn
+from bayeshap._estimators.settings import Execution
 from bayeshap._run.record import Record
 from bayeshap._run.repeats import RANDOM
 from bayeshap._stopping.importance import Importance, needs
@@ -33,6 +35,15 @@ def give_warnings(record: Record) -> None:
             warn(_out_of_time(record))
     elif record.settings.rule is not None and any(run.reason == "budget" for run in record.answers):
         warn(_cut_short(record))
+
+
+def warn_if_late(execution: Execution) -> None:
+    """For the exact path, which has no values at all until it ends."""
+    if execution.seconds is not None and time.time() > execution.started + execution.seconds:
+        warn(
+            f"The exact values took longer than seconds={execution.seconds:g}, since they can't "
+            f"be cut short. Explain fewer rows in a call, or sample with method='permutation'."
+        )
 
 
 def _interrupted(record: Record) -> str:
@@ -96,7 +107,8 @@ def _range_of(needed: float, rule: Rule, answer: Answer) -> str:
     leaves = (rule.rule if isinstance(rule, Importance) else rule)._leaves()
     factor = 4 if any(leaf._makes_claims for leaf in leaves) else 2
     low, high = (max(float(f"{end:.1g}"), 1) for end in (needed / factor, needed * factor))
-    return f"{low:,.0f} to {min(high, max(answer.exact_at - answer.spent, low + 1)):,.0f}"
+    to_exact = float(f"{answer.exact_at - answer.spent:.2g}")
+    return f"{low:,.0f} to {max(min(high, to_exact), low + 1):,.0f}"
 
 
 def _relative_width(run: Answer) -> float:

@@ -16,6 +16,7 @@ from bayeshap._core.prepared import Prepared
 from bayeshap._core.spill import Spill
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
+from bayeshap._models.each import Each
 from bayeshap._models.model import CLIP_CAUTION, Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.checkpoint import check_initial, check_rounds, open_journal
@@ -145,11 +146,8 @@ def _evaluator(
     if len(problem) == 1:
         evaluator = evaluator.sharing(count_workers(execution.n_jobs))
     # A batch ends with its slowest input, so one of `each` holds several for each thread.
-    usual = (
-        sys.maxsize
-        if calls[-1].rounds
-        else max(problem.batch_size, 4 * (evaluator.concurrency - 1))
-    )
+    least = 4 * model.given.concurrency if isinstance(model.given, Each) else 1
+    usual = sys.maxsize if calls[-1].rounds else max(problem.batch_size, least)
     return replace(evaluator, batch_size=execution.batch_size or usual)
 
 

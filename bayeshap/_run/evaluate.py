@@ -75,14 +75,6 @@ class Evaluator:
     workers: Workers | None = None  # that share out each round
     deadline: float | None = None  # the `time.time()` after which no batch is started
 
-    @property
-    def concurrency(self) -> int:
-        """The inputs that are answered at once, where the model takes them one by one."""
-        each = self.model.given
-        return (each.concurrency if isinstance(each, Each) else 1) * (
-            self.workers.count if self.workers else 1
-        )
-
     def sharing(self, n_workers: int) -> Evaluator:
         """This evaluator, with each round shared out among so many workers."""
         if n_workers == 1 or self.workers is not None:

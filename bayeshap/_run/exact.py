@@ -15,6 +15,7 @@ from bayeshap._estimators.reading.read import Read
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.model import Model
+from bayeshap._run.cautions import warn_if_late
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
 from bayeshap._run.workers import count_workers
@@ -66,6 +67,7 @@ def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execu
     if settings.order == 2:
         with _progress(execution.progress) as report:
             found = with_exact_pairs(found, seen, count_workers(execution.n_jobs), report)
+    warn_if_late(execution)
     path = f"Computed from the model's {reading.additive.title}, and checked against its answers."
     return Record(problem, settings, model.outputs, shared, (), found=found, path=path)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from bayeshap._core.run import Run
 from bayeshap._estimators.choose import choose_estimator
+from bayeshap._models.each import Each
 from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.record import Record
 from bayeshap._run.task import Proposal, Task
@@ -39,9 +40,9 @@ def loop(
     its last state. The record's own runs are not read.
     """
     tasks = {i: Task.of(record, i, run) for i, run in runs.items() if run.reason == "interrupted"}
-    if turn is not None and turn.batch_size is not None:
-        batch_size = max(min(turn.batch_size, evaluator.batch_size), evaluator.concurrency)
-        evaluator = replace(evaluator, batch_size=batch_size)
+    # The answers of `each` come one by one, so its batches can be cut short.
+    if turn and turn.batch_size is not None and not isinstance(evaluator.model.given, Each):
+        evaluator = replace(evaluator, batch_size=min(turn.batch_size + 1, evaluator.batch_size))
     queue, played = deque(tasks), set[int]()
     while queue:
         proposals: dict[int, Proposal] = {}
