@@ -43,10 +43,10 @@ class Noise:
             return cls(np.full(squares.shape, known_sd**2 / 2), MOST_DOF)
         # Answers in whole steps, such as 0 or 1, may agree by chance. So two disagreements
         # are added, as Agresti and Caffo (2000) do for the difference of two proportions.
-        total = squares.sum(axis=0)
-        adjusted = (total + 2 * _step(evidence) ** 2) / (dof.sum() + 8)
-        pooled = np.maximum(total / max(dof.sum(), 1), adjusted)
-        return cls((squares + POOLING * pooled) / (dof + POOLING) / 2, float(max(dof.sum(), 3)))
+        unseen = 2 * _step(evidence) ** 2 / (dof.sum() + 8)
+        pooled = squares.sum(axis=0) / max(dof.sum(), 1)
+        own = (squares + POOLING * pooled) / (dof + POOLING)
+        return cls((own + unseen) / 2, float(max(dof.sum(), 3)))
 
 
 def shapley_weights(evidence: Repeated) -> Floats:
