@@ -179,6 +179,11 @@ def test_margins_of_pairs_are_not_named_as_classes_inside_a_pipeline():
     assert bs.explain(model, ROW, BACKGROUND, link="margin").output_names == [*"012"]
 
 
+def test_proportional_hazards_give_their_log_ratio():
+    fit = sm.PHReg(np.exp(SCORE), X).fit()
+    assert_explains(fit, lambda t: t @ np.asarray(fit.params))
+
+
 def test_a_statsmodels_model_must_be_fitted():
     with pytest.raises(TypeError, match=r"model.fit\(\)"):
         bs.explain(sm.OLS(SCORE, X), ROW, BACKGROUND)

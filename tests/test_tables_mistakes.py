@@ -89,14 +89,15 @@ def test_documents_point_to_explain_text():
         bs.explain(size, notes, notes)
 
 
-def test_several_inputs_get_advice_that_works():
-    parts = [np.ones((4, 2)), np.ones((4, 3, 2)), np.ones(4)]
+@pytest.mark.parametrize("hold", [list, lambda parts: dict(zip("abc", parts, strict=True))])
+def test_several_inputs_get_advice_that_works(hold):
+    parts = hold([np.ones((4, 2)), np.arange(24.0).reshape(4, 3, 2), np.zeros(4)])
     with pytest.raises(TypeError, match="several inputs") as error:
         bs.explain(size, parts, parts)
-    advice = str(error.value)
-    joined = eval(advice[advice.index("np.hstack") : advice.index(" does")], {"np": np, "X": parts})
-    split = eval(advice[advice.index("lambda") : advice.index(". If")], {"model": list})
-    assert [piece.shape for piece in split(joined)] == [part.shape for part in parts]
+    advice, names = str(error.value), {"np": np, "X": parts, "model": lambda inputs: inputs}
+    joined = eval(advice[advice.index("np.hstack") : advice.index(" does")], names)
+    split = eval(advice[advice.index("lambda") : advice.index(". If")], names)
+    np.testing.assert_equal(split(joined), parts)
 
 
 @pytest.mark.parametrize(

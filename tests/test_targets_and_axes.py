@@ -83,6 +83,15 @@ def test_an_ensembles_target_is_the_one_that_its_mean_predicts():
     np.testing.assert_allclose(result.values, picked(whole, labels), atol=1e-12)
 
 
+@pytest.mark.parametrize("link", [None, "margin"])
+def test_interactions_follow_the_target(link):
+    model = LGBMClassifier(n_estimators=3, min_child_samples=5, verbose=-1).fit(X, Y)
+    options = {"order": 2, "link": link, "method": "exact"}
+    whole = bs.explain(model, X[:2], X[:4], **options).interactions.values
+    found = bs.explain(model, X[:2], X[:4], target=["z", "x"], **options).interactions.values
+    np.testing.assert_allclose(found, whole[[0, 1], ..., [2, 0]], atol=1e-12)
+
+
 def test_targets_survive_files_slices_and_refine(tmp_path):
     expected = picked(bs.explain(MODEL, X[:4], X[:6], method="exact"), "xzyx")
     rough = bs.explain(MODEL, X[:4], X[:6], target=[*"xzyx"], budget=60)

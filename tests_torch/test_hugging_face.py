@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from transformers import pipeline
+from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor, pipeline
 
 import bayeshap as bs
 
@@ -49,3 +49,16 @@ def test_misuse_names_its_remedy(classifier):
         bs.explain_text(lambda texts: classifier(texts), TEXT)
     with pytest.raises(TypeError, match="explain_text"):
         bs.explain(classifier, [TEXT], [TEXT])
+
+
+def test_an_image_pipeline():
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "image_size": 8, "patch_size": 4}
+    labels = dict(enumerate("gfedcba"))  # more than a pipeline gives by default, and not sorted
+    config = ViTConfig(num_hidden_layers=1, num_attention_heads=1, id2label=labels, **sizes)
+    network, prepare = ViTForImageClassification(config).eval(), ViTImageProcessor(size=8)
+    model = pipeline("image-classification", network, image_processor=prepare, device="cpu")
+    image = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
+    result = bs.explain_image(model, image, grid=2, link="margin")
+    assert result.output_names == list(labels.values())
+    logits = network(**prepare(image, return_tensors="pt")).logits.detach()
+    np.testing.assert_allclose(result.predictions, logits[0], atol=1e-5)

@@ -29,8 +29,6 @@ class Reply:
 def read_reply(returned: Any, size: int) -> Reply:
     if not hasattr(returned, "shape") and hasattr(returned, "logits"):
         returned = returned.logits
-    elif is_a(returned, "statsmodels") and hasattr(returned, "predicted_values"):
-        returned = returned.predicted_values
     elif isinstance(returned, tuple) and hasattr(returned, "_fields"):
         returned = dict(zip(returned._fields, returned, strict=True))
     if isinstance(returned, Mapping):

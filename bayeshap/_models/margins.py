@@ -69,9 +69,14 @@ def _linear_predictor(results: Any) -> Function | None:
         return partial(results.predict, which="linpred")
     if is_a(model, "statsmodels", "GLM", "DiscreteModel", "BetaModel"):
         return partial(results.predict, which="linear")
-    if is_a(model, "statsmodels", "RegressionModel", "RLM", "MixedLM", "PHReg"):
+    if is_a(model, "statsmodels", "RegressionModel", "RLM", "MixedLM"):
         return partial(results.predict)
-    return None
+    return partial(_log_hazard_ratio, results) if is_a(model, "statsmodels", "PHReg") else None
+
+
+def _log_hazard_ratio(results: Any, batch: Any) -> Any:
+    """Its `predict` takes times first, and answers with a bunch."""
+    return results.predict(exog=batch, pred_type="lhr").predicted_values
 
 
 def _has_log_link(regressor: Any) -> bool:

@@ -55,7 +55,7 @@ def method_of(model: Any, margin: bool) -> Method:
         return Method(function, "__call__", "margin" if margin else "probability", labels)
     if is_a(estimator, "statsmodels", "Model"):
         raise TypeError("model is a statsmodels model. Pass its results: model.fit().")
-    if margin:
+    if margin or is_a(estimator, "statsmodels", "PHRegResults"):  # whose prediction is its margin
         return _margin(estimator)
     chosen = model is not estimator  # the user named the method
     name = getattr(model, "__name__", "") if chosen else _default_name(model)

@@ -154,7 +154,7 @@ def _records(name: str, rows: Any) -> Given:
             raise ValueError(f"The rows of {name} have different keys. Give each the same ones.")
         values = [value for _, value in row.items()]
         if any(not isinstance(value, str | int | float) and np.ndim(value) for value in values):
-            require_one_table(name, values)
+            require_one_table(name, values, list(row.keys()))
             raise ValueError(
                 f"{name} is a mapping, which is read as one row, but it holds lists. Make a "
                 f"frame of it first."

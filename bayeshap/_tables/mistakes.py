@@ -47,7 +47,7 @@ def _strings(table: Any) -> list[str] | None:
     return None
 
 
-def require_one_table(name: str, parts: Sequence[Any]) -> None:
+def require_one_table(name: str, parts: Sequence[Any], keys: Sequence[Any] = ()) -> None:
     """A list of arrays with two or more dimensions holds a model's several inputs."""
     shapes = [tuple(getattr(part, "shape", ())) for part in parts[:32]]
     if not all(shapes) or max(map(len, shapes), default=0) < 2:
@@ -57,11 +57,14 @@ def require_one_table(name: str, parts: Sequence[Any]) -> None:
         f"x[:, {start}:{stop}]" + f".reshape({(-1, *shape[1:])})" * (len(shape) != 2)
         for start, stop, shape in zip([0, *stops], stops, shapes, strict=False)
     ]
+    if keys:
+        pieces = [f"{key!r}: {piece}" for key, piece in zip(keys, pieces, strict=False)]
+    split = ("{%s}" if keys else "[%s]") % ", ".join(pieces[:4] + ["..."] * (len(pieces) > 4))
     raise TypeError(
         f"{name} holds several inputs, of shapes {', '.join(map(str, shapes[:4]))}. Join them side "
-        f"by side, as np.hstack([a.reshape(len(a), -1) for a in {name}]) does, and split each "
-        f"batch in the model: lambda x: model([{', '.join(pieces[:4])}{', ...' * (len(pieces) > 4)}"
-        f"]). If they are rows instead, stack them and pass axis=."
+        f"by side, as np.hstack([np.reshape(a, (len(a), -1)) for a in {name}"
+        f"{'.values()' * bool(keys)}]) does, and split each batch in the model: lambda x: "
+        f"model({split}). If they are rows instead, stack them and pass axis=."
     )
 
 

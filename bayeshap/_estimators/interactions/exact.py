@@ -25,6 +25,6 @@ def with_exact_pairs(
         from bayeshap._estimators.interactions.leaves import leaf_index  # loads numba
 
         index = leaf_index(marginal, seen.rows.cells, workers, report)
-        index = index @ seen.matrix[seen.margins]
+        index = seen.problem.pick(index @ seen.matrix[seen.margins])
         index += 0.0  # which turns -0.0 into 0.0
     return ExactWithPairs(**field_values(found), index=index)
