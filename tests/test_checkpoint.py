@@ -17,6 +17,10 @@ import pytest
 from input_cases import PANDAS, POLARS
 from run_cases import CASES, TRAIN, Counted, assert_same, game, score
 from scipy import sparse
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 import bayeshap as bs
 from bayeshap._run import task
@@ -296,6 +300,15 @@ def test_an_inputs_digest_rests_on_its_own_cells_alone(batch):
     assert keys == [input_digests(row)[0] for row in rows]
     cells = [repr(list(row["a"])) if hasattr(row, "columns") else str(row) for row in rows]
     assert len(set(keys)) == len(set(cells))
+
+
+@pytest.mark.parametrize("last", [DecisionTreeRegressor(max_depth=4), KNeighborsRegressor()])
+def test_a_model_that_is_not_called_as_a_black_box_resumes(path, last):
+    model = make_pipeline(StandardScaler(), last).fit(TRAIN, np.exp(score(TRAIN)))
+    options = {"link": "log", "checkpoint": path}
+    assert_same(CASES["table"](model, **options), CASES["table"](model, **options))
+    with pytest.raises(ValueError, match="another model"):
+        CASES["table"](model.fit(TRAIN, 1 + np.exp(score(TRAIN))), **options)
 
 
 def test_a_windows_share_is_a_path_that_sqlite_takes(path):

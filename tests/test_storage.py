@@ -33,6 +33,7 @@ from bayeshap._games.removal import Removal
 from bayeshap._games.substitute import Substitute
 from bayeshap._io import archive as container
 from bayeshap._io import schema, sections
+from bayeshap._run.held_out import held_out
 from bayeshap._run.record import Record
 from bayeshap._stopping.rule import Rule
 from bayeshap._tables.base import Table
@@ -261,6 +262,8 @@ def test_a_result_whose_cache_is_dropped_is_diagnosed_and_refined(path, name, ch
     assert loaded._record.runs[0].fit.state is None
     assert_same(loaded, result)
     assert loaded.diagnose().verdict == result.diagnose().verdict
+    errors = [held_out(one._record, 0) for one in (loaded, result)]
+    assert 0.5 < errors[0].sd.mean() / errors[1].sd.mean() < 2
     assert loaded.refine(case.model, budget=3 * case.budget).std.mean() < result.std.mean()
 
 

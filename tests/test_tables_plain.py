@@ -12,6 +12,7 @@ from scipy import sparse
 
 from bayeshap._io.tables.trees import from_plain, to_plain
 from bayeshap._tables.base import same_background
+from bayeshap._tables.compact import compacted, without_background
 from bayeshap._tables.read import read_table
 
 TABLES = {
@@ -81,7 +82,7 @@ def test_a_cell_that_cannot_be_stored_is_named():
         to_plain(read_table(frame, frame)[0])
 
 
-def test_a_tree_written_by_hand_from_the_docs_opens():
+def test_a_tree_written_by_hand_opens():
     letters = {"type": "object", "cells": ["u", ["none"], ["decimal", "1.50"]]}
     counts = {"type": "nullable", "values": np.empty(0, "i4"), "missing": np.empty(0, bool)}
     tree = {
@@ -103,3 +104,13 @@ def test_a_tree_written_by_hand_from_the_docs_opens():
         ["dtype('O')", "Int32Dtype()"],
         ["[Decimal('1.50'), None]", "[<NA>, 4]"],
     )
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_compacted_slice_has_the_same_cells(name):
+    given = TABLES[name]
+    rows = given.tocsr() if name == "coo" else given
+    last = read_table(rows, rows[:1])[0].take(np.array([given.shape[0] - 1]))
+    for cut in (compacted(last), without_background(last)):
+        back = from_plain(through_a_file(to_plain(cut)))
+        assert fingerprint(back.data) == fingerprint(last.data)

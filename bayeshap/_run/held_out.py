@@ -71,6 +71,9 @@ def held_out(record: Record, index: int) -> HeldOut:
     evidence, fit = run.evidence, run.fit
     assert fit is not None
     if isinstance(evidence, Pairs):
+        if fit.state is None:  # the cache may have been dropped from a file
+            interactions = getattr(record.settings.engine, "interactions", True)
+            fit = conjugate.Conjugate(interactions=interactions)._fit_pairs(evidence, None, 0)
         found = HeldOut(*conjugate.held_out(evidence, fit), np.arange(len(evidence)))
     else:
         population = record.game(index).population

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeshap._core.nested import field_values, is_record
 from bayeshap._tables.base import Table
 from bayeshap._tables.library import factorize
 
@@ -37,6 +38,8 @@ def _serialised(batch: Any) -> Iterable[Any]:
     """Each input's bytes."""
     if isinstance(batch, list):
         return (repr(text).encode() for text in batch)
+    if is_record(batch):  # a substitute model's, which holds positions in the table
+        return _rows(np.column_stack([*field_values(batch).values()]).astype("<i8"))
     if hasattr(batch, "columns"):
         columns = [column for _, column in batch.items()] if hasattr(batch, "iloc") else batch
         return _rows(np.column_stack([_words(column) for column in columns]))

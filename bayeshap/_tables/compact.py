@@ -25,13 +25,16 @@ def without_background(table: T) -> T:
 
 
 def background_alone(table: T) -> T:
-    """With the background's first row as the one row, since inputs are built around a row."""
+    """With the background's first row as the one row, since inputs are built around a row.
+
+    Categorical dtypes stay whole, because the rows to come may have any category.
+    """
     cut: Any = table
     labels = {"index": None} if isinstance(table, CodedTable) else {}
-    return cast(T, compacted(replace(cut, rows=cut.background[:1], **labels)))
+    return cast(T, compacted(replace(cut, rows=cut.background[:1], **labels), mask=False))
 
 
-def compacted(table: T) -> T:
+def compacted(table: T, mask: bool = True) -> T:
     """The table without the distinct values that none of its rows has. Anything else as it is."""
     if not isinstance(table, CodedTable):
         return table
@@ -41,40 +44,45 @@ def compacted(table: T) -> T:
             continue
         codes = np.concatenate([table.rows[:, j], table.background[:, j]]).astype(np.intp)
         held = np.bincount(codes, minlength=len(field.values)) > 0
-        used = np.flatnonzero(held)
+        values, polars = field.values[np.flatnonzero(held)], table.kind == "polars"
         if not held.all():
             cells = np.vstack([table.rows, table.background]) if cells is None else cells
             cells[:, j] = (np.cumsum(held) - 1)[codes]
-        fields[j] = _taken(field, used, table.kind, codes[n:])
+            values = _unshared(values) if polars else values
+        fields[j] = replace(field, values=values)
+        if mask and _lists_identifiers(field, len(values), codes[n:]):
+            values = _masked(values, polars)
+            fields[j] = replace(field, values=values, dtype=values.dtype)
     sides: dict[str, Any] = {} if cells is None else {"rows": cells[:n], "background": cells[n:]}
     return cast(T, replace(table, fields=tuple(fields), index=_labels(table.index), **sides))
 
 
-def _taken(field: Field, used: Ints, library: str, background: Ints) -> Field:
-    """The field with only the values `used`.
+def _unshared(series: Any) -> Any:
+    """A gathered polars series shares its buffers of text with the whole one, and pickles them."""
+    if series.dtype.is_numeric() or series.dtype.is_temporal() or series.dtype.is_object():
+        return series
+    copy = type(series)(series.to_list(), dtype=series.dtype)
+    return copy if copy.equals(series) else series
 
-    A categorical dtype lists its categories too, and a model may rely on the list. So unused ones
-    are masked, each keeping its code, only where they look like identifiers: many rows that are
-    gone had their own, and the background repeats none.
+
+def _lists_identifiers(field: Field, n_used: int, background: Ints) -> bool:
+    """Whether the field's dtype has categories that look like other rows' identifiers.
+
+    A model may rely on the list of categories, so it is kept unless many rows that are gone had
+    their own, and the background repeats none. Without a background no model is asked again.
     """
-    values = field.values[used]
-    names = getattr(field.dtype, "categories", None)
-    if library == "polars" and not hasattr(names, "to_list"):
-        # A gathered series shares its buffers of text with the whole one.
-        shared = field.dtype.base_type().__name__ in ("String", "Binary", "Categorical")
-        values = type(values)(values.to_list(), dtype=field.dtype) if shared else values
-    elif names is not None:
-        many = (len(names) if len(background) == 0 else len(field.values)) - len(used) > MOST_LEVELS
-        if many and len(np.unique(background)) == len(background):
-            values = _masked(values, names.to_list(), library)
-    return replace(field, values=values, dtype=field.dtype if names is None else values.dtype)
+    if not hasattr(names := getattr(field.dtype, "categories", None), "to_list"):
+        return False
+    gone = len(field.values if len(background) else names) - n_used
+    return gone > MOST_LEVELS and len(np.unique(background)) == len(background)
 
 
-def _masked(values: Any, names: list[Any], library: str) -> Any:
-    cells = values.to_list() if library == "polars" else values.tolist()
-    kept = set(cells)
+def _masked(values: Any, polars: bool) -> Any:
+    """With a placeholder for each unused category, so that the others keep their codes."""
+    cells = values.to_list() if polars else values.tolist()
+    kept, names = set(cells), values.dtype.categories.to_list()
     masked = [name if name in kept else f"(left out {code})" for code, name in enumerate(names)]
-    if library == "polars":
+    if polars:
         return type(values)(cells, dtype=type(values.dtype)(masked))
     return values.rename_categories(masked)
 
