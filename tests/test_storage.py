@@ -251,13 +251,28 @@ def test_evidence_on_the_spill_serves_as_well_as_in_memory(path, monkeypatch):
         assert_same(result, other)
 
 
+def without_cache(path):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist() if "cache" not in name}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+
+
 @pytest.mark.parametrize("name", ["game", "table"])
-@pytest.mark.parametrize("change", [(b'"@version":', b'"@version":9'), (b'"cache.', b'"later.')])
+@pytest.mark.parametrize(
+    "change",
+    [
+        swap("cache/0.json", b'"@version":', b'"@version":9'),
+        swap("cache/0.json", b'"cache.', b'"later.'),
+        without_cache,
+    ],
+)
 def test_a_result_whose_cache_is_dropped_is_diagnosed_and_refined(path, name, change):
     case = CASES[name]
     result = case()
     result.save(path)
-    swap("cache/0.json", *change)(path)
+    change(path)
     loaded = bs.load(path)
     assert loaded._record.runs[0].fit.state is None
     assert_same(loaded, result)

@@ -126,8 +126,10 @@ class Reader:
         self.names = {entry.filename for entry in entries}
         self._sums: dict[str, str] = {}
         self._limits = {MANIFEST: MOST_MANIFEST, SUMS: 2 * MOST_DIRECTORY}
-        inflated = sum(entry.file_size for entry in entries)
-        self._absurd = inflated > SLACK + INFLATION * length or len(self.names) < len(entries)
+        self._excess = sum(entry.file_size for entry in entries) - INFLATION * length
+        self.slack = SLACK
+        if len(self.names) < len(entries):
+            raise damaged("it lists a member more than once")
 
     def manifest(self, name: str, most: int) -> Any:
         """That of the format `name`. Its version is checked first, as all else may differ."""
@@ -148,8 +150,8 @@ class Reader:
             raise newer(f"it has format version {version}, from bayeshap {by!s:.20}")
         lines = self.member(SUMS).decode().splitlines()
         self._sums = {member: digest for digest, member in map(str.split, lines)}
-        if len(self._sums) < len(lines) or not self._sums.keys() <= self.names:
-            raise damaged("its checksums do not list its members")
+        if len(self._sums) < len(lines):
+            raise damaged("its checksums list a member more than once")
         self._check(MANIFEST, text)
         return manifest
 
@@ -169,8 +171,8 @@ class Reader:
 
     def member(self, name: str) -> bytes:
         entry = self._archive.getinfo(name)
-        if self._absurd or entry.file_size > self._limits.get(name, math.inf):
-            raise damaged("its members claim absurd sizes, or are listed twice")
+        if self._excess > self.slack or entry.file_size > self._limits.get(name, math.inf):
+            raise damaged("its members claim absurd sizes")
         if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):  # the others inflate unbounded
             raise damaged(f"{name} is compressed by an unknown method")
         with self._archive.open(entry) as file:

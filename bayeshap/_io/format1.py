@@ -53,6 +53,7 @@ def result(reader: Reader, manifest: Node, decode: Callable[[Any], Any]) -> Any:
 
 def fastshap(reader: Reader) -> Node:
     """An .npz file, whose records had no tags."""
+    reader.slack = 2**27  # its background was deflated, however far that went
     header = json.loads(reader.array("header.npy").tobytes())
     if header != {"format": "bayeshap.FastSHAP", "version": 1, "encoding": 1}:
         raise Foreign

@@ -26,6 +26,8 @@ def read(path: str | os.PathLike[str]) -> tuple[Record, bool]:
         else:
             names = (ANSWER, EVALUATIONS, CACHE)
             sections = {name: SectionReader(reader, manifest[name]) for name in names}
+            if not manifest[CACHE] or any(f"{n}.json" not in reader.names for n in manifest[CACHE]):
+                del sections[CACHE]
             record = Decoder(schema.parts(), sections)(reader.document("data"))
         _require_consistent(record)
         return record, bool(manifest["one_row"])
