@@ -271,16 +271,21 @@ def test_a_noisy_run_that_resumes_gets_each_answer_once(path):
     assert result.n_evaluations <= len(given) <= result.n_evaluations + CHECKS
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf, None])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, None, "timed out", 1.5, [0.1, 0.2]])
 def test_one_bad_answer_loses_none_of_its_batch(path, bad):
-    def spoilt(s):
-        return [bad if i == 3 and len(s) > 10 else value for i, value in enumerate(game(s))]
+    def chance(x):
+        return 0.5 + 0.4 * score(x)
 
-    rest, options = Counted(game), {"budget": 26, "checkpoint": path}
-    with pytest.raises(ValueError, match=r"NaN|infinite|None"):
-        bs.explain_game(spoilt, 10, **options)
-    assert_same(bs.explain_game(rest, 10, **options), bs.explain_game(game, 10, budget=26))
-    assert rest.inputs <= CHECKS + 4
+    def spoilt(x):
+        return [bad if i == 3 and len(x) > 40 else value for i, value in enumerate(chance(x))]
+
+    whole, broken, rest, again = map(Counted, (chance, spoilt, chance, chance))
+    unbroken = CASES["table"](whole, link="logit")
+    with pytest.raises(ValueError, match="model") as caught:
+        CASES["table"](broken, link="logit", checkpoint=path)
+    assert_same(CASES["table"](rest, link="logit", checkpoint=path), unbroken)
+    assert_same(caught.value.partial_result.refine(again), unbroken)
+    assert broken.inputs + max(rest.inputs, again.inputs) <= whole.inputs + CHECKS + 1
 
 
 BATCHES = {

@@ -18,6 +18,7 @@ from bayeshap._models.members import Members, require_alike
 from bayeshap._models.method import estimator_of, method_of
 from bayeshap._models.name import name_of
 from bayeshap._models.networks import TorchCaller, module_of, require_evaluation_mode
+from bayeshap._models.partly_read import read_keeping_the_rest
 
 __all__ = ["CLIP_CAUTION", "Model", "Outputs", "as_floats"]
 
@@ -119,9 +120,8 @@ class Model:
         if self._module is not None and not self.noisy:
             require_evaluation_mode(self._module)
         on_torch = self._torch.module is not None or is_a(batch, "torch", "Tensor")
-        return self.read(
-            self._torch(self.function, batch) if on_torch else self.function(batch), size
-        )
+        returned = self._torch(self.function, batch) if on_torch else self.function(batch)
+        return read_keeping_the_rest(self.read, returned, size)
 
     def members(self) -> list[Model]:
         """One for each member of the ensemble, with the same outputs."""

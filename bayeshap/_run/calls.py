@@ -12,6 +12,7 @@ import numpy as np
 from bayeshap._core.types import Floats, Ints
 from bayeshap._models.each import Each, stacked
 from bayeshap._models.model import Model, Outputs
+from bayeshap._models.partly_read import kept_by
 
 Arrival = tuple[Ints, Floats]  # some rows of a batch, ascending, and their answers
 
@@ -19,7 +20,13 @@ Arrival = tuple[Ints, Floats]  # some rows of a batch, ascending, and their answ
 def arrivals(model: Model, inputs: Any, size: int) -> Generator[Arrival, None, None]:
     """The answers as they come. Bad ones come last, so that refusing them loses no other."""
     if not isinstance(model.given, Each):
-        yield np.arange(size), model(inputs, size)
+        try:
+            values = model(inputs, size)
+        except ValueError as error:
+            if model.ensemble is None:  # one member's answers are not the mean's
+                yield from kept_by(error)
+            raise
+        yield np.arange(size), values
         return
     not_finite, unreadable = [], []
     with closing(model.given.stream(inputs)) as answers:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, takewhile
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -86,23 +86,22 @@ class Evaluator:
     ) -> list[Request]:
         """One for each query of a round, with the answers that are already paid for."""
         requests = [Request(query, place, number) for number, query in enumerate(queries)]
-        for receipt in chain(pending, self.journal.receipts(place) if self.journal else ()):
-            if receipt.query < len(requests):
-                requests[receipt.query].accept(receipt)
         if self.journal:
+            _accept(requests, self.journal.receipts(place))
             self._recall(self.journal, requests, place)
+        _accept(requests, pending)
         return requests
 
     def _recall(self, journal: Journal, requests: Sequence[Request], place: Place) -> None:
         stocks = journal.stocks(place)
         for request in requests:
-            size, stock = request.query.size, stocks.get(request.query.function is not None)
-            if size and stock:
-                pieces = ((request, *ends) for ends in ranges(np.ones(size, bool), self.batch_size))
-                keys = np.concatenate([Batch([piece]).keys for piece in pieces])
-                positions, values = stock.serve(keys, place[1])
-                if (new := ~request.known[positions]).any():
-                    request.write(positions[new], values[new])
+            stock, missing = stocks.get(request.query.function is not None), ~request.known
+            if stock and missing.any():
+                batches = _batches([request], self.batch_size)
+                keys = np.concatenate([batch.keys for batch in batches])
+                found, values = stock.serve(keys, place[1])
+                if len(found):
+                    request.write(np.flatnonzero(missing)[found], values)
 
     def receipts(self, requests: Iterable[Request]) -> tuple[Receipt, ...]:
         return tuple(
@@ -206,6 +205,12 @@ def evaluate(model: Model, queries: Sequence[Query], batch_size: int) -> list[Fl
     requests = evaluator.requests(queries, (0, 0))
     evaluator.fill(requests)
     return [request.values for request in requests]
+
+
+def _accept(requests: Sequence[Request], receipts: Iterable[Receipt]) -> None:
+    for receipt in receipts:
+        if receipt.query < len(requests):
+            requests[receipt.query].accept(receipt)
 
 
 def _batches(requests: Sequence[Request], batch_size: int) -> Iterator[Batch]:

@@ -71,7 +71,8 @@ def _lists_identifiers(field: Field, n_used: int, background: Ints) -> bool:
     A model may rely on the list of categories, so it is kept unless many rows that are gone had
     their own, and the background repeats none. Without a background no model is asked again.
     """
-    if not hasattr(names := getattr(field.dtype, "categories", None), "to_list"):
+    names: Any = getattr(field.dtype, "categories", None)
+    if not hasattr(names, "to_list"):
         return False
     gone = len(field.values if len(background) else names) - n_used
     return gone > MOST_LEVELS and len(np.unique(background)) == len(background)
