@@ -73,7 +73,10 @@ class CoalitionEstimator(Estimator[Pairs]):
         if evidence.unseen <= min(affordable, most) and self.enumerates(evidence):
             coalitions = unseen_pairs(evidence)
         else:
-            count = max(next_count(evidence, self.testing), self.round_size // self.pair_price)
+            rule = self.settings.rule
+            shortfall = rule._shortfall(posterior) if rule is not None and posterior else None
+            count = next_count(evidence, self.testing, shortfall)
+            count = max(count, self.round_size // self.pair_price)
             if 4 * affordable < 5 * count:  # a sliver of a round is not worth its fit
                 count = affordable
             coalitions = self.sample(evidence, posterior, min(count, most, evidence.unseen), rng)

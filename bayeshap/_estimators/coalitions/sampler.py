@@ -14,24 +14,33 @@ from bayeshap._estimators.coalitions.outputs import Outputs
 from bayeshap._estimators.coalitions.unseen import draw_evenly, draw_unseen, even_counts
 
 
+# With more players than this, choosing more pairs than this did no better than drawing them at
+# random (trees, kernel machines and networks of 110 and 200 players), and took twice as long.
+_MANY_PLAYERS, _WORTH_CHOOSING = 100, 512
+_SLOW_TO_FIT = 200  # pairs
+
+
 def least_pairs(d: int) -> int:
     """The fewest pairs that give a posterior with honest intervals."""
     return min(d + 2, (1 << max(d - 1, 0)) - 1)
 
 
-def next_count(evidence: Pairs, testing: bool) -> int:
+def next_count(evidence: Pairs, testing: bool, shortfall: float | None = None) -> int:
     """How many pairs the next round should have. `testing`: a stopping rule is looking.
 
     Rounds grow geometrically, so that all the fits cost a small multiple of the last, and a rule
-    has few looks to account for.
+    has few looks to account for. `shortfall` is how many times narrower a rule wants the intervals.
     """
     n, d = len(evidence), evidence.n_players
     if n == 0:
         return max(least_pairs(d), 5 * d // 4, 12)
+    # Twice the pairs seldom make the intervals three times narrower, so no look is lost.
+    far = n >= _SLOW_TO_FIT and shortfall is not None and shortfall > 3
     # A game with two values tells one bit at a time, so it gains most from being asked in turn.
-    if not testing and len(np.unique([evidence.inside[:, 0], evidence.outside[:, 0]])) > 2:
-        return n if n < 256 else 2 * n
-    return tested_count(n)
+    two_valued = len(np.unique([evidence.inside[:, 0], evidence.outside[:, 0]])) <= 2
+    if two_valued or (testing and not far):
+        return tested_count(n)
+    return n if testing or n < 256 else 2 * n
 
 
 def tested_count(n: int) -> int:
@@ -59,6 +68,8 @@ def propose_pairs(
     n, d = seen.shape
     if count == 0:
         return seen[:0]
+    if d > _MANY_PLAYERS and n + count // 2 >= _WORTH_CHOOSING:
+        sampler = "random"
     room = max(capacity(d) - n, 0)
     outputs = Outputs.of(evidence) if posterior and room and sampler != "random" else None
     models = recall(posterior.state, outputs) if posterior and outputs else []
