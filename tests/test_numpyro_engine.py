@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -136,6 +137,34 @@ def test_the_users_prior_agrees_with_the_normal_update():
     sd = (0.75e-4 / 2) ** 0.5
     np.testing.assert_allclose(found.mean[:, 0], (mean + mean.mean()) / 2, atol=MEAN_ERROR * sd)
     np.testing.assert_allclose(found.std, sd, rtol=0.1)
+
+
+SCALE = 1.0
+
+
+@pytest.mark.parametrize("kind", ["global", "closure", "attribute", "array"])
+def test_a_prior_is_compiled_again_only_if_what_it_reads_has_changed(kind, monkeypatch):
+    from bayeshap._estimators.nuts import model
+
+    scale, holder, scales = 1.0, SimpleNamespace(scale=1.0), np.ones(2000)
+
+    def prior(values):
+        return numpyro.distributions.Normal(0, SCALE * scale * holder.scale * scales)
+
+    def program():
+        with jax.enable_x64(True):
+            return model._compiled(model._traced(own), 1000, 150)
+
+    own = model._Own(bs.NumPyro(prior=prior).prior, 2000)
+    first = program()
+    assert program() is first
+    changed = 1 + 1e-12
+    if kind == "global":
+        monkeypatch.setitem(globals(), "SCALE", changed)
+    scale = changed if kind == "closure" else 1.0
+    holder.scale = changed if kind == "attribute" else 1.0
+    scales[1000] = changed if kind == "array" else 1.0
+    assert program() is not first
 
 
 @pytest.mark.parametrize("likelihood", ["normal", "student_t"])

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -32,6 +33,7 @@ class _Own:
 
     prior: UserFunction
     d: int
+    digest: bytes = b""  # of what it computes now: it may read variables that change
 
     def __call__(self, padded: Array) -> None:
         returned = self.prior(padded[: self.d])
@@ -50,9 +52,9 @@ def sample(
     rng: np.random.Generator,
 ) -> tuple[Floats, dict[str, Any]]:
     """(chains, draws, d) the values less the conjugate mean, and statistics under ArviZ's names."""
-    if isinstance(prior, UserFunction):
-        prior = _Own(prior, n_features)
     with jax.enable_x64(True):
+        if isinstance(prior, UserFunction):
+            prior = _traced(_Own(prior, n_features))
         run, arrays = _compiled(prior, draws, warmup), jax.device_put(data)
         seeds = rng.integers(2**31, size=chains)
         runs = [jax.device_get(run(seed, arrays, target_accept)) for seed in seeds]
@@ -72,6 +74,15 @@ def check_prior(prior: UserFunction, d: int) -> None:
         prior()
     with jax.enable_x64(True):
         _latents(_Own(prior, d))
+
+
+def _traced(prior: _Own) -> _Own:
+    """The prior with the digest of its program, which holds every number that it has read."""
+    latents = {name: jnp.zeros(shape) for name, shape in _latents(prior).items()}
+    # A new function each time, since JAX keeps the trace of one that it has seen.
+    energy = jax.jit(lambda values, latents: potential_energy(prior, (values,), {}, latents))
+    program = energy.lower(jnp.zeros(prior.d), latents).as_text()
+    return replace(prior, digest=hashlib.sha256(f"{list(latents)}{program}".encode()).digest())
 
 
 @lru_cache(maxsize=16)
@@ -230,7 +241,6 @@ def _likelihood(noise: Noise, data: Data) -> Array:
 _likelihood.defvjp(_scored, lambda slope, out: (jax.tree.map(lambda g: g * out, slope), None))
 
 
-@lru_cache(maxsize=16)
 def _latents(prior: _Own) -> dict[str, tuple[int, ...]]:
     """The unconstrained shape of each parameter that the user's prior samples."""
     shapes, d = {}, prior.d
