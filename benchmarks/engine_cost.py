@@ -20,8 +20,8 @@ import bayeshap as bs
 
 QUICK = [(16, 128), (40, 400)]
 # Surrogates are fitted to about 2,100 pairs at most, so the runs of 100 players straddle that.
-FULL = [(16, 128), (20, 2000), (73, 2336), (100, 4000), (100, 5000), (100, 20_000)]
-FULL += [(100, 100_000), (1000, 10_000)]
+FULL = [(16, 128), (20, 2000), (100, 4000), (100, 5000), (100, 100_000), (200, 6400)]
+FULL += [(1000, 32_000)]
 
 
 def game(d: int):
@@ -51,6 +51,8 @@ def measure(d: int, budget: int) -> str:
     plain = bs.explain_game(value, d, budget=budget, method="kernel", progress=False)
     error, plain_error = (np.linalg.norm(each.values - exact) for each in (result, plain))
     low, high = result.interval()
+    assert error < plain_error, "the prior on interactions gains nothing"
+    assert (np.abs(result.values - exact) < 6 * result.std).all(), "an interval is far off"
     return (
         f"{d:7}{budget:13}{own:13.2f}{peak:16.0f}{error / np.linalg.norm(exact):9.5f}"
         f"{error / plain_error:8.2f}{np.mean((low <= exact) & (exact <= high)):9.2f}"

@@ -69,6 +69,8 @@ def main() -> None:
         ratio, expected = np.transpose(found)
         figures = f"{close(ratio):.0%} | {expected.mean():.0%} | {np.median(ratio):.2f}"
         print(f"| {' | '.join(key)} | {len(found)} | {figures} |")
+    typical = np.median([ratio for ratio, _ in ratios["all", "Width"]])
+    assert 0.5 < typical < 2, "the typical forecast for a width is off by more than a factor of 2"
 
 
 if __name__ == "__main__":

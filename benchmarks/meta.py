@@ -41,13 +41,14 @@ def run(game: Game, budget: int, method: str, seed: int) -> list[float]:
         method, start = method.replace("constant", "meta"), time.process_time()
         result = bs.explain_game(value, game.n_players, budget=budget, method=method, seed=seed)
         seconds = time.process_time() - start - in_game
-    misses, size = np.abs(result.values - game.shapley), game.shapley @ game.shapley
+    errors, size = np.abs(result.values - game.shapley), game.shapley @ game.shapley
     half = result.interval()[1] - result.values
-    covered = np.mean(misses <= half + 1e-9 * size**0.5)
-    return [misses @ misses / size, half @ half / 1.96**2 / size, covered, seconds]
+    covered = np.mean(errors <= half + 1e-9 * size**0.5)
+    return [errors @ errors / size, half @ half / 1.96**2 / size, covered, seconds]
 
 
-def report(title: str, games: list[Game], per_player: int) -> None:
+def report(title: str, games: list[Game], per_player: int) -> tuple[np.ndarray, np.ndarray]:
+    """Print a table, and return each method's error over Kernel SHAP's, and its coverage."""
     runs = defaultdict(list)
     for game in games:
         budget = per_player * game.n_players
@@ -61,21 +62,24 @@ def report(title: str, games: list[Game], per_player: int) -> None:
     print(f"\n{f'{title}, {per_player} a player':26}" + "".join(f"{m:>10}" for m in METHODS))
     for name, row, covered in zip(runs, errors, means[:, 0, 2], strict=True):
         line(name, row, 4, f"   meta covers {covered:.0%}")
-    line("error / kernel's", np.exp(np.log(errors / errors[:, 2:3]).mean(axis=0)))
+    line("error / kernel's", ratios := np.exp(np.log(errors / errors[:, 2:3]).mean(axis=0)))
     line("95% coverage", means[..., 2].mean(axis=0), 3)
     line("claimed / made error", np.exp(np.log(claimed / errors).mean(axis=0)))
     line("own milliseconds", 1000 * np.exp(np.log(means[..., 3]).mean(axis=0)), 0)
+    return ratios, means[..., 2].mean(axis=0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true", help="two games at one budget")
+    parser.add_argument("--quick", action="store_true", help="three models at one budget")
     parser.add_argument("--rows", type=int, default=4, help="explained rows for each model")
     parser.add_argument("--only", default="", help="the games whose name holds this")
     parser.add_argument("--per-player", type=int, nargs="+", default=[8, 32], help="evaluations")
     options = parser.parse_args()
     if options.quick:
-        report("real", list(load(["diabetes", "wine"])), 8)
+        ratios, coverage = report("real", list(load(["diabetes", "houses", "survey"], 5)), 8)
+        assert ratios[0] < 0.75, "MetaSHAP gains too little on Kernel SHAP"
+        assert coverage[0] > 0.89, "95% less 3 standard errors of 15 runs"
         return
     for title, families in (("real", REAL), ("made up", MADE_UP), ("wide", WIDE)):
         names = [family.__name__ for family in families if options.only in family.__name__]

@@ -72,7 +72,8 @@ def few_matter(seeds: int) -> Runs:
             yield result, np.pad(game.shapley, (0, 64 - d))
 
 
-def compare(title: str, runs: Runs, names: list[str]) -> None:
+def compare(title: str, runs: Runs, names: list[str]) -> dict[str, tuple[float, float, float]]:
+    """Print a table, and return each engine's relative error and width, and its divergences."""
     found: dict[str, list] = {name: [] for name in ["Conjugate()", *names]}
     for closed, exact in runs:
         for name, rows in found.items():
@@ -87,13 +88,15 @@ def compare(title: str, runs: Runs, names: list[str]) -> None:
             covered = np.mean((low - slack <= exact) & (exact <= high + slack))
             error = np.linalg.norm(result.values - exact)
             rows.append((covered, error + slack, np.mean(high - low) + slack, diverged))
-    default = np.array(found["Conjugate()"])
+    summary, default = {}, np.array(found["Conjugate()"])
     print(f"\n{title}: {len(default)} runs\n{'':20}coverage  error  width  diverged")
     for name, rows in found.items():
         table = np.array(rows)
         error, width = np.exp(np.log(table[:, 1:3] / default[:, 1:3]).mean(axis=0))
         covered, diverged = table[:, 0].mean(), table[:, 3].sum()
         print(f"{name:20}{covered:8.1%}{error:7.2f}{width:7.2f}{diverged:10.0f}", flush=True)
+        summary[name] = error, width, diverged
+    return summary
 
 
 def seconds() -> None:
@@ -124,7 +127,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
     if options.quick:
-        compare("One real game", real_games(1, "diabetes"), ["defaults", "student_t"])
+        found = compare("One real game", real_games(1, "diabetes"), ["defaults", "student_t"])
+        np.testing.assert_allclose(found["defaults"], [1, 1, 0], atol=0.06)  # Monte Carlo error
+        assert found["student_t"][1] > 1, "a robust fit must not narrow a sound model's intervals"
         return
     seeds = options.seeds
     compare("Real games, 8 and 32 evaluations a player", real_games(seeds), list(OPTIONS))

@@ -34,13 +34,14 @@ def run(game: Game, budget: int, method: str) -> list[float]:
         result = bs.explain_game(
             game.value, game.n_players, budget=budget, engine=engine, seed=game.index
         )
-    misses, size = np.abs(result.values - game.shapley), game.shapley @ game.shapley
+    errors, size = np.abs(result.values - game.shapley), game.shapley @ game.shapley
     wide, narrow = (result.interval(level)[1] - result.values for level in (0.95, 0.8))
-    covered = [np.mean(misses <= half + 1e-9 * size**0.5) for half in (wide, narrow)]
-    return [misses @ misses / size, wide @ wide / 1.96**2 / size, *covered]
+    covered = [np.mean(errors <= half + 1e-9 * size**0.5) for half in (wide, narrow)]
+    return [errors @ errors / size, wide @ wide / 1.96**2 / size, *covered]
 
 
-def report(games: list[Game], per_player: int) -> None:
+def report(games: list[Game], per_player: int) -> tuple[np.ndarray, np.ndarray]:
+    """Print a table, and return each method's error over random's, and its coverage."""
     runs = defaultdict(list)
     for game in games:
         runs[game.name].append([run(game, per_player * game.n_players, m) for m in METHODS])
@@ -53,21 +54,24 @@ def report(games: list[Game], per_player: int) -> None:
     print(f"\n{f'{per_player} evaluations a player':26}" + "".join(f"{m:>9}" for m in METHODS))
     for name, row in zip(runs, errors, strict=True):
         line(name, row, 4)
-    line("error / random's", np.exp(np.log(errors / errors[:, 1:2]).mean(axis=0)))
+    line("error / random's", ratios := np.exp(np.log(errors / errors[:, 1:2]).mean(axis=0)))
     line("95% coverage", means[..., 2].mean(axis=0), 3)
     line("  on the worst game", means[..., 2].min(axis=0), 3)
     line("80% coverage", means[..., 3].mean(axis=0), 3)
     line("claimed / made error", np.exp(np.log(claimed / errors).mean(axis=0)))
+    return ratios, means[..., 2].mean(axis=0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true", help="two games at one budget")
+    parser.add_argument("--quick", action="store_true", help="three models at one budget")
     parser.add_argument("--rows", type=int, default=3, help="explained rows for each model")
     parser.add_argument("--only", help="games whose name holds this; all real ones by default")
     options = parser.parse_args()
     if options.quick:
-        report(list(load(["diabetes", "wine"])), 8)
+        ratios, coverage = report(list(load(["diabetes", "houses", "survey"], 5)), 8)
+        assert ratios[0] < 1 < ratios[3], "active sampling, or the prior, gains nothing"
+        assert coverage.min() > 0.89, "95% less 3 standard errors of 15 runs"
         return
     games = list(load(options.only or [family.__name__ for family in REAL], options.rows))
     for per_player in (8, 32):

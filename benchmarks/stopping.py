@@ -113,6 +113,7 @@ def main() -> None:
     wrong = np.concatenate([np.array(rows)[:, 1] for rows in verdicts.values()])
     if wrong.sum() > binom.isf(1e-3, len(wrong), ALPHA):
         raise SystemExit(f"{wrong.sum()} of {len(wrong)} verdicts were wrong")
+    assert any(given for rows in verdicts.values() for given, _ in rows), "no rule was ever met"
 
 
 if __name__ == "__main__":
