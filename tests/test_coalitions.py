@@ -3,7 +3,9 @@
 import json
 from dataclasses import asdict
 from functools import cache
+from importlib import import_module
 from math import comb
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -63,6 +65,13 @@ def judge(posterior, exact):
     return error, np.mean((low[:, 0] <= exact) & (exact <= high[:, 0]))
 
 
+def assert_covers(shares):
+    """Each run's share of 95% intervals that hold. A run's errors go together, so that share has
+    an sd of about 0.07. From 40 runs on, 0.92 is nearly 3 standard errors under 0.95."""
+    assert len(shares) >= 40
+    assert np.mean(shares) > 0.92
+
+
 @pytest.mark.parametrize("sampler", ["active", "random", "focused"])
 @pytest.mark.parametrize("d", [2, 3, 4, 5, 8])
 def test_rounds_reach_every_pair_once_and_the_exact_values(d, sampler):
@@ -96,7 +105,7 @@ def test_weights_give_each_size_its_share_of_the_kernel():
 
 
 def textbook(evidence, centre, sd):
-    """Precision, mean and misfit for unit noise, in an explicit basis of the constraint."""
+    """Mean, covariance and sum of squares for unit noise, in a basis of the constraint."""
     d, total = evidence.n_players, evidence.total[0]
     basis = np.linalg.svd(np.ones((1, d)))[2][1:].T
     weights = 2 * regression_weights(evidence.coalitions)[0]
@@ -151,7 +160,7 @@ def test_priors_act_with_interactions_too():
 
 def test_the_default_beats_the_plain_regression_and_both_cover():
     runs = {"default": [], "plain": [], "least": []}
-    for seed in range(16):
+    for seed in range(40):
         value = network(11, seed)
         exact = shapley(value, 11)
         runs["default"].append(judge(play(value, 11, 56, seed=seed)[1], exact))
@@ -159,8 +168,8 @@ def test_the_default_beats_the_plain_regression_and_both_cover():
         runs["least"].append(judge(play(value, 11, least_pairs(11), seed=seed)[1], exact))
     means = {name: np.mean(each, axis=0) for name, each in runs.items()}
     assert means["default"][0] < 0.6 * means["plain"][0]
-    # 176 intervals, worth about half as many independent ones: 0.95 less three standard errors.
-    assert min(coverage for _, coverage in means.values()) > 0.88
+    for each in runs.values():
+        assert_covers([coverage for _, coverage in each])
 
 
 @pytest.mark.parametrize(("d", "n"), [(9, 48), (18, 60)])
@@ -236,7 +245,7 @@ def test_a_label_that_has_followed_one_player_so_far_may_yet_flip():
 
 def test_intervals_hold_where_the_game_goes_past_the_values_seen():
     runs = []
-    for seed in range(8):
+    for seed in range(20):
         gains = 1.6 * np.tanh(np.random.default_rng(seed).standard_normal(11))
 
         def value(s, gains=gains):
@@ -246,12 +255,12 @@ def test_intervals_hold_where_the_game_goes_past_the_values_seen():
             return np.exp(s @ gains / 2)
 
         runs += [judge(play(v, 11, 60, seed=seed)[1], shapley(v, 11)) for v in (value, bounded)]
-    assert np.mean(runs, axis=0)[1] > 0.88  # as above
+    assert_covers([coverage for _, coverage in runs])
 
 
 def test_intervals_hold_on_labels_that_are_no_vote():
     runs = []
-    for seed in range(16):
+    for seed in range(40):
         score = network(11, seed)
         cut = np.median(score(everyone(11)))
 
@@ -259,7 +268,26 @@ def test_intervals_hold_on_labels_that_are_no_vote():
             return score(s) > cut
 
         runs.append(judge(play(value, 11, 44, seed=seed)[1], shapley(value, 11)))
-    assert np.mean(runs, axis=0)[1] > 0.88  # as above
+    assert_covers([coverage for _, coverage in runs])
+
+
+@pytest.mark.parametrize("family", ["signed_confidence", "redundant_patches"])
+def test_intervals_hold_on_text_and_image_games_at_a_small_budget(family, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "training")
+    make, shares = getattr(import_module("classifiers"), family), []
+    for seed in range(40):
+        table = make(1.0 * everyone(10), np.random.default_rng(seed))
+
+        def value(s, table=table):
+            return table[s @ (1 << np.arange(10))]
+
+        shares.append(judge(play(value, 10, 39, seed=seed)[1], shapley(value, 10))[1])
+    assert_covers(shares)
+
+
+def test_dear_rounds_double_only_while_a_width_is_far_off():
+    evidence, _ = play(network(12), 12, 240, PLAIN, "random")
+    assert [next_count(evidence, True, far) for far in (None, 2, 4)] == [60, 60, 240]
 
 
 def test_a_weighted_vote_is_learned_from_close_calls():
@@ -284,7 +312,7 @@ def test_pairs_beyond_a_surrogates_capacity_still_help(monkeypatch):
     assert errors[1] < 1.1 * errors[0]
     assert errors[2] < 0.4 * errors[0]
     assert errors[3] < 0.4 * errors[2]
-    assert coverage.mean() > 0.89
+    assert coverage.mean() > 0.91  # 95% less 3 standard errors of 24 runs
     assert all(part.shape == (1020, 1) for part in held_out(*runs[-1]))
 
 
@@ -318,7 +346,7 @@ def test_intervals_hold_where_each_further_player_adds_less():
         exact.append(np.mean(gains / counts.sum(axis=1)))
     runs = [play(lambda s: np.log1p(s @ weights), d, 400, seed=seed)[1] for seed in range(10)]
     covered = [judge(posterior, np.tile(exact, 12))[1] for posterior in runs]
-    assert np.mean(covered) > 0.81  # 95% less 2 standard errors: a run's values miss together
+    assert np.mean(covered) > 0.9  # 95% less 2 standard errors, as in `assert_covers`
 
 
 @pytest.mark.parametrize("engine", [PLAIN, DEFAULT])

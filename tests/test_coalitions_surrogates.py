@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from scipy.special import erf, expit
 
-from bayeshap._estimators.coalitions.calibration import bias_covariance
+from bayeshap._estimators.coalitions.calibration import FITTED, statistics
 from bayeshap._estimators.coalitions.enumerated import Enumerated
 from bayeshap._estimators.coalitions.hyperparameters import Hyperparameters, NegativeLogLikelihood
 from bayeshap._estimators.coalitions.link import Link
 from bayeshap._estimators.coalitions.sampled import Sampled
+from bayeshap._estimators.coalitions.surrogate import Direct
 from bayeshap._estimators.coalitions.unseen import draw_evenly
 from bayeshap._estimators.coalitions.vote import soft_vote
 
@@ -85,14 +86,37 @@ def test_a_sampled_sum_agrees_with_the_whole_one():
     assert 0.7 < ratio.min() <= ratio.max() < 1.5
 
 
-def test_residuals_that_pull_one_way_add_variance_and_others_do_not():
-    signs = case(20, 1000)[0][1:]
-    noise = np.random.default_rng(0).standard_normal((1000, 1))
-    mean = np.linspace(-10, 10, 20)[:, None]
-    assert not bias_covariance(signs > 0, noise, mean).any()
-    (added,) = bias_covariance(signs > 0, noise + signs[:, :1] - signs[:, 1:2], mean)
-    assert added[0, 0] > 0.5 < -added[0, 1]  # 0.3 of a pull of 2, squared, less chance's share
-    assert added.diagonal()[2:].max() < 0.1 * added[0, 0]
+def test_residuals_that_line_up_with_the_values_add_variance_along_them():
+    surrogate = Direct(*case(20, 400))
+    signs, mean = surrogate.process.signs, np.linspace(-1, 1, 20)[:, None]
+    influence, noise = surrogate._plain_influence, np.random.default_rng(0).normal(size=(401, 1))
+
+    def seen(residuals):
+        return next(statistics(surrogate.parts, influence, residuals, mean))
+
+    calm, biased = seen(noise), seen(noise + signs @ mean / 2)
+    assert np.trace(calm.bias) < 0.01 * np.trace(biased.bias)
+    np.testing.assert_allclose(biased.bias, mean @ mean.T, rtol=0.3)
+    for scale in map(FITTED.scale, (calm, biased)):  # the total stays certain
+        np.testing.assert_allclose(scale.sum(axis=0), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("odd", [True, False])
+def test_the_kernel_is_the_same_by_blocks(odd):
+    signs, _, hyper = case(12, 700)
+    kernel, weights = hyper.kernel(odd), np.random.default_rng(0).normal(size=(701, 2))
+    gram = np.vstack([kernel.between(row[None], signs) for row in signs])
+    noise = np.diag(kernel.noise[(signs > 0).sum(axis=1)])
+    np.testing.assert_allclose(kernel.among(signs), gram + noise, atol=1e-12)
+    np.testing.assert_allclose(kernel.times(signs, signs, weights), gram @ weights, atol=1e-9)
+
+
+def test_remembered_predictions_are_those_of_a_fresh_surrogate():
+    later = case(12, 1200)[0]
+    used, fresh = Direct(*case(12, 30)), Direct(*case(12, 30))
+    used.predict_later(later[:700])
+    np.testing.assert_array_equal(used.predict_later(later), fresh.predict_later(later))
+    np.testing.assert_allclose(used.predict_later(later), fresh.predict(later), atol=1e-12)
 
 
 def test_a_soft_votes_values_and_slopes():

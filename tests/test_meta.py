@@ -113,17 +113,18 @@ def test_many_outputs(k):
 
 
 def test_intervals_cover_and_the_network_earns_its_place(monkeypatch):
-    games = [network(10, seed) for seed in range(24)]
+    games = [network(10, seed) for seed in range(60)]
     exact = np.array([shapley(value, 10) for value in games])
 
-    def measure(method):
-        results = [bs.explain_game(value, 10, budget=80, method=method) for value in games]
-        errors = np.array([result.values for result in results]) - exact
+    def measure(method, count=24):
+        results = [bs.explain_game(value, 10, budget=80, method=method) for value in games[:count]]
+        errors = np.array([result.values for result in results]) - exact[:count]
         half = np.array([result.interval()[1] - result.values for result in results])
-        return np.exp(np.log(np.linalg.norm(errors, axis=1)).mean()), np.abs(errors), half
+        return np.exp(np.log(np.linalg.norm(errors[:24], axis=1)).mean()), np.abs(errors), half
 
-    error, errors, half = measure("meta")
-    assert 3 * (errors <= half).mean(axis=1).sum() >= least_hits(3 * len(games), 0.95)
+    error, errors, half = measure("meta", len(games))
+    # A run's coverage has an sd of about 0.07, so this is 95% less three standard errors.
+    assert (errors <= half).mean() > 0.923
     assert np.median(half / errors) < 6  # 2.9 for normal errors of known size
     assert error < 0.75 * measure("kernel")[0]
     constants = dict(np.load(TRAINING / "constants.npz"))

@@ -69,7 +69,7 @@ def test_more_features_and_heavier_tails_need_more_evidence():
 
 
 def test_a_near_tie_is_seldom_called_the_wrong_way():
-    d, runs, wrong = 10, 40, 0
+    d, runs, wrong = 10, 60, 0
     inner = network(d, 3)
     shift = np.linspace(1, 0.1, d) - shapley(inner, d)
     shift[1] += 0.1 - 1e-6  # just behind the first
@@ -78,7 +78,7 @@ def test_a_near_tie_is_seldom_called_the_wrong_way():
         result = bs.explain_game(lambda s: inner(s) + s @ shift, d, until=rule, seed=seed)
         low, high = result.interval()
         wrong += (high - low).max() > 0.01 and result.values.argmax() != 0
-    assert runs - wrong >= least_hits(runs, 0.95)
+    assert runs - wrong >= least_hits(runs, 0.95, alarm=0.01)
 
 
 def test_a_run_that_has_seen_only_zeros_gives_no_early_verdict():
@@ -150,7 +150,7 @@ def test_a_rare_event_in_the_background_gets_no_wrong_sign():
     def model(x):
         return (x[:, :3] > 1).all(axis=1) + 0.01 * x[:, 3:].sum(axis=1)
 
-    data, runs, wrong = np.random.default_rng(0).normal(size=(2001, 10)), 12, 0
+    data, runs, wrong = np.random.default_rng(0).normal(size=(2001, 10)), 60, 0
     rare = table_shapley(lambda x: (x > 1).all(axis=1), data[0, :3], data[1:, :3])
     for seed in range(runs):
         result = bs.explain(model, data[0], data[1:], until=bs.Sign(), seed=seed)

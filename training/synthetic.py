@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaln, expit
 
+from bayeshap._core.evidence import Pairs
+
 Value = Callable[[np.ndarray], np.ndarray]
 MOST_ENUMERATED = 14
 
@@ -18,16 +20,25 @@ class Game(NamedTuple):
     shapley: np.ndarray
 
 
+def initial(game: Game) -> Pairs:
+    d = len(game.shapley)
+    return Pairs.none(d, *game.value(np.repeat([[0.0], [1.0]], d, axis=1))[:, None])
+
+
+def extended(evidence: Pairs, game: Game, new: np.ndarray) -> Pairs:
+    return evidence.extended(new, game.value(1.0 * new)[:, None], game.value(1.0 - new)[:, None])
+
+
 def draw(d: int, rng: np.random.Generator) -> Game:
     """A game of `d` players. With few players, any function will do, as it can be enumerated."""
     if d <= MOST_ENUMERATED and rng.random() < 0.8:
-        return _enumerated(d, rng)
+        return enumerated(d, rng)
     first, second = (
         family(d, rng) for family in rng.choice([trees, machine, ridges], 2, p=[0.4, 0.3, 0.3])
     )
     if rng.random() < 0.8:
         return first
-    share = _between(0.05, 1, rng) * np.linalg.norm(first.shapley)
+    share = between(0.05, 1, rng) * np.linalg.norm(first.shapley)
     share /= np.linalg.norm(second.shapley) + 1e-9
     return Game(
         lambda s: first.value(s) + share * second.value(s), first.shapley + share * second.shapley
@@ -36,8 +47,8 @@ def draw(d: int, rng: np.random.Generator) -> Game:
 
 def trees(d: int, rng: np.random.Generator) -> Game:
     """Rules that pay when some players are all in and some others all out."""
-    count, depth = int(_between(d / 2, 15 * d, rng)), rng.integers(3, 9)
-    importance = _importance(d, rng)
+    count, depth = int(between(d / 2, 15 * d, rng)), rng.integers(3, 9)
+    importance = random_weights(d, rng)
     ranks = (np.log(importance) + rng.gumbel(size=(count, d))).argsort(axis=1).argsort(axis=1)
     orders = np.minimum(1 + rng.binomial(depth - 1, rng.uniform(0.2, 0.7), count), d)
     inside = rng.random((count, d)) < rng.choice([0.5, 0.65, 1], p=[0.5, 0.4, 0.1])
@@ -61,25 +72,27 @@ def machine(d: int, rng: np.random.Generator) -> Game:
     mixing = rng.normal(size=(3, d)) * rng.uniform(0, 0.8)
     points = rng.standard_t(rng.choice([4, 30]), (centres + rows + 1, d))
     points += rng.normal(size=(len(points), 3)) @ mixing
-    points *= _importance(d, rng) ** rng.choice([0, 0.4])
-    points *= np.sqrt(_between(0.2, 2.5, rng) / (points**2).mean() / d)
+    points *= random_weights(d, rng) ** rng.choice([0, 0.4])
+    points *= np.sqrt(between(0.2, 2.5, rng) / (points**2).mean() / d)
     far = (points[centres:, None] - points[:centres]) ** 2
     payoffs = (np.exp(-far[1:].sum(axis=2)) * rng.normal(size=centres)).ravel()
     slopes = (far[1:] - far[0]).reshape(-1, d)
     return Game(lambda s: np.exp(s @ slopes.T) @ payoffs, _of_products(np.exp(slopes), payoffs))
 
 
-def ridges(d: int, rng: np.random.Generator) -> Game:
+def ridges(d: int, rng: np.random.Generator, kind: str | None = None) -> Game:
     """Bent functions of weighted counts: a vote, a logistic model, or a small network."""
-    kind = rng.choice(["vote", "logistic", "network"], p=[0.25, 0.4, 0.35])
-    common = _importance(d, rng) * (1 if kind == "vote" else rng.normal(rng.uniform(0, 1.5), 1, d))
+    kind = kind or rng.choice(["vote", "logistic", "network"], p=[0.25, 0.4, 0.35])
+    common = random_weights(d, rng) * (
+        1 if kind == "vote" else rng.normal(rng.uniform(0, 1.5), 1, d)
+    )
     count, period, shapley = 1 if kind == "vote" else rng.integers(1, 5), 6 * d + 1, np.zeros(d)
     weights = common * (1 + (kind != "vote") * rng.uniform(0.2, 1.5) * rng.normal(size=(count, d)))
     weights = np.round(weights * 5 * d / np.abs(weights).sum(axis=1, keepdims=True))
     lows, tables = np.minimum(weights, 0).sum(axis=1), np.empty((count, period))
     for own, low, table in zip(weights, lows, tables, strict=True):
         score = low + np.arange(period) - own.sum() * rng.choice([0.5, rng.uniform(0.1, 0.9)])
-        score = score / np.linalg.norm(own) * _between(0.7, 6, rng)
+        score = score / np.linalg.norm(own) * between(0.7, 6, rng)
         bent = {"vote": score > 0, "logistic": expit(score), "network": np.logaddexp(0, score)}
         table[:] = bent[kind] * (rng.normal() if kind == "network" else 1)
         # A function of a whole number is a sum of waves, and each is a product over players.
@@ -93,12 +106,12 @@ def ridges(d: int, rng: np.random.Generator) -> Game:
 def awkward(d: int, rng: np.random.Generator) -> Game:
     """A largest cost, or an additive game with a few prizes that few coalitions win."""
     if rng.random() < 0.4:
-        costs = np.ceil(_importance(d, rng) * _between(2, 100, rng))
+        costs = np.ceil(random_weights(d, rng) * between(2, 100, rng))
         levels = np.unique(costs)
         pays = costs >= levels[:, None]
         shapley = np.diff(levels, prepend=0) / pays.sum(axis=1) @ pays
         return Game(lambda s: (s * costs).max(axis=1), shapley)
-    count, effects = rng.integers(1, 5), rng.normal(size=d) * _between(0.01, 1, rng)
+    count, effects = rng.integers(1, 5), rng.normal(size=d) * between(0.01, 1, rng)
     members = rng.permuted(np.arange(d) < rng.integers(3, 8, (count, 1)), axis=1)
     prizes = _rules(members * rng.choice([-1.0, 1, 1], (count, d)), rng.normal(size=count))
     return Game(lambda s: prizes.value(s) + s @ effects, prizes.shapley + effects)
@@ -113,8 +126,8 @@ def _of_products(factors: np.ndarray, payoffs: np.ndarray) -> np.ndarray:
     return shapley
 
 
-def _enumerated(d: int, rng: np.random.Generator) -> Game:
-    every, to_values = _lattice(d)
+def enumerated(d: int, rng: np.random.Generator) -> Game:
+    every = lattice(d)[0]
     kind = rng.choice(["network", "pooling", "trees", "largest"], p=[0.45, 0.25, 0.27, 0.03])
     if kind == "network":
         score = _network(every, rng)
@@ -123,23 +136,29 @@ def _enumerated(d: int, rng: np.random.Generator) -> Game:
     elif kind == "trees":
         score = trees(d, rng).value(every)[None]
     else:
-        score = (every * _importance(d, rng)).max(axis=1)[None]
+        score = (every * random_weights(d, rng)).max(axis=1)[None]
     score = (score - score.mean()) / (score.std() + 1e-9)
     if rng.random() < (0.7 if kind == "pooling" else 0.1):  # roughness of every order
         by_size = (1 + every.sum(axis=1)) ** -rng.uniform(0, 1)
-        score += _between(0.02, 0.4, rng) * by_size / by_size.mean() * rng.normal(size=len(every))
+        score += between(0.02, 0.4, rng) * by_size / by_size.mean() * rng.normal(size=len(every))
     table = score.mean(axis=0)
     if rng.random() < 0.6:
-        table = expit(_between(0.4, 4, rng) * (score + rng.normal())).mean(axis=0)
+        table = expit(between(0.4, 4, rng) * (score + rng.normal())).mean(axis=0)
         table = np.log(table + 1e-6) if rng.random() < 0.2 else table
+    return tabulated(table)
+
+
+def tabulated(table: np.ndarray) -> Game:
+    """The game with these values, in the order of `lattice`."""
+    d = len(table).bit_length() - 1
     bits = 2.0 ** np.arange(d)
-    return Game(lambda s: table[(s @ bits).astype(int)], to_values @ table)
+    return Game(lambda s: table[(s @ bits).astype(int)], lattice(d)[1] @ table)
 
 
 def _network(every: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(background rows, coalitions) the output of a random network."""
     d = every.shape[1]
-    first = _importance(d, rng)[:, None] ** 0.6 * (
+    first = random_weights(d, rng)[:, None] ** 0.6 * (
         rng.normal(size=(d, 12)) + rng.uniform(0, 1.5) * np.outer(*_normals(rng, d, 12))
     )
     first /= np.sqrt((first**2).sum(axis=0).mean())
@@ -154,15 +173,15 @@ def _network(every: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _pooling(every: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(1, coalitions) a read-out of the weighted mean of the parts present, as with attention."""
     d = every.shape[1]
-    attention = _importance(d, rng) ** 0.6
+    attention = random_weights(d, rng) ** 0.6
     parts = rng.normal(size=(d, 6)) + rng.uniform(0, 1.5) * rng.normal(size=6)
-    mass = (every @ attention + _between(0.1, 3, rng)) ** rng.uniform(0.3, 1)
+    mass = (every @ attention + between(0.1, 3, rng)) ** rng.uniform(0.3, 1)
     pooled = every @ (attention[:, None] * parts) / mass[:, None]
-    return (np.tanh(pooled * _between(0.2, 1.5, rng)) @ rng.normal(size=6))[None]
+    return (np.tanh(pooled * between(0.2, 1.5, rng)) @ rng.normal(size=6))[None]
 
 
 @cache
-def _lattice(d: int) -> tuple[np.ndarray, np.ndarray]:
+def lattice(d: int) -> tuple[np.ndarray, np.ndarray]:
     """Every coalition, and the matrix from their values to the Shapley values."""
     every = np.arange(1 << d)[:, None] >> np.arange(d) & 1
     others = every.sum(axis=1, keepdims=True) - every
@@ -172,7 +191,7 @@ def _lattice(d: int) -> tuple[np.ndarray, np.ndarray]:
 _legendre = cache(np.polynomial.legendre.leggauss)
 
 
-def _importance(d: int, rng: np.random.Generator) -> np.ndarray:
+def random_weights(d: int, rng: np.random.Generator) -> np.ndarray:
     sizes = rng.lognormal(0, rng.uniform(0.2, 1.6), d)
     return sizes / sizes.mean()
 
@@ -181,5 +200,5 @@ def _normals(rng: np.random.Generator, *shapes: int | tuple[int, int]) -> list[n
     return [rng.normal(size=shape) for shape in shapes]
 
 
-def _between(low: float, high: float, rng: np.random.Generator) -> float:
+def between(low: float, high: float, rng: np.random.Generator) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))

@@ -21,6 +21,7 @@ import optax
 import synthetic
 from differentiable import PriorCase, StretchCase, padded, prior_loss, stretch_loss
 from scipy.special import stdtrit
+from synthetic import extended, initial
 
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
@@ -76,20 +77,11 @@ def draw_task(rng: np.random.Generator) -> tuple[synthetic.Game, int]:
     return synthetic.draw(d, rng), int(min(n, 255, 0.9 * 2 ** (d - 1)))
 
 
-def opened(game: synthetic.Game) -> Pairs:
-    d = len(game.shapley)
-    return Pairs.none(d, *game.value(np.repeat([[0.0], [1.0]], d, axis=1))[:, None])
-
-
-def extended(evidence: Pairs, game: synthetic.Game, new: np.ndarray) -> Pairs:
-    return evidence.extended(new, game.value(1.0 * new)[:, None], game.value(1.0 - new)[:, None])
-
-
 def rounds(
     game: synthetic.Game, n: int, weights: Weights, sampler: str, rng: np.random.Generator
 ) -> Iterator[tuple[Pairs, Posterior]]:
     """Each round of a run, as the coalition estimator would make it."""
-    evidence, posterior = opened(game), None
+    evidence, posterior = initial(game), None
     while (left := n - len(evidence)) > 0:
         count = next_count(evidence, testing=False)
         count = max(count, len(evidence) // 2)
@@ -104,7 +96,7 @@ def prior_cases(games: int, weights: Weights, rng: np.random.Generator) -> Itera
     for number in range(games):
         game, n = draw_task(rng)
         if number % 8:
-            empty = opened(game)
+            empty = initial(game)
             samples = [extended(empty, game, draw_evenly(empty.coalitions, n, rng))]
         else:
             samples = [each for each, _ in rounds(game, n, weights, "active", rng)][-2:]

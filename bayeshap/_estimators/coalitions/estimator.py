@@ -41,7 +41,7 @@ class CoalitionEstimator(Estimator[Pairs]):
         sizes = [max(len(evidence), 1)]
         while sizes[-1] < FURTHEST * sizes[0]:
             sizes.append(sizes[-1] + tested_count(sizes[-1]))
-        # Doubt about the hyperparameters keeps the tails heavy however many pairs there are.
+        # Uncertain hyperparameters keep the tails heavy however many pairs there are.
         plain = Outlook(seen=None, sizes=tuple(sizes), gains_dof=False)
         if not isinstance(posterior.state, WarmStart):
             return plain

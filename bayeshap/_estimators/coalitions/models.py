@@ -68,25 +68,20 @@ def fitted_to(outputs: Outputs, columns: Ints) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class WarmStart(State):
-    """A fit's models, from which the next round's start, and how its values have been moving."""
+    """A fit's models, from which the next round's start."""
 
     owners: Ints  # (k,) each output's model, or -1
     hyperparameters: Floats  # (models, hyperparameters) packed
     fitted_at: Ints  # (models,)
-    mean: Floats  # (d, k)
-    drift: Floats  # (k,) the values' recent squared moves
-    pairs: int
 
     @classmethod
-    def of(cls, models: list[Model], outputs: Outputs, mean: Floats, drift: Floats) -> Self:
+    def of(cls, models: list[Model], outputs: Outputs) -> Self:
         owners = np.full(outputs.values.shape[2], -1)
         for number, model in enumerate(models):
             owners[model.columns] = number
         hyperparameters = np.array([model.hyper.packed() for model in models])
         fitted_at = np.array([model.fitted_at for model in models])
-        return cls(
-            owners[outputs.columns], hyperparameters, fitted_at, mean, drift, len(outputs.signs) - 1
-        )
+        return cls(owners[outputs.columns], hyperparameters, fitted_at)
 
 
 def recall(state: State | None, outputs: Outputs) -> list[Model]:
@@ -133,7 +128,7 @@ def _refitted(outputs: Outputs, columns: Ints, earlier: Model | None) -> Model:
         hyper, before = earlier.hyper, earlier.fitted_at
         if may_link and before <= 1.5 * d:
             hyper = hyper.with_powers(0.3)
-    if before >= enough and (n < 1.8 * before or before >= 2 * enough):
+    if before >= enough and (n < 1.8 * before or before >= max(500, 2 * d)):
         return Model(columns, hyper, before)
 
     values = values[..., :: -(-len(columns) // 32)]

@@ -23,6 +23,14 @@ def cholesky(gram: Floats) -> Floats:
     raise np.linalg.LinAlgError("The covariance of the coalitions is not positive definite.")
 
 
+def _positive(covariance: Floats) -> Floats:
+    """A difference of covariances, with what rounding made negative taken as uncertainty."""
+    values, vectors = np.linalg.eigh(covariance)
+    root = vectors * np.sqrt(np.abs(values))
+    repaired: Floats = root @ root.T
+    return repaired
+
+
 class Process:
     """The conjugate regression on every interaction, solved in its dual form."""
 
@@ -54,7 +62,7 @@ class Part:
     def of(cls, process: Process, prior: Floats, cross: Callable[[Floats], Floats]) -> Self:
         white = blas.dtrmm(1.0, process.whiten, cross(process.signs), lower=True)
         influence = blas.dtrmm(1.0, process.whiten, white, lower=True, trans_a=True)
-        return cls(process, cross, white, prior - white.T @ white, influence)
+        return cls(process, cross, white, _positive(prior - white.T @ white), influence)
 
     def covariances(self, signs: Floats) -> tuple[Floats, Floats]:
         """The posterior covariances of unseen pairs: with the values, and among themselves."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,10 +23,10 @@ class Noise:
     n0: float = 0.0  # infinite where the noise is known
     s0: float = 0.0
 
-    def revise(self, estimated: Floats, dof: Floats, spare: int) -> tuple[Floats, Floats]:
+    def revise(self, estimated: float, dof: Floats, spare: int) -> tuple[float, Floats]:
         """The factor on a variance that rests on the `estimated` noise, and its new dof."""
         if self.n0 == 0:
-            return np.ones(len(estimated)), dof
+            return 1.0, dof
         data = spare / (spare + self.n0)
         factor = data + (1 - data) * (self.s0 / estimated) ** 2
         return factor, np.minimum(dof + self.n0, MOST_DOF)
@@ -40,15 +41,21 @@ def influence_of(coalitions: Bools) -> tuple[Floats, Floats, Floats]:
 def weighted_influence(coalitions: Bools, weights: Floats) -> Floats:
     """(n, d) how the values move with each response, in a regression with these weights."""
     design = centred(coalitions)
-    weighted = design * weights[:, None]
-    influence: Floats = weighted @ np.linalg.inv(design.T @ weighted + 1 / design.shape[1])
+    influence: Floats = design @ _inverse_gram(design, weights)
+    influence *= weights[:, None]
     return influence
+
+
+def _inverse_gram(design: Floats, weights: Floats) -> Floats:
+    root = design * np.sqrt(weights)[:, None]
+    return np.asarray(np.linalg.inv(root.T @ root + 1 / design.shape[1]))
 
 
 def sandwich(influence: Floats, variances: Floats) -> Floats:
     """(k, d, d) the covariance of the values, given (n, k) that of each response."""
     moves = (influence * np.sqrt(column)[:, None] for column in variances.T)
-    return np.stack([each.T @ each for each in moves])
+    d, k = influence.shape[1], variances.shape[1]
+    return np.fromiter((each.T @ each for each in moves), (float, (d, d)), k)
 
 
 def satterthwaite(influence: Floats, variances: Floats) -> Floats:
@@ -64,25 +71,39 @@ class Regression:
 
     def __init__(self, coalitions: Bools) -> None:
         self.coalitions, self.design = coalitions, centred(coalitions)
-        self.influence, self.weights, self.included = influence_of(coalitions)
-        self.free = np.maximum(1 - np.einsum("nj,nj->n", self.influence, self.design), 1e-3)
+        self.weights, self.included = regression_weights(coalitions)
+        self.inverse = _inverse_gram(self.design, self.weights)
         self.spare: int = len(coalitions) - coalitions.shape[1] + 1
+
+    @cached_property
+    def influence(self) -> Floats:
+        """(n, d) how the values move with each response."""
+        return (self.design * self.weights[:, None]) @ self.inverse
+
+    @cached_property
+    def free(self) -> Floats:
+        """(n,) one less each pair's leverage."""
+        return np.asarray(np.maximum(1 - np.vecdot(self.influence, self.design), 1e-3))
 
     def solve(self, odd: Floats, total: Floats) -> tuple[Floats, Floats]:
         """(d, k) the values less the equal share, and (n, k) the residuals."""
         response = beyond_equal_shares(self.coalitions, odd, total)
-        shift = self.influence.T @ response
+        shift = self.inverse @ (self.design.T @ (self.weights[:, None] * response))
         return shift - shift.mean(axis=0), response - self.design @ shift
 
-    def posterior(self, evidence: Pairs, noise: Noise) -> Posterior:
+    def posterior(self, evidence: Pairs, noise: Noise, wanted: Bools | None = None) -> Posterior:
+        """Outputs that are not `wanted` may get no width: the caller has a better one for them."""
         shift, residuals = self.solve(evidence.odd, evidence.total)
         mean = shift + evidence.total / evidence.n_players
         if evidence.unseen == 0:
             return Posterior.certain(mean)
         if noise.n0:
             scale, dof = self._textbook(evidence, noise)
-        else:
+        elif wanted is None or wanted.any():
             scale, dof = self._robust(residuals)
+        else:
+            d, k = mean.shape
+            scale, dof = np.zeros((k, d, d)), MOST_DOF
         return Posterior(
             mean,
             scale,
@@ -105,7 +126,7 @@ class Regression:
         return variance[:, None, None] * inverse, self.spare + noise.n0
 
     def _robust(self, residuals: Floats) -> tuple[Floats, Floats | float]:
-        """The residuals are not noise of one size, so each pair speaks for its own variance."""
+        """The sandwich estimator (White 1980), since the residuals' variances differ."""
         free = self.free[:, None]
         pooled = (residuals**2).sum(axis=0) / self.free.sum()
         # A residual shows only `free` of its pair's variance. The others' fills in the rest.
@@ -115,7 +136,7 @@ class Regression:
         return sandwich(self.influence, variances), dof
 
     def _supports_verdict(self, evidence: Pairs, residuals: Floats) -> bool:
-        """Whether enough has been seen to speak for the pairs that have not.
+        """Whether there are enough pairs for a stopping rule to rely on the posterior.
 
         Pairs that all agree say little: after m of them, a share of 3 / m may yet differ. So
         the less a game has shown, the more pairs it takes.

@@ -43,7 +43,8 @@ class Sampled(Linked):
         count = int(np.clip(16 * n, 3072, MOST_SAMPLED))
         mean, error = self._summed(count)
         # A long run would stall at this sample's error, however well the surrogate fits.
-        if n > 20 * d and np.trace(error) > np.trace(self.uncertainty[0][0]):
+        own = sum(part.process.variance[0] * np.trace(part.covariance) for part in self.parts)
+        if n > 20 * d and np.trace(error) > own:
             return self._summed(4 * count)
         return mean, error
 
@@ -57,13 +58,13 @@ class Sampled(Linked):
         ramps, known = _ramps(np.vstack([self.signs, signs]), np.vstack([self.linked[0], linked]))
         both = np.hstack([bend, ramps])
         response = beyond_equal_shares(coalitions, both[1:], 2 * both[0])
-        influence, doubt = _summing(coalitions, len(self.signs) - 1)
+        influence, sampling = _summing(coalitions, len(self.signs) - 1)
         shifts = influence.T @ response
         left = response - centred(coalitions) @ shifts
-        weighted = left * np.linalg.norm(doubt, axis=1, keepdims=True)
+        weighted = left * np.linalg.norm(sampling, axis=1, keepdims=True)
         shares = np.linalg.lstsq(weighted[:, 1:], weighted[:, :1], rcond=1e-6)[0]
         shift = shifts[:, :1] + (known - shifts[:, 1:]) @ shares
-        moves = doubt * (left[:, :1] - left[:, 1:] @ shares)
+        moves = sampling * (left[:, :1] - left[:, 1:] @ shares)
         return line * odd.kernel.with_values(self.signs).T @ odd.solved + shift, moves.T @ moves
 
     @cached_property

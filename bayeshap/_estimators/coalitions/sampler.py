@@ -13,7 +13,6 @@ from bayeshap._estimators.coalitions.models import capacity, recall
 from bayeshap._estimators.coalitions.outputs import Outputs
 from bayeshap._estimators.coalitions.unseen import draw_evenly, draw_unseen, even_counts
 
-
 # With more players than this, choosing more pairs than this did no better than drawing them at
 # random (trees, kernel machines and networks of 110 and 200 players), and took twice as long.
 _MANY_PLAYERS, _WORTH_CHOOSING = 100, 512
@@ -38,9 +37,11 @@ def next_count(evidence: Pairs, testing: bool, shortfall: float | None = None) -
     far = n >= _SLOW_TO_FIT and shortfall is not None and shortfall > 3
     # A game with two values tells one bit at a time, so it gains most from being asked in turn.
     two_valued = len(np.unique([evidence.inside[:, 0], evidence.outside[:, 0]])) <= 2
-    if two_valued or (testing and not far):
-        return tested_count(n)
-    return n if testing or n < 256 else 2 * n
+    count = tested_count(n) if two_valued or (testing and not far) else n
+    if not (two_valued or testing) and n >= 256:
+        count = 2 * n
+    # A round that all but fills the surrogate fills it, so that later rounds share its fit.
+    return capacity(d) - n if 0.85 * capacity(d) <= n + count < capacity(d) else count
 
 
 def tested_count(n: int) -> int:

@@ -8,16 +8,20 @@ known.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeshap._core.types import Bools, Floats
-from bayeshap._estimators.coalitions.calibration import calibrated
+from bayeshap._estimators.coalitions.calibration import FITTED, Statistics, statistics
 from bayeshap._estimators.coalitions.hyperparameters import Hyperparameters
 from bayeshap._estimators.coalitions.link import Link
 from bayeshap._estimators.coalitions.process import Part, Process
+from bayeshap._estimators.coalitions.regression import influence_of
+
+_BLOCK = 512  # pairs
 
 
 class Prospect(NamedTuple):
@@ -48,6 +52,20 @@ class Surrogate(ABC):
     def predict(self, signs: Floats) -> Floats:
         """(m, k) the odd part of unseen pairs."""
 
+    @cached_property
+    def _predicted(self) -> dict[bytes, Floats]:
+        return {}
+
+    def predict_later(self, signs: Floats) -> Floats:
+        """`predict`, remembered by blocks: each round past capacity asks for the last one's too."""
+        found = []
+        for block in np.split(signs, range(_BLOCK, len(signs), _BLOCK)):
+            key = np.packbits(block > 0, axis=1).tobytes()
+            if key not in self._predicted:
+                self._predicted[key] = self.predict(block)
+            found.append(self._predicted[key])
+        return np.concatenate(found)
+
     @abstractmethod
     def prospects(self, signs: Floats) -> list[Prospect]:
         """The independent things that these unseen pairs would show."""
@@ -65,9 +83,21 @@ class Smooth(Surrogate):
     def parts(self) -> list[Part]:
         """The independent sources of the values' uncertainty."""
 
+    @cached_property
+    def _plain_influence(self) -> Floats:
+        """(n, d) on a plain regression. A pair counts less as the pairs of its size run out."""
+        influence, _, included = influence_of(self.parts[0].process.signs[1:] > 0)
+        return np.pad(influence * (1 - included)[:, None], [(1, 0), (0, 0)])
+
+    def statistics(self) -> Iterator[Statistics]:
+        mean = self.estimate[0] - self.estimate[0].mean(axis=0)
+        return statistics(self.parts, self._plain_influence, self.held_out[0], mean)
+
     @property
     def uncertainty(self) -> tuple[Floats, Floats]:
-        return calibrated(self.parts, *self.held_out)
+        (n, d), k = self.parts[0].influence.shape, len(self.parts[0].process.variance)
+        scale = np.fromiter(map(FITTED.scale, self.statistics()), (float, (d, d)), k)
+        return scale, np.full((d, k), FITTED.degrees_of_freedom(n - d + 1))
 
     def prospects(self, signs: Floats) -> list[Prospect]:
         return [Prospect(*part.covariances(signs), part.process.variance) for part in self.parts]

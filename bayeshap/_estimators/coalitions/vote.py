@@ -13,6 +13,7 @@ from scipy.special import erf, expit, log_ndtr
 
 from bayeshap._core.algebra import centred, pairs_of_size, point_weights, size_counts
 from bayeshap._core.types import Bools, Floats
+from bayeshap._estimators.coalitions.calibration import FITTED
 from bayeshap._estimators.coalitions.kernel import legendre
 from bayeshap._estimators.coalitions.surrogate import Prospect, Surrogate
 from bayeshap._estimators.coalitions.unseen import draw_evenly, fresh
@@ -21,6 +22,7 @@ _WEIGHT = 20.0  # a player's prior sd, where the noise has sd 1
 _LOOSE = 2.0  # the whole score's prior sd, in a game that is only roughly a vote
 _LOOSE_ODDS = 2.0  # the prior log odds of that: few models are exact votes
 _SWEEPS = 40
+_DOF = 5.0
 
 
 class Vote(Surrogate):
@@ -90,29 +92,29 @@ class Vote(Surrogate):
 
     @property
     def uncertainty(self) -> tuple[Floats, Floats]:
-        """A few pairs fit some vote whatever the game, so a loose one has a say by its evidence."""
+        """Some vote fits any few pairs, so a noisy one is mixed in, weighted by its evidence."""
         n, d = self.signs.shape
         loose, odds = self._loose
         scale, chance = self._scale(), expit(odds)
         if chance > 1e-4:
             apart = loose._values[0] - self._values[0]
             scale = (1 - chance) * scale + chance * (loose._scale() + np.outer(apart, apart))
-        return scale[None], np.full((d, 1), min(5.0, n - d + 2))
+        return FITTED.vote * scale[None], np.full((d, 1), min(_DOF, n - d + 2))
 
     def _scale(self) -> Floats:
         n, d = self.signs.shape
         seen, slopes = self.signs[1:] > 0, self._values[1]
         left = pairs_of_size(d) - size_counts(seen)
-        # A close call that has not been seen is a toss of a coin, on top of the smooth doubt.
+        # Unseen coalitions near the quota add Bernoulli variance to that of the weights.
         sample = draw_evenly(seen, int(min(1024, left.sum())), np.random.default_rng(n))
-        doubt = (1 - self._expected(2.0 * sample - 1) ** 2).sum(axis=0) / 4
+        bernoulli = (1 - self._expected(2.0 * sample - 1) ** 2).sum(axis=0) / 4
         sizes = sample.sum(axis=1)
         share = (left / pairs_of_size(d) / np.maximum(size_counts(sample), 1))[sizes - 1]
-        tosses = 4 * (doubt * share) @ point_weights(d)[sizes] / (d - 1)
+        tosses = 4 * (bernoulli * share) @ point_weights(d)[sizes] / (d - 1)
         scale = slopes @ self.covariance @ slopes.T + tosses * (np.eye(d) - 1 / d)
         loo_residuals, sd = self.held_out
         variance_ratio = ((loo_residuals**2).sum() + 1) / ((sd**2).sum() + 1)
-        return np.asarray(1.3 * max(variance_ratio, 1) * scale)
+        return np.asarray(max(variance_ratio, 1) * scale)
 
     def _expected(self, signs: Floats) -> Floats:
         """(2, m) the expected value of each coalition, and of its complement."""

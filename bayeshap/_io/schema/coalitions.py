@@ -6,10 +6,5 @@ from bayeshap._io.part import Part
 
 PARTS = (
     Part("evidence.pairs", Pairs, "empty full coalitions inside outside rounds"),
-    Part(
-        "cache.coalitions",
-        WarmStart,
-        "owners hyperparameters fitted_at mean drift pairs",
-        version=1,
-    ),
+    Part("cache.coalitions", WarmStart, "owners hyperparameters fitted_at", version=2),
 )
