@@ -35,6 +35,7 @@ from bayeshap._io import archive as container
 from bayeshap._io import schema, sections
 from bayeshap._run.held_out import held_out
 from bayeshap._run.record import Record
+from bayeshap._stopping.rounds import Rounds
 from bayeshap._stopping.rule import Rule
 from bayeshap._tables.base import Table
 
@@ -306,13 +307,10 @@ def test_every_class_that_a_result_can_hold_is_in_the_schema():
         kind.__name__
         for kind in set(kinds) - {part.kind for part in schema.parts()}
         if is_dataclass(kind) and kind.__module__.startswith("bayeshap.")
-        if not issubclass(kind, Substitute)  # which the loop is handed, and no result keeps
+        if not issubclass(kind, Substitute | Rounds)  # the loop gets these, and no result does
         if not (inspect.isabstract(kind) or issubclass(kind, Table) or kind.__name__[0] == "_")
     }
-    # A substitute removal serves one call, and no result holds it.
-    assert missing <= {"UserFunction", *(kind.__name__ for kind in descendants(Substitute))} | {
-        "Substitute"
-    }
+    assert missing <= {"UserFunction"}
 
 
 def test_every_field_of_a_saved_record_has_one_place_in_the_schema():
