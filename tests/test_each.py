@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import pickle
+import signal
 import threading
 
 import joblib
@@ -83,6 +84,17 @@ def test_with_retries_a_flaky_service_costs_its_answers_and_its_failures(serial,
     service = Service({0, 20, 21, 60, 100})
     assert_same(CASES["game"](bs.each(service, concurrency, retries=2)), serial)
     assert next(service.numbers) == 120 + 5
+
+
+def test_an_interrupt_in_an_async_function_leaves_the_event_loop_running(serial):
+    service = Service({60}, lambda: signal.default_int_handler(signal.SIGINT, None))
+
+    async def remote(s):
+        return service(s)
+
+    with pytest.warns(UserWarning, match="interrupted"):
+        partial = CASES["game"](bs.each(remote, 4))
+    assert_same(partial.refine(bs.each(remote, 4)), serial)
 
 
 def test_a_service_that_is_down_is_given_up_with_its_own_error():

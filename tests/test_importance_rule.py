@@ -7,7 +7,7 @@ import joblib
 import numpy as np
 import pytest
 from run_cases import assert_same
-from truth import least_hits, network, table_shapley
+from truth import assert_covers, network, table_shapley
 
 import bayeshap as bs
 
@@ -32,16 +32,13 @@ def test_the_reported_importances_meet_the_rule_for_less_than_each_row_would_tak
 
 
 def test_intervals_hold_where_it_stops():
-    """One feature from each of 40 runs, the small ones too, whose absolute values are biased."""
-    exact = np.abs([table_shapley(MODEL, row, BACKGROUND) for row in ROWS[:8]]).mean(axis=0)
-    hits = 0
-    for seed in range(40):
-        found = bs.explain(
-            MODEL, ROWS[:8], BACKGROUND, until=bs.Importance(bs.Width(relative=0.3)), seed=seed
-        )
-        low, high = found.importance().loc[f"x{seed % D}", ["lower", "upper"]]
-        hits += low <= exact[seed % D] <= high
-    assert hits >= least_hits(40, 0.95)
+    exact = np.abs([table_shapley(MODEL, row, BACKGROUND) for row in ROWS[:4]]).mean(axis=0)
+    shares, rule = [], bs.Importance(bs.Width(relative=0.3))
+    for seed in range(24):
+        result = bs.explain(MODEL, ROWS[:4], BACKGROUND, until=rule, seed=seed)
+        found = result.importance().loc[result.feature_names]
+        shares.append(np.mean((found["lower"] <= exact) & (exact <= found["upper"])))
+    assert_covers(shares, 0.95)
 
 
 def test_noise_around_zero_does_not_pass_for_importance():

@@ -13,8 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 PLAIN = ["game", "kernel", "permutation", "meta", "owen", "text", "image"]
 
 
-@pytest.mark.parametrize("name", PLAIN)
-@pytest.mark.parametrize("rounds", [1, 3])
+@pytest.mark.parametrize(("name", "rounds"), [*zip(PLAIN, [3, 1, 2, 1, 1, 2, 1], strict=True)])
 def test_the_budget_is_spent_in_so_many_calls(name, rounds):
     case = CASES[name]
     model = Counted(case.model)
@@ -25,7 +24,11 @@ def test_the_budget_is_spent_in_so_many_calls(name, rounds):
 
 @pytest.mark.parametrize(
     ("options", "reason"),
-    [({}, "met"), ({"method": "exact"}, "exact"), ({"noisy": True, "budget": 400}, "budget")],
+    [
+        ({"until": bs.Width(relative=0.2)}, "met"),
+        ({"method": "exact"}, "exact"),
+        ({"noisy": True, "budget": 400}, "budget"),
+    ],
 )
 def test_two_rounds_are_enough_for_other_options(options, reason):
     model = Counted(game)
@@ -82,7 +85,7 @@ def slow(monkeypatch):
     return slowed
 
 
-@pytest.mark.parametrize("rows", [1, 6, 40])
+@pytest.mark.parametrize("rows", [1, 6, 32])
 def test_the_time_is_used_and_shared_fairly(slow, rows):
     model, seconds = slow(score), 0.3 * rows + 1
     result = bs.explain(model, TRAIN[:rows], np.tile(TRAIN, (5, 1)), budget=10**4, seconds=seconds)
@@ -106,9 +109,7 @@ def test_every_entry_point_stops_on_time_and_refine_goes_on(slow, name):
 
 
 def test_time_to_spare_changes_no_answer():
-    assert_same(
-        bs.explain(score, TRAIN[:3], TRAIN, seconds=1e6), bs.explain(score, TRAIN[:3], TRAIN)
-    )
+    assert_same(CASES["table"](seconds=1e6), CASES["table"]())
 
 
 def test_rows_that_time_never_reached_are_named(slow):

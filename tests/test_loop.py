@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from truth import Counted, least_hits, network, shapley, table_shapley
+from truth import Counted, assert_covers, network, shapley, table_shapley
 
 import bayeshap as bs
 
@@ -100,23 +100,21 @@ def test_many_outputs_share_their_evaluations():
 
 @pytest.mark.parametrize("estimator", ["game", "background"])
 def test_intervals_hold_the_exact_value_as_often_as_they_claim(estimator):
-    """One value from each of 90 runs, so that the trials are independent."""
-    hits = {0.95: 0, 0.5: 0}
+    shares = {0.95: [], 0.5: []}
     for game in range(10):
         model = network(D, 100 + game)
         exact = (
             shapley(model, D) if estimator == "game" else table_shapley(model, DATA[0], DATA[1:])
         )
-        for j in range(D):
-            result = ESTIMATORS[estimator](
-                model, budget=BUDGETS[estimator] * 0.7 // 1, seed=D * game + j
-            )
-            for level in hits:
+        for seed in range(6 * game, 6 * game + 6):
+            result = ESTIMATORS[estimator](model, budget=BUDGETS[estimator] * 0.7 // 1, seed=seed)
+            for level, held in shares.items():
                 low, high = result.interval(level)
-                hits[level] += low[j] <= exact[j] <= high[j]
-    assert hits[0.95] >= least_hits(90, 0.95)
-    # The upper bound allows intervals 1.4 times too wide, which hold 65.5% at this level.
-    assert least_hits(90, 0.5) <= hits[0.5] <= 90 - least_hits(90, 1 - 0.655)
+                held.append(np.mean((low <= exact) & (exact <= high)))
+    assert_covers(shares[0.95], 0.95, most_error=0.015)
+    assert_covers(shares[0.5], 0.5, most_error=0.035)
+    # This allows intervals 1.4 times too wide, which hold 65.5% at this level.
+    assert_covers(1 - np.array(shares[0.5]), 1 - 0.655, most_error=0.035)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from run_cases import assert_same, game
-from truth import all_coalitions, least_hits, network, shapley
+from truth import all_coalitions, assert_covers, network, shapley
 
 import bayeshap as bs
 
@@ -36,6 +36,7 @@ def drawn(n, seed=0):
         {"budget": 120, "rounds": 2},
         {"until": bs.TopK(2), "seed": 3},
         {"budget": 300, "method": "permutation"},
+        {"until": bs.Importance(bs.TopK(2))},
         {"method": "exact"},
         {"budget": 120, "order": 2},
         {"budget": 120, "noisy": True},
@@ -116,15 +117,15 @@ def test_evaluations_that_go_unused_are_named():
 
 
 def test_intervals_hold_on_a_design_of_the_users_own():
-    """Uniform coalitions, whose sizes are not the estimator's. One value from each of 44 runs."""
-    hits = 0
-    for seed in range(44):
-        value, study = network(D, seed // 4), bs.Study(D, budget=90, seed=seed)
+    """Uniform coalitions, whose sizes are not the estimator's."""
+    shares = []
+    for seed in range(24):
+        value, study = network(D, seed), bs.Study(D, budget=90, seed=seed)
         study.tell(had := drawn(30, seed), value(had))
         finish(study, value)
-        low, high = study.result().interval()
-        hits += low[seed % D] <= shapley(value, D)[seed % D] <= high[seed % D]
-    assert hits >= least_hits(44, 0.95)
+        (low, high), exact = study.result().interval(), shapley(value, D)
+        shares.append(np.mean((low <= exact) & (exact <= high)))
+    assert_covers(shares, 0.95)
 
 
 def test_a_noisy_study_takes_differing_answers_as_repeats():

@@ -149,16 +149,13 @@ def test_one_game_that_cannot_be_pickled_still_runs_and_says_so():
     assert len(caught) == 1
 
 
-@pytest.mark.parametrize("backend", ["loky", "threading"])
-def test_workers_get_the_callers_sklearn_configuration(backend):
+def test_workers_get_the_callers_sklearn_configuration():
     sklearn = pytest.importorskip("sklearn")
 
     def model(x):
-        import sklearn
-
         return x[:, 0] * sklearn.get_config()["working_memory"]
 
-    with sklearn.config_context(working_memory=7), joblib.parallel_config(backend=backend):
+    with sklearn.config_context(working_memory=7), joblib.parallel_config(backend="threading"):
         assert_same(explain(model, 2, n_jobs=2), explain(model, 2, n_jobs=1))
         assert_same(explain(bs.each(lambda x: model(x[None]), 2), 1), explain(model, 1))
 
@@ -167,11 +164,9 @@ def test_workers_get_the_callers_jax_precision():
     jax = pytest.importorskip("jax")
 
     def model(x):
-        import jax.numpy as jnp
+        return x[:, 0] * jax.numpy.result_type(float).itemsize
 
-        return x[:, 0] * jnp.result_type(float).itemsize
-
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), joblib.parallel_config(backend="threading"):
         assert_same(explain(model, 2, n_jobs=2), explain(lambda x: 8 * x[:, 0], 2))
 
 

@@ -55,3 +55,11 @@ class Counted:
     def __call__(self, batch):
         self.sizes.append(len(batch))
         return self.function(batch)
+
+
+def assert_covers(shares, level, most_error=0.02):
+    """Independent runs' shares of intervals that held. Their mean may fall 3 standard errors short
+    of `level`, and the runs must be enough to keep that error under `most_error`."""
+    error = np.std(shares, ddof=1) / len(shares) ** 0.5
+    assert error < most_error
+    assert np.mean(shares) >= level - 3 * error

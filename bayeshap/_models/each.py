@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextvars import copy_context
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -98,7 +99,10 @@ class Each:
             # One at a time is on the caller's thread, to which the function may be tied.
             arriving: Iterable[tuple[int, Any]] = enumerate(map(call, inputs))
             if self.concurrency > 1:
-                futures = {threads.submit(call, one): index for index, one in enumerate(inputs)}
+                futures = {
+                    threads.submit(copy_context().run, call, one): index
+                    for index, one in enumerate(inputs)
+                }
                 arriving = ((futures[future], future.result()) for future in as_completed(futures))
             yield from (arrival for arrival in arriving if arrival[1] is not _NO_ANSWER)
         finally:
@@ -153,16 +157,22 @@ def _inputs_of(batch: Any) -> list[Any]:
 def _awaited(awaitable: Awaitable[Any]) -> Any:
     import asyncio
 
-    async def wait() -> Any:
-        return await awaitable
+    async def wait() -> tuple[Any, BaseException | None]:
+        try:
+            return await awaitable, None
+        except (KeyboardInterrupt, SystemExit) as error:  # which would end the event loop
+            return None, error
 
     with _starting:
         loop = _event_loop(os.getpid())
     future = asyncio.run_coroutine_threadsafe(wait(), loop)
     try:
-        return future.result()
+        answer, error = future.result()
     finally:
         future.cancel()
+    if error is not None:
+        raise error
+    return answer
 
 
 _starting = threading.Lock()

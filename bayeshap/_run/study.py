@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from bayeshap._core.algebra import centred
+from bayeshap._core.answers import Listed
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.query import Query, Step
 from bayeshap._core.run import Evaluations, Run
@@ -26,6 +27,7 @@ from bayeshap._run.record import Record
 from bayeshap._run.rounds import round_size
 from bayeshap._run.task import Proposal, Task
 from bayeshap._run.told import Told
+from bayeshap._stopping.importance import Importance
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,9 @@ class Progress:
         if rounds is not None:  # a round that asked for nothing does not count
             rounds = max(rounds - self.trips + done, 1)
         task, run = self._task(rounds)
-        verdict = task.verdict(run)
+        verdict, rule = task.verdict(run), self.settings.until
+        if verdict is None and isinstance(rule, Importance):
+            verdict = rule._test_rows(Listed((run,)), task.names)
         if verdict == "exact" or (verdict and self.sampled) or done == rounds:
             return replace(self, run=run.ended(verdict or "budget"))
         most, complements = self._reserve(task, run)
@@ -146,7 +150,9 @@ class Progress:
         count = min(max(left - least, 0) // 2, max(2 * evidence.n_players, len(evidence), size))
         complements = ~unpaired[:count]
         most = left - 2 * len(complements)
-        return max(most, least) if most >= estimator.least or run.fit else least, complements
+        if run.fit is None and most < estimator.least:  # a first round is whole, or left out
+            most = least
+        return max(most, 0), complements
 
     def _closed(self) -> Self:
         """With the open round's evidence, if that is complete, and all other complete pairs."""
