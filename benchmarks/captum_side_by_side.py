@@ -57,7 +57,8 @@ def captum(name: str, game: Lookup, budget: int, seed: int) -> np.ndarray:
     return method.attribute(torch.ones(1, PLAYERS), n_samples=samples)[0].numpy()
 
 
-def compare(name: str, budgets: list[int], seeds: int, peers: tuple[str, ...]) -> None:
+def compare(name: str, budgets: list[int], seeds: int, peers: tuple[str, ...]) -> tuple:
+    """Prints each budget's figures, and returns the last one's error and coverage."""
     table = np.load(HERE / "values" / f"{name}.npy").astype(float)
     exact = enumerated(lambda coalitions: table.mean(axis=1)[coalitions @ BITS], PLAYERS)[1]
     print(f"\n{name:14}{'bayeshap':>10}{'coverage':>10}" + "".join(f"{p:>22}" for p in peers))
@@ -76,8 +77,7 @@ def compare(name: str, budgets: list[int], seeds: int, peers: tuple[str, ...]) -
         error, *others = np.sqrt(((found - exact) ** 2).sum(axis=2).mean(axis=0) / (exact @ exact))
         figures = f"{error:10.3f}{np.mean(held):10.2f}" + "".join(f"{e:22.3f}" for e in others)
         print(f"{budget:4} calls    {figures}")
-        assert np.mean(held) > 0.85
-        assert error < 0.5
+    return error, np.mean(held)
 
 
 def main() -> None:
@@ -91,7 +91,9 @@ def main() -> None:
     warnings.simplefilter("ignore")
     for name in ("passages", "data_sources"):
         if options.quick:
-            compare(name, [128], 10, ())
+            error, coverage = compare(name, [128], 20, ())
+            assert error < 0.1
+            assert coverage > 0.85
         else:
             compare(name, [64, 128, 256], options.seeds, PEERS)
     return None

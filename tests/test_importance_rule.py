@@ -28,7 +28,7 @@ def test_the_reported_importances_meet_the_rule_for_less_than_each_row_would_tak
     assert (table["upper"] - table["lower"]).max() <= 0.1 * table["importance"].max()
     assert not result.evaluations_to_go().any()
     each = bs.explain(MODEL, ROWS[:4], BACKGROUND, until=RULE.rule)
-    assert result.n_evaluations.mean() < each.n_evaluations.mean() / 2
+    assert result.n_evaluations.max() < each.n_evaluations.min()
 
 
 def test_intervals_hold_where_it_stops():

@@ -119,7 +119,7 @@ def test_evaluations_that_go_unused_are_named():
 def test_intervals_hold_on_a_design_of_the_users_own():
     """Uniform coalitions, whose sizes are not the estimator's."""
     shares = []
-    for seed in range(24):
+    for seed in range(48):
         value, study = network(D, seed), bs.Study(D, budget=90, seed=seed)
         study.tell(had := drawn(30, seed), value(had))
         finish(study, value)
