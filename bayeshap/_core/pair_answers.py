@@ -16,21 +16,37 @@ from bayeshap._core.answer import Answer
 from bayeshap._core.answers import Answers, Listed
 from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.feature_pairs import feature_sums, n_pairs
+from bayeshap._core.joined import Joined
 from bayeshap._core.pair_posterior import Marginals, PairPosterior
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
 
 
+class NoInteractions(ValueError, AttributeError):
+    """It is an AttributeError too, so that `hasattr(result, "interactions")` works."""
+
+    def __str__(self) -> str:
+        return (
+            "This result has rows without interactions. Explain with order=2, or go on from here "
+            "with result.refine(model, order=2)."
+        )
+
+
 def pairs_of(answers: Answers) -> Answers:
     """For answers that were found with `order=2`. Only the result's arrays are to be read."""
     if isinstance(answers, Pooled):
         return replace(answers, members=tuple(map(pairs_of, answers.members)))
+    if isinstance(answers, Joined):
+        return replace(answers, parts=tuple(map(pairs_of, answers.parts)))
     if isinstance(answers, ExactWithPairs):
         values = _with_main_effects(answers.index, answers.values, axis=1)
         return ExactAnswers(
             values, answers.bases, answers.predictions, answers.cost, answers.estimator
         )
+    ended = (each.fit for each in answers if each.reason not in ("interrupted", "time"))
+    if any(fit is not None and fit.interactions is None for fit in ended):
+        raise NoInteractions
     return _ListedPairs(tuple(answers))
 
 
@@ -40,6 +56,8 @@ class ExactWithPairs(ExactAnswers):
 
     def __getitem__(self, row: int) -> Answer:
         answer = super().__getitem__(row)
+        if answer.fit is None:
+            return answer
         pairs = PairPosterior.certain(self.index[row].copy(), answer.n_features)
         return replace(answer, fit=replace(answer.posterior, interactions=pairs))
 

@@ -93,7 +93,7 @@ def _in_order_of_merit(game: Game, settings: Settings, left: int) -> list[str]:
 def takes_repeats(game: Game, settings: Settings) -> bool:
     """Whether the mean of a coalition's repeated evaluations is unbiased for its value."""
     plain = game.price == 1 and not isinstance(game, NestedGame)
-    return plain and settings.noisy and settings.method == "bayes"
+    return plain and settings.noisy and settings.method == "bayes" and settings.order == 1
 
 
 def _pairs_pay(game: Game, settings: Settings, left: int) -> bool:

@@ -132,7 +132,7 @@ def _narrowing(ax: Axes, view: View, shown: Ints) -> None:
 
 def _widths(ax: Axes, view: View, rule: Rule) -> None:
     answer = view.answer
-    limits = [leaf for leaf in rule._leaves() if isinstance(leaf, Width)]
+    limits = [leaf for leaf in rule._leaves() if isinstance(leaf, Width) and leaf.of == "values"]
     level = limits[0].level if limits else view.level
     values = _rounds(answer, view.output, level)
     widths, spent = values.high - values.low, np.array([past.spent for past in _history(answer)])

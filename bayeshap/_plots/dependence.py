@@ -42,9 +42,10 @@ def dependence(
         by = Column.of([row[color] for row in cells], len(canvas.SERIES))
         _coloured(ax, x, values.mean, by, words.literal(words.short(view.names[color])), style)
         notes += ["cross: missing"] * bool(by.missing.any())
+        hollow = None if hollow is None else hollow & ~by.missing
     if hollow is not None and hollow.any():
         hole: dict[str, Any] = style | {
-            "s": 0.35 * size,
+            "s": 0.25 * size,
             "color": ax.get_facecolor(),
             "gid": "in doubt",
         }

@@ -13,8 +13,8 @@ from bayeshap._core.feature_pairs import n_pairs, pair_members
 from bayeshap._core.types import Floats, Ints
 from bayeshap._run import notes
 from bayeshap._run.record import Record
-from bayeshap._stopping import statistics
 from bayeshap._stopping.claims import is_of_pairs
+from bayeshap._stopping.row_mean import RowMean
 from bayeshap._stopping.topk import TopK, require_top, scores
 
 if TYPE_CHECKING:
@@ -42,7 +42,9 @@ class InteractionTables:
     def top(self, k: int | None, by: str | None, level: float) -> pd.DataFrame:
         rule = self._record.settings.until
         own = (
-            r for r in (rule._leaves() if rule else ()) if isinstance(r, TopK) and is_of_pairs(r)
+            r
+            for r in (() if rule is None else rule._leaves())
+            if isinstance(r, TopK) and is_of_pairs(r)
         )
         usual = next(own, TopK(min(5, self._count)))
         k, by = usual.k if k is None else whole("k", k), by or usual.by
@@ -56,10 +58,8 @@ class InteractionTables:
         return self._report(frame, f"The {self._title(what)}, {100 * level:g}% intervals")
 
     def importance(self, level: float) -> pd.DataFrame:
-        pairs, count = self._pairs, self._count
-        arrays = pairs.mean, pairs.std, *pairs.interval(probability("level", level))
-        mean, std, low, high = (each[:, :count] for each in arrays)
-        found = statistics.importance(mean, std, low, high, pairs.independent)
+        mean = RowMean(self._pairs, features=slice(self._count))
+        found = mean.mean, *mean.interval(probability("level", level))
         columns = {n: a[None] for n, a in zip(("importance", "lower", "upper"), found, strict=True)}
         order = np.argsort(-columns["importance"], axis=1, kind="stable")
         heading = f"Mean absolute {self._title('interaction')}, {100 * level:g}% intervals"

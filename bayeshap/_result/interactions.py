@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeshap._core.checks import probability, whole
 from bayeshap._core.feature_pairs import as_matrix
-from bayeshap._core.pair_answers import pairs_of
+from bayeshap._core.pair_answers import NoInteractions, pairs_of
 from bayeshap._core.types import Floats
 from bayeshap._result.interaction_exports import require_room, to_arviz, to_shap, to_shapiq
 from bayeshap._result.interaction_plotting import InteractionPlots
@@ -18,10 +18,6 @@ from bayeshap._run.record import Record
 if TYPE_CHECKING:
     import pandas as pd
     from xarray import DataTree
-
-
-class NoInteractions(ValueError, AttributeError):
-    """So that `hasattr(result, "interactions")` tells whether a result has them."""
 
 
 class Interactions:
@@ -44,10 +40,7 @@ class Interactions:
 
     def __init__(self, record: Record, has_rows: bool) -> None:
         if record.settings.order < 2:
-            raise NoInteractions(
-                "This result has no interactions. Explain with order=2, or go on from here with "
-                "result.refine(model, order=2)."
-            )
+            raise NoInteractions
         self._record, self._has_rows, self._pairs = record, has_rows, pairs_of(record.answers)
 
     @property

@@ -132,6 +132,7 @@ class Tables:
     def _usual_top(self) -> TopK:
         rule = self._record.settings.until
         own = (leaf for leaf in (() if rule is None else rule._leaves()) if isinstance(leaf, TopK))
+        own = (leaf for leaf in own if leaf.of == "values")
         return next(own, TopK(min(5, len(self._names))))
 
     def _order(self, by: str | None) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.types import Floats
-from bayeshap._estimators.interactions.exact import with_exact_pairs
+from bayeshap._estimators.interactions.exact import has_exact_pairs, with_exact_pairs
 from bayeshap._estimators.reading.read import Read
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
@@ -49,6 +49,8 @@ def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
         return f"this output is not a sum of them, as {remedy}"
     if settings.method == "bayes" and not seen.marginal().affordable:
         return "they are so deep that method='exact' takes longer"
+    if settings.order == 2 and not has_exact_pairs(seen):
+        return "their paths are too long for exact interactions"
     return None
 
 

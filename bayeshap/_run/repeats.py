@@ -15,6 +15,7 @@ from bayeshap._core.posterior import NOISE, Posterior
 from bayeshap._core.query import Query
 from bayeshap._core.types import Floats
 from bayeshap._estimators.base import exact_cost
+from bayeshap._estimators.interactions.enumeration import jittered
 from bayeshap._estimators.reading.estimator import compiled_of
 from bayeshap._games.base import Game
 from bayeshap._run.fingerprint import precision
@@ -101,6 +102,7 @@ def doubted(fit: Posterior, jitter: float) -> Posterior:
     d, k = fit.mean.shape
     weights = point_weights(d)
     variance = jitter**2 * (weights.sum() / d + 2 / d**2)
+    fit = replace(fit, interactions=fit.interactions and jittered(fit.interactions, jitter))
     return replace(fit, exact=False).with_error(np.tile(variance * np.eye(d), (k, 1, 1)), 3, NOISE)
 
 

@@ -22,7 +22,7 @@ from bayeshap._stopping.rule import Rule
 
 Term = tuple[float | Floats, int | Ints]  # a coefficient, and the feature that it multiplies
 ROUNDING = 1e-10  # of the largest value: a smaller difference is no difference
-NEGLIGIBLE = 1e-6  # of the largest Shapley value: a smaller interaction is a model's rounding
+NEGLIGIBLE = 1e-5  # of the Shapley values' absolute sum: a smaller index may be float32's rounding
 
 
 def is_of_pairs(rule: object) -> bool:
@@ -76,7 +76,7 @@ class Claims:
                 )
             ]
         pairs = pair_marginals(posterior)
-        units = np.maximum(units, np.abs(pairs.mean).max(axis=0))
+        units = np.maximum(np.abs(posterior.mean).sum(axis=0), np.abs(pairs.mean).max(axis=0))
         return [
             cls(mean / (unit or 1), (spread / (unit or 1)) ** 2, dof, NEGLIGIBLE)
             for mean, spread, dof, unit in zip(

@@ -71,7 +71,7 @@ class Width(Rule):
         low, high = judged.interval(self.level)
         threshold = self._threshold(judged.mean)
         if self.of == "interactions" and self.relative:  # the largest may be mere rounding
-            threshold = np.maximum(threshold, NEGLIGIBLE * np.abs(posterior.mean).max(axis=0))
+            threshold = np.maximum(threshold, NEGLIGIBLE * np.abs(posterior.mean).sum(axis=0))
         return high - low, threshold
 
     def _shortfall(self, posterior: Posterior) -> float | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeshap._core.answer import Outlook
 from bayeshap._core.evidence import Permutations
-from bayeshap._core.feature_pairs import n_pairs
+from bayeshap._core.feature_pairs import n_pairs, pair_members, pair_place
 from bayeshap._core.pair_posterior import PairPosterior
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step
@@ -21,10 +21,16 @@ from bayeshap._estimators.interactions.differences import (
     draw_price,
     rates_for,
 )
+from bayeshap._estimators.interactions.focus import focus
 from bayeshap._estimators.interactions.gaps import Gaps
 from bayeshap._estimators.interactions.survey import Doubt, fit_differences
 from bayeshap._estimators.permutations.estimator import PermutationEstimator
+from bayeshap._games.local import LocalGame
+from bayeshap._games.plain import PlainGame
 from bayeshap._stopping.claims import is_of_pairs
+from bayeshap._stopping.sign import Sign
+from bayeshap._stopping.topk import TopK
+from bayeshap._stopping.width import Width
 
 FEWEST_DRAWS, FIRST_DRAWS = 6, 12  # with every pair in them
 MOST_INPUTS = 2**21  # in one round, until that is a small part of all
@@ -47,7 +53,8 @@ class BackgroundInteractions(PermutationEstimator):
 
     @classmethod
     def outlook(cls, evidence: Permutations, posterior: Posterior) -> Outlook:
-        return Outlook()
+        """Widths fall faster than a mean's would, as the rates and the regression are learnt."""
+        return Outlook(power=0.65, log_sd=0.15)
 
     def start(self) -> WithDifferences:
         return self.adopted(super().start())
@@ -79,8 +86,7 @@ class BackgroundInteractions(PermutationEstimator):
         ):
             ours = 0
         values = super().propose(evidence, posterior, ours, rng) if ours else None
-        state = posterior.interactions.state if posterior and posterior.interactions else None
-        rates = rates_for(gaps, state.variances if isinstance(state, Doubt) else None)
+        rates = rates_for(gaps, self._doubt(posterior))
         pairs = ask_differences(self.game, gaps, rates, size - (values.cost if values else 0), rng)
         if pairs is None:
             return values
@@ -105,6 +111,19 @@ class BackgroundInteractions(PermutationEstimator):
         pairs = fit_differences(evidence.differences, self.gaps)
         return replace(values, exact=False, interactions=pairs)
 
+    def _doubt(self, posterior: Posterior | None) -> Floats | None:
+        """(p,) the variance of each pair's differences, times the rule's interest in it."""
+        pairs, game = posterior and posterior.interactions, self.game
+        if not pairs or not isinstance(pairs.state, Doubt):
+            return None
+        if self.settings.sampler == "random":
+            return np.ones(len(pairs.state.variances))
+        assert isinstance(game, LocalGame | PlainGame)
+        index = pairs.embedded(game.players, self.n_features).index
+        weights = focus(self.settings.rule, index, game.problem.feature_names)
+        first, second = (game.players[members] for members in pair_members(game.n_players))
+        return pairs.state.variances * weights[pair_place(first, second, self.n_features)]
+
     def _round_size(self, evidence: WithDifferences, allowance: int) -> int:
         """In evaluations. Rounds grow geometrically, and a sliver left over joins the last."""
         gaps, price = self.gaps, self.game.price
@@ -123,6 +142,7 @@ class BackgroundInteractions(PermutationEstimator):
         if posterior.interactions is None:
             return 0.0
         waiting = [leaf for leaf in rule._leaves() if (leaf._shortfall(posterior) or 2) > 1]
-        return {frozenset([False]): 0.7, frozenset([True, False]): 0.3}.get(
-            frozenset(map(is_of_pairs, waiting)), 0.1
-        )
+        of_pairs = [is_of_pairs(leaf) for leaf in waiting]
+        if any(of_pairs):
+            return 0.1 if all(of_pairs) else 0.3
+        return 0.7 if all(isinstance(leaf, Width | Sign | TopK) for leaf in waiting) else 0.3

@@ -8,6 +8,7 @@ from bayeshap._core.feature_pairs import n_pairs
 from bayeshap._estimators.base import Estimator, exact_cost
 from bayeshap._estimators.interactions.background import BackgroundInteractions
 from bayeshap._estimators.interactions.coalitions import CoalitionInteractions
+from bayeshap._estimators.interactions.differences import draw_price
 from bayeshap._estimators.interactions.enumeration import EnumeratedInteractions
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, Problem
@@ -15,6 +16,7 @@ from bayeshap._games.local import TableProblem
 from bayeshap._games.plain import PlainProblem
 
 MOST_FEATURES = 200
+USUAL_DRAWS = 400  # of second differences: about what the default rule takes
 
 # Each goes by the name of the estimator that it extends, whose evidence it can take over.
 WITH_INTERACTIONS: dict[str, type[Estimator[Any]]] = {
@@ -61,6 +63,8 @@ def in_order_of_merit(game: Game, settings: Settings, left: int) -> list[str]:
         return ["exact"]
     if game.n_rows == 1:
         return ["pairs"]
+    if settings.until is None and exact_cost(game) <= min(left, USUAL_DRAWS * int(draw_price(d))):
+        return ["exact"]
     # The mean game's regression needs enough coalitions, each of which costs the whole background.
     # Under a rule, sampled rows give a first verdict far sooner.
     wanted = min(max(4 * game.n_rows ** (1 / 3), d / 2) * d * game.n_rows, exact_cost(game))

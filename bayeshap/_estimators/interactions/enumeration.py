@@ -12,7 +12,7 @@ from bayeshap._core.pair_posterior import Marginals, PairPosterior
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._estimators.enumeration.estimator import ROUNDING, Enumeration, Sums
-from bayeshap._estimators.interactions.index import index_of
+from bayeshap._estimators.interactions.index import index_of, squared_weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,3 +53,15 @@ class EnumeratedInteractions(Enumeration):
             for mean in (index, feature_sums(index, d))
         )
         return replace(values, interactions=PairPosterior(pairs, sums, trusted=False))
+
+
+def jittered(pairs: PairPosterior, jitter: float) -> PairPosterior:
+    """An enumeration's posterior, where each evaluation has an error of the sd `jitter`."""
+    if (d := pairs.n_features) < 2:
+        return pairs
+
+    def widened(exact: Marginals, sd: float) -> Marginals:
+        return Marginals(exact.mean, np.full_like(exact.mean, sd), np.full_like(exact.mean, 3))
+
+    index = widened(pairs.index, jitter * (squared_weights(d).sum() / 2) ** 0.5)
+    return replace(pairs, index=index, sums=widened(pairs.sums, 2 * jitter))  # of four terms

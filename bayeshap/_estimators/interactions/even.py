@@ -22,6 +22,7 @@ from bayeshap._estimators.interactions.index import index_of
 from bayeshap._estimators.interactions.process import EvenProcess
 
 CONSTANT = 1e-6  # of the values' range: an even part that moves no more has no interaction to model
+FEW_LEVELS = 4
 ROUNDING = 8 * GRID  # what rounding the values to the grid may do to an index
 DOF = 6.0  # doubt about the hyperparameters keeps the tails heavy, however many pairs are seen
 
@@ -109,7 +110,12 @@ def fit_pairs(evidence: Pairs, values: Posterior, previous: Posterior | None) ->
     for number, columns in enumerate(parts.groups):
         found = _fit_group(parts, parts.process(number, start), columns)
         mean[:, columns], variance[:, columns], sums[:, columns] = found
-    jumps = _unseen_jumps(evidence.coalitions, outputs.values)
+    levels = (np.diff(np.sort(outputs.values.reshape(2 * n + 2, -1), axis=0), axis=0) > 0).sum(
+        axis=0
+    )
+    # Many values that are all additive are no coincidence, but a few labels may be.
+    doubtful = (parts.sd > CONSTANT) | (levels < FEW_LEVELS)
+    jumps = _unseen_jumps(evidence.coalitions, outputs.values) * doubtful
     variance += jumps + ROUNDING**2 * (parts.sd > 0)
     sums += jumps * (size_counts(evidence.coalitions)[0] < d) + d * ROUNDING**2 * (parts.sd > 0)
 

@@ -8,6 +8,7 @@ variance is shared by all pairs, and each pair has its own noise. Both are chose
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +19,20 @@ LEAST_VARIANCE, LEAST_NOISE = 1e-3, 1e-9
 SWEEPS = 3
 
 
-def regress(pairs: Ints, p: int, design: Floats, response: Floats) -> tuple[Floats, Floats]:
-    """The coefficients (p, regressors, k) and the leave-one-out residuals (e, k).
+class Fit(NamedTuple):
+    """Of each pair's regression, and of its prediction at a point of interest, x."""
 
-    `pairs` (e,) says whose each observation is. The design's columns have a mean square near 1.
+    residuals: Floats  # (e, k) leaving each observation out
+    influence: Floats  # (e,) how that prediction moves with each observation
+    shrinkage: Floats  # (p,) the variance that the prior leaves in it, over the noise's
+
+
+def regress(pairs: Ints, design: Floats, response: Floats, points: Floats) -> Fit:
+    """`pairs` (e,) says whose each observation is, and `points` (p, regressors) holds each x.
+
+    The design's columns have a mean square near 1.
     """
+    p = len(points)
     width, k = design.shape[1], response.shape[1]
     both = np.vstack([np.hstack([design, response]), np.zeros(width + k)])
     groups = [(own, at, both[at]) for own, at in _alike(pairs, p)]
@@ -37,12 +47,15 @@ def regress(pairs: Ints, p: int, design: Floats, response: Floats) -> tuple[Floa
     inverse = np.zeros(gram.shape)
     if live.any():
         inverse[live] = _inverses(gram[live], moments[live], squares[live], counts)
-    coefficients, residuals = inverse @ moments, np.empty((len(both), k))
+    coefficients, solved = inverse @ moments, inverse @ points[:, :, None]
+    residuals, influence = np.empty((len(both), k)), np.empty(len(both))
     for own, at, block in groups:
         x = block[..., :width]
         free = np.maximum(1 - np.vecdot(x @ inverse[own], x), 1e-12)
         residuals[at] = (block[..., width:] - x @ coefficients[own]) / free[..., None]
-    return coefficients, residuals[:-1]
+        influence[at] = (x @ solved[own])[..., 0]
+    shrinkage = np.maximum((solved.mT @ (points[:, :, None] - gram @ solved))[:, 0, 0], 0)
+    return Fit(residuals[:-1], influence[:-1], shrinkage)
 
 
 def _inverses(gram: Floats, moments: Floats, squares: Floats, counts: Ints) -> Floats:

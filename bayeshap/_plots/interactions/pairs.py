@@ -13,7 +13,7 @@ from bayeshap._core.feature_pairs import n_pairs, pair_members, pair_place, part
 from bayeshap._core.pair_answers import pairs_of
 from bayeshap._core.types import Ints
 from bayeshap._plots.view import Estimates, View
-from bayeshap._stopping.statistics import importance
+from bayeshap._stopping.row_mean import RowMean
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,8 @@ class PairView:
         each = self.estimates
         if self.signed:
             return each[0]
-        std = self._answers.std[:, : n_pairs(self.d), self.view.output]
-        return Estimates(
-            *importance(each.mean, std, each.low, each.high, self._answers.independent)
-        )
+        mean = RowMean(self._answers, features=slice(n_pairs(self.d)))
+        return Estimates(mean.mean, *mean.interval(self.view.level))[:, self.view.output]
 
     @property
     def label(self) -> str:
