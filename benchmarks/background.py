@@ -50,6 +50,10 @@ def budgets(only: str, n_rows: int, seeds: int, quick: bool) -> None:
                 for other in ({"sampler": "random"}, {"method": "permutation"})
             ]
             ratios.append(others)
+            if quick:
+                assert active["covered"] >= 0.9
+                assert active["error"] < 0.1
+                assert others[1] < 0.8
             print(
                 f"{case.name:18}{extra:11,}{active['error']:8.4f}{active['covered']:9.3f}"
                 f"{active['claimed'] / active['error']:14.2f}{others[0]:9.2f}{others[1]:14.2f}",
@@ -65,6 +69,7 @@ def rules(only: str, n_rows: int, seeds: int, quick: bool) -> None:
         budget = len(case.background) + (5_000 if quick else 50_000)
         with warnings.catch_warnings(action="ignore"):  # some rules outlast the budget
             found = [score(case, exact, seeds, until=r, budget=budget) for r in RULES.values()]
+        assert not quick or min(one["covered"] for one in found) >= 0.9
         cells = "".join(f"{one['spent']:13,.0f}{one['covered']:8.3f}" for one in found)
         print(f"{case.name:18}{cells}", flush=True)
 
@@ -73,11 +78,11 @@ def main() -> None:
     parts = {part.__name__: part for part in (budgets, rules)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, help="all of them by default")
-    parser.add_argument("--quick", action="store_true", help="one row of one case")
+    parser.add_argument("--quick", action="store_true", help="two rows of one case")
     parser.add_argument("--only", default="", help="the cases whose name holds this")
     parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()
-    sizes = ("cancer", 1, 1) if options.quick else (options.only, 6, options.seeds)
+    sizes = ("cancer", 2, 2) if options.quick else (options.only, 6, options.seeds)
     for name in [options.part] if options.part else parts:
         parts[name](*sizes, options.quick)
 

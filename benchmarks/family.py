@@ -218,6 +218,9 @@ def main() -> None:
         found = [measure(cases, method, seeds) for method in methods.values()]
         cells = [f"{error:.3f} ({coverage:.0%})" for error, coverage in found]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        if options.quick:  # about 700 intervals, of which those of one row err together
+            assert np.mean([coverage for _, coverage in found]) >= 0.91
+            assert max(error for error, _ in found) < 0.5
 
 
 if __name__ == "__main__":

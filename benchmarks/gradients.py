@@ -45,6 +45,9 @@ def main() -> None:
                 f"{seconds:19.2f}",
                 flush=True,
             )
+        if options.quick:
+            assert found["right"]["claimed"] < 0.7 * found["none"]["claimed"]
+            assert all(one["error"] < 1.5 * one["claimed"] for one in found.values())
 
 
 if __name__ == "__main__":

@@ -23,12 +23,12 @@ def covered(result, exact):
     return (low[0] - slack <= exact) & (exact <= high[0] + slack)
 
 
-def assert_calibrated(model, permutations, runs=30, row=ROW, background=BACKGROUND):
+def assert_calibrated(model, permutations, runs=50, row=ROW, background=BACKGROUND):
     exact = table_shapley(model, row, background)
     results = [run(model, permutations, seed, row, background) for seed in range(runs)]
     hits = np.array([covered(result, exact) for result in results])
-    assert hits.sum() >= least_hits(hits.size, 0.94)
-    assert hits.sum(axis=0).min() >= least_hits(runs, 0.9)
+    assert hits.sum() >= least_hits(hits.size, 0.95)
+    assert hits.sum(axis=0).min() >= least_hits(runs, 0.95, 1e-3 / D)
     return results
 
 
@@ -119,8 +119,8 @@ def test_categories_are_regressed_on_their_levels():
 def test_coverage_after_stopping(rule):
     model = network(D, 2)
     exact = table_shapley(model, ROW, BACKGROUND)
-    results = [bs.explain(model, ROW[None], BACKGROUND, until=rule, seed=s) for s in range(25)]
-    assert sum(covered(result, exact).sum() for result in results) >= least_hits(25 * D, 0.94)
+    results = [bs.explain(model, ROW[None], BACKGROUND, until=rule, seed=s) for s in range(50)]
+    assert sum(covered(result, exact).sum() for result in results) >= least_hits(50 * D, 0.95)
 
 
 def test_a_background_of_near_copies_ends():

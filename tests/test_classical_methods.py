@@ -77,7 +77,7 @@ def test_intervals_cover_the_background_not_tried(options):
     rng = np.random.default_rng(0)
     background, row, weights = rng.normal(size=(600, 5)), rng.normal(size=5), rng.random(600)
     expected, hits = table_shapley(three_way, row, background, weights), []
-    for seed in range(30):
+    for seed in range(80):
         model = Counted(three_way)
         result = bs.explain(
             model, row, background, background_weights=weights, budget=2000, seed=seed, **options
@@ -87,7 +87,7 @@ def test_intervals_cover_the_background_not_tried(options):
         low, high = result.interval()
         hits += list((low[0] <= expected) & (expected <= high[0]))
     # A run's five errors add up to zero, so they count as four trials.
-    assert np.mean(hits) * 120 >= least_hits(120, 0.95)
+    assert np.mean(hits) * 320 >= least_hits(320, 0.95)
 
 
 @pytest.mark.parametrize("options", SAMPLING)

@@ -38,7 +38,7 @@ def plain():
 
 
 @pytest.fixture(scope="module")
-def guided():
+def with_gradient():
     return run(gradient)
 
 
@@ -68,10 +68,10 @@ def test_the_networks_derivative_is_that_of_its_loss():
     assert found @ direction == pytest.approx(expected, rel=1e-4)
 
 
-def test_a_gradient_halves_the_variance(plain, guided):
-    assert variance(guided) < 0.5 * variance(plain)
-    assert guided.values.sum() == pytest.approx(EXACT.sum(), abs=1e-12)
-    assert guided.values[0, -1] == guided.std[0, -1] == 0
+def test_a_gradient_halves_the_variance(plain, with_gradient):
+    assert variance(with_gradient) < 0.5 * variance(plain)
+    assert with_gradient.values.sum() == pytest.approx(EXACT.sum(), abs=1e-12)
+    assert with_gradient.values[0, -1] == with_gradient.std[0, -1] == 0
 
 
 @pytest.mark.filterwarnings("ignore:The gradient does not account")
@@ -87,7 +87,7 @@ def test_a_gradient_halves_the_variance(plain, guided):
 def test_coverage_holds_for_any_gradient(given):
     runs = 12
     found = sum(hits(run(given, budget=1700, seed=seed)) for seed in range(runs))
-    assert found >= least_hits(runs * (D - 1), 0.94)
+    assert found >= least_hits(runs * (D - 1), 0.95)
 
 
 @pytest.mark.parametrize("wrong", [np.zeros_like, lambda x: 1e200 * gradient(x)])
@@ -112,18 +112,18 @@ def test_a_gradient_is_charged_as_three_evaluations():
     assert asked["model"] + 3 * asked["gradient"] == result.n_evaluations[0] <= 2600
 
 
-def test_the_answer_has_no_units_and_does_not_depend_on_batches(guided):
+def test_the_answer_has_no_units_and_does_not_depend_on_batches(with_gradient):
     scaled = run(lambda x: 1e12 * gradient(x), lambda x: 1e12 * model(x), batch_size=37)
-    np.testing.assert_allclose(scaled.values / 1e12, guided.values, rtol=1e-7)
+    np.testing.assert_allclose(scaled.values / 1e12, with_gradient.values, rtol=1e-7)
 
 
-def test_refine_goes_on_from_a_saved_result(guided, tmp_path):
-    guided.save(tmp_path / "result")
+def test_refine_goes_on_from_a_saved_result(with_gradient, tmp_path):
+    with_gradient.save(tmp_path / "result")
     loaded = bs.load(tmp_path / "result")
-    further = guided.refine(model, budget=8000)
+    further = with_gradient.refine(model, budget=8000)
     again = loaded.refine(model, budget=8000, gradient=gradient)
     np.testing.assert_array_equal(again.values, further.values)
-    assert variance(further) < 0.4 * variance(guided)
+    assert variance(further) < 0.4 * variance(with_gradient)
     assert abs(further.values[0] - EXACT).max() < 5 * further.std.max()
 
 

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 from scipy.special import ndtr
+from truth import least_hits
 
 import bayeshap as bs
 from bayeshap._games.local import table_problem
@@ -205,10 +206,9 @@ def test_sampled_intervals_hold_the_exact_values():
     def model(x):
         return np.tanh(x[:, :4].sum(axis=1)) + x[:, 1] * x[:, 5]
 
-    truth = bs.explain(model, data[:20], data, removal="conditional", method="exact").values
-    low, high = bs.explain(model, data[:20], data, removal="conditional", budget=1500).interval()
-    # 140 intervals: three standard errors below 95%.
-    assert ((low <= truth) & (truth <= high)).mean() >= 0.89
+    truth = bs.explain(model, data[:60], data, removal="conditional", method="exact").values
+    low, high = bs.explain(model, data[:60], data, removal="conditional", budget=1500).interval()
+    assert ((low <= truth) & (truth <= high)).sum() >= least_hits(truth.size, 0.95)
 
 
 def normal_sampler(inputs, keep, rng):

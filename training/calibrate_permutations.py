@@ -37,6 +37,7 @@ Measure = Callable[[Calibration], Score]
 DATA_ROWS = (200, 500)
 PERMUTATIONS = (8, 26, 100, None)  # None: until a rule holds
 RULE, MOST = bs.Width(relative=0.1), 1500
+STEPS = (2 / 3, 3 / 2)
 PENALTY = 20  # a point of coverage under 95% costs as much as 20% of width
 # Rules on signs and ranks rest on the far tails, so 99.9% intervals are scored too.
 FAR, FAR_MISSES, FAR_PENALTY = 0.999, 0.003, 30
@@ -114,9 +115,9 @@ def calibrate(cells: list[tuple[str, Measure]], names: list[str], quick: bool) -
         return float(np.mean(width + short) + short.max() / 4)
 
     def search(among: np.ndarray, best: Calibration) -> Calibration:
-        """Halve or double one constant at a time, for as long as that gains 2%."""
+        """Change one constant at a time by a factor of 1.5, for as long as that gains 2%."""
         while True:
-            steps = [replace(best, **{n: getattr(best, n) * f}) for n in names for f in (0.5, 2)]
+            steps = [replace(best, **{n: getattr(best, n) * f}) for n in names for f in STEPS]
             step = min(steps, key=lambda constants: loss(constants, among))
             if loss(step, among) > loss(best, among) - 0.02:
                 return best

@@ -40,7 +40,6 @@ from bayeshap._estimators.permutations.sampler import (
 from bayeshap._estimators.permutations.state import share_seen
 from bayeshap._estimators.permutations.strata import with_design
 from bayeshap._games.base import GROUPS, Game, NestedGame
-from bayeshap._stopping.limited import LimitedByData
 
 SMALLEST_BLOCK = 12  # background rows
 # A block's second output measures its bias where that falls as 1 / size^2. Where it falls as
@@ -177,8 +176,6 @@ class ClassicalEstimator(Estimator[Draws]):
         return "coalitions" if self.game.price == 1 else "coalitions and background rows"
 
     def _spent_out(self, posterior: Posterior) -> bool:
-        if self.game.unrepresentative:  # no verdict will come, so precision is not worth much
-            return posterior.reducible_share < LimitedByData().share
         return self.game.generalises and posterior.trusted and posterior.reducible_share < SPENT_OUT
 
     def _block(self, rows: float, least: int = 0) -> int:

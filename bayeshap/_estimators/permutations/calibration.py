@@ -18,7 +18,7 @@ class Calibration:
     lone_outlier: float = 1.0  # an error that dwarfs the repeated rows' may all be within its row
     # The terms' kurtosis in the degrees of freedom, which has 1 / 2 in Satterthwaite's formula.
     kurtosis: float = 0.5
-    data_kurtosis: float = 0.75  # the same, for a sample of data rows
+    data_kurtosis: float = 1.125  # the same, for a sample of data rows
 
 
 FITTED = Calibration()

@@ -162,7 +162,7 @@ class Columns:
         slots = knots.shape[1] - 1
         out[:, 0] = plain
         ramps = out[:, 1 : slots + 1]
-        np.minimum(np.maximum(plain[:, None], knots[:, :-1], out=ramps), knots[:, 1:], out=ramps)
+        np.clip(plain[:, None], knots[:, :-1], knots[:, 1:], out=ramps)
         (flagged,) = np.nonzero(self.covariates.levels[players])
         if len(flagged):
             ramps[flagged] = values[flagged, None] == np.arange(1, slots + 1)[:, None]

@@ -32,8 +32,7 @@ def with_data_rows(
         kept = np.sqrt(np.clip(1 - noise, LEAST_KEPT, 1))
         between *= np.outer(kept, kept)
     if game.unrepresentative:
-        cautions = (*posterior.cautions, game.unrepresentative)
-        posterior = replace(posterior, trusted=False, cautions=cautions)
+        posterior = replace(posterior, cautions=(*posterior.cautions, game.unrepresentative))
     return posterior.with_error(between[None], dof[:, None], DATA_ROWS)
 
 

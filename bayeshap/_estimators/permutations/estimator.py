@@ -25,7 +25,7 @@ from bayeshap._games.base import Sides
 from bayeshap._games.prefixes import Prefixes
 
 MANY_OUTPUTS, MOST_UNPACKED = 4, 2**20  # past both, contributions are kept in half precision
-MOST_ANSWERS = 2**21  # numbers in one round, unless it would add less than a quarter to the run
+MOST_ANSWERS = 2**21  # numbers in one round, unless it would add less than a half to the run
 
 
 class PermutationEstimator(Estimator[Permutations]):
@@ -124,7 +124,7 @@ class PermutationEstimator(Estimator[Permutations]):
         count = next_count(evidence, self.game.population, self.testing, shortfall)
         if self.testing:
             most = int(MOST_ANSWERS / (self.usual_price * self.game.empty.shape[1]))
-            count = min(count, max(most, len(evidence) // 4, 32))
+            count = min(count, max(most, len(evidence) // 2, 32))
         count = max(count, int(self.round_size / self.usual_price))
         last = affordable < count * (1 if self.testing else 2)
         return int(1.15 * affordable) + 8 if last else count

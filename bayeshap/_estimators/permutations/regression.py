@@ -166,12 +166,12 @@ class Regression:
         inverse -= last[:, :, None] * last[:, None]
 
         # The unseen rows' totals of the regressors, and how far the sample's expansion misses them.
-        weights = np.column_stack([self.seen.own, self.seen.others]).astype(kind)
-        sums, mixed = terms @ (weights / root[:, None]), mix @ weights
-        sums[:, -1] = mixed
+        weights = np.stack([self.seen.own, self.seen.others]).astype(kind)
+        own, others = (terms @ each for each in weights / root)
+        own[:, -1], others[:, -1] = weights @ mix.T
         totals[:, -1] = _dot(slopes, basis.axis_means[players]) / basis.gap_sizes[players]
-        totals -= sums[..., 0]
-        solved = np.stack([moments, totals - sums[..., 1]], axis=1) @ inverse
+        totals -= own
+        solved = np.stack([moments, totals - others], axis=1) @ inverse
         fitted, shifts = (solved.astype(kind) @ terms).swapaxes(0, 1)
         leverage = np.matmul(inverse.astype(kind), terms, out=spare)
         leverage = np.einsum("bpm,bpm->bm", leverage, terms)
