@@ -81,4 +81,5 @@ def _joined(parts: Sequence[Answers]) -> Answers:
     kinds = {ensemble.kind for ensemble in ensembles}
     endings = tuple(reason for ensemble in ensembles for reason in ensemble.reasons)
     kind = kinds.pop() if len(kinds) == 1 else "models"
-    return Pooled(tuple(map(Joined.of, members)), kind, endings)
+    probabilities = all(ensemble.probabilities for ensemble in ensembles)
+    return Pooled(tuple(map(Joined.of, members)), kind, endings, probabilities=probabilities)

@@ -35,6 +35,7 @@ class Pooled(Answers):
     kind: str = "models"  # or "refits" or "draws": what the members are
     endings: tuple[Reason, ...] = ()  # each row's; by default the first member's
     shared: tuple[Floats, ...] = ()  # each member's `Record.shared`, to go on with
+    probabilities: bool = False  # whether the base values and predictions are
 
     def __getstate__(self) -> dict[str, Any]:
         return field_values(self)
@@ -81,6 +82,11 @@ class Pooled(Answers):
     @property
     def predictions(self) -> Spread:
         return Spread(np.stack([member.prediction for member in self.members]))
+
+    def end_intervals(self, level: float) -> Floats:
+        """(base value or prediction, lower or upper, row, output) for one more member."""
+        ends = np.array([spread.interval(level) for spread in (self.bases, self.predictions)])
+        return ends.clip(0, 1) if self.probabilities else ends
 
     @property
     def shape(self) -> tuple[int, int, int]:

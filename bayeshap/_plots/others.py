@@ -36,7 +36,13 @@ def keep_off(ax: Axes, named: Floats, others: Floats, line: int) -> list[str]:
         if cuts[side]:
             place = ax.get_yaxis_transform()
             ax.plot(
-                side, line, marker, color=canvas.ink(), transform=place, clip_on=False, zorder=5
+                0.012 + 0.976 * side,
+                line,
+                marker,
+                color=canvas.ink(),
+                transform=place,
+                clip_on=False,
+                zorder=5,
             )
     ax.set_xlim(limits[0], limits[1])
     return ["the other features run off the scale"]

@@ -54,8 +54,7 @@ def waterfall(view: View, *, ax: Axes | None = None, max_features: int | None = 
         ax.vlines(x, edge, np.clip(y, -0.31, len(lines) - 0.69), canvas.ink(), linewidth=0.8)
         text = f"{name} {words.number(x, scale, digits=digits)}"
         if isinstance(view.joint, Pooled):
-            spread = (view.joint.bases, view.joint.predictions)[end]
-            bounds = (bound[0, view.output] for bound in spread.interval(view.level))
+            bounds = view.joint.end_intervals(view.level)[end, :, 0, view.output]
             text += " [{}, {}]".format(*(words.number(b, scale, digits=digits) for b in bounds))
         on_left = x > (left + right) / 2
         ax.annotate(

@@ -22,6 +22,7 @@ from bayeshap._core.checks import warn
 from bayeshap._core.prepared import Prepared
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
+from bayeshap._games.local import DerivedProblem
 from bayeshap._models.members import Members, require_alike
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
@@ -105,7 +106,7 @@ def refit_ensemble(record: Record, settings: Settings) -> Record:
         reason if reason in ("exact", "interrupted", "time") else verdict(row) or "budget"
         for row, reason in enumerate(pooled.reasons)
     ]
-    return _concluded(ensemble_record(record, members, pooled.kind, endings))
+    return _concluded(ensemble_record(record, members, pooled.kind, endings, pooled.probabilities))
 
 
 def member_bar(items: Iterable[T], total: int, unit: str, progress: bool | None) -> Iterable[T]:
@@ -151,7 +152,12 @@ class _Work:
         return _concluded(self._record())
 
     def _record(self) -> Record:
-        return ensemble_record(self.call, self.members, self.ensemble._kind, self.endings)
+        call, kind = self.call, self.ensemble._kind
+        plain = call.outputs.link in (None, "identity") and not isinstance(
+            call.problem, DerivedProblem
+        )
+        probabilities = plain and all(model.scale == "probability" for model in self.models)
+        return ensemble_record(call, self.members, kind, self.endings, probabilities)
 
     def _each(self, numbers: list[int]) -> Iterator[int]:
         """The members in turn, each with an equal share of the time that is left."""

@@ -49,7 +49,11 @@ def member_record(record: Record, member: int) -> Record:
 
 
 def ensemble_record(
-    call: Record, members: Sequence[Record | None], kind: str, endings: Sequence[Reason]
+    call: Record,
+    members: Sequence[Record | None],
+    kind: str,
+    endings: Sequence[Reason],
+    probabilities: bool,
 ) -> Record:
     """`call` gives the settings and the lineage. None stands for a member not yet begun."""
     first = next(member for member in members if member is not None)
@@ -59,6 +63,7 @@ def ensemble_record(
         kind,
         tuple(endings),
         tuple(first.shared[:0] if member is None else member.shared for member in members),
+        probabilities,
     )
     lineage: dict[str, Any] = {
         "settings": call.settings,

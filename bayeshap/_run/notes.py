@@ -57,8 +57,7 @@ def ends(record: Record, level: float) -> str:
     """The values of no feature and of all, for one row and one output."""
     answers, pooled = record.answers, pooled_of(record)
     texts = [f"{end[0, 0]:z.5g}" for end in (answers.base, answers.prediction)]
-    for place, spread in enumerate(() if pooled is None else (pooled.bases, pooled.predictions)):
-        low, high = (end[0, 0] for end in spread.interval(level))
+    for place, (low, high) in enumerate(pooled.end_intervals(level)[..., 0, 0] if pooled else ()):
         texts[place] += f" [{low:z.5g}, {high:z.5g}]" * bool(high > low)
     return record.problem.ends.format(*texts)
 

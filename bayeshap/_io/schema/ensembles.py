@@ -6,7 +6,7 @@ from bayeshap._games.joined import JoinedProblem
 from bayeshap._io.part import Part
 
 PARTS = (
-    Part("answers.pooled", Pooled, "members kind endings", evaluations="shared"),
+    Part("answers.pooled", Pooled, "members kind endings probabilities", evaluations="shared"),
     Part("answers.joined", Joined, "parts order"),
     Part("problem.joined", JoinedProblem, "parts order"),
 )
