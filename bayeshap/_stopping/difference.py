@@ -13,17 +13,17 @@ from bayeshap._core.spread import Spread
 from bayeshap._core.types import Floats
 from bayeshap._stopping.row_mean import RowMean
 
-SHUFFLES = 20  # for each unit of 1 / alpha: so many fall beyond the critical value
+SHUFFLES = 50  # for each unit of 1 / alpha: so many fall beyond the critical value
 MOST_SHUFFLES = 4000
 MOST_AT_ONCE = 2**22  # numbers
-NORMAL_FROM = 5000  # rows on each side, from which Student's quantile needs no check
+SHUFFLED = range(20, 5000)  # rows on the smaller side: fewer shuffle coarsely, and more need not
 
 
 def difference(a: RowMean, b: RowMean, paired: bool, level: float) -> tuple[Floats, ...]:
     """b - a, and the ends of its intervals, each (feature, output).
 
-    The chance that any of them misses is at most 1 - level, by Bonferroni's inequality. The two
-    estimators may share random numbers, so their margins are added, as for any correlation.
+    The chance that any of them misses is at most 1 - level. The two estimators may share random
+    numbers, so their margins are added, as holds for any correlation.
     """
     estimate, alpha = b.mean - a.mean, 1 - level
     each = 1 - alpha / _distinct(np.concatenate([a.rows, b.rows]))
@@ -63,10 +63,10 @@ def _member_margins(a: RowMean, b: RowMean, level: float) -> Floats:
 
 
 def _sampling_margin(a: Floats, b: Floats, paired: bool, alpha: float, each: float) -> Floats:
-    """The standard error times the larger of two critical values.
+    """The standard error times the quantile of the largest |t| over shuffles of the rows.
 
-    One is Student's. The other is the quantile of the largest |t| over shuffles of the rows
-    (Westfall and Young), which is exact for two samples of one population, however skewed.
+    That is Westfall and Young's critical value. It is exact for two samples of one population,
+    however skewed. Very few rows, or very many, get at least Student's with Bonferroni's level.
     """
     n, m = len(a), len(b)
     rows = (b - a if paired else np.concatenate([a, b])).reshape(n if paired else n + m, -1)
@@ -75,8 +75,9 @@ def _sampling_margin(a: Floats, b: Floats, paired: bool, alpha: float, each: flo
     rows = rows / np.where(size > 0, size, 1)
     observed = (np.arange(len(rows)) < n).astype(float)[None]
     statistic = _paired if paired else _unpaired
-    critical = float(stdtrit(min(n, m) - 1, (1 + each) / 2))
-    if min(n, m) < NORMAL_FROM:
+    tail = (alpha if min(n, m) in SHUFFLED else 1 - each) / 2
+    critical = -float(stdtrit(min(n, m) - 1, tail))
+    if min(n, m) < SHUFFLED.stop:
         count, largest = min(math.ceil(SHUFFLES / alpha), MOST_SHUFFLES), []
         for shuffled in _shuffles(observed[0], count, paired):
             gaps, errors = statistic(shuffled, rows)
