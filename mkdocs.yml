@@ -11,6 +11,7 @@ nav:
   - Using it:
       - How to choose: choosing.md
       - Trees, linear models and Pipelines: trees.md
+      - Three uncertainties: uncertainty.md
       - Stopping rules: stopping.md
       - Plots and diagnosis: plots.md
       - Inputs and limits: inputs.md

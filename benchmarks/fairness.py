@@ -65,6 +65,23 @@ def gaps(cases, seeds):
                 errors.append(np.linalg.norm(gap.values - truth) / np.linalg.norm(truth))
                 held.append((low <= truth) & (truth <= high))
             print(f"{name:12}{budget:8,}{np.mean(errors):7.3f}{np.mean(held):10.1%}")
+            assert np.mean(held) > 0.95 - 3 * np.sqrt(0.05 * 0.95 / np.size(held)), name
+
+
+def halves(model, X, trials):
+    """Groups that are drawn by lot, so that in the population there is no gap and no proxy."""
+    rng, named, excluded = np.random.default_rng(0), [], []
+    for seed in range(trials):
+        group = rng.random(len(X)) < 0.3
+        options = {"background": X[:100], "budget": 100_000, "seed": seed}
+        both = [fairness.audit(model, X, group, population=p, **options) for p in (False, True)]
+        named.append(bool(both[0].proxies))
+        ends = (found.gap.interval() for found in both)
+        excluded.append([((low > 0) | (high < 0)).mean() for low, high in ends])
+    own, population = np.mean(excluded, axis=0)
+    print(f"\ngroups by lot: a proxy is named in {np.mean(named):.1%} of {trials} audits")
+    print(f"intervals without zero: {own:.1%} for these people, {population:.1%} for all")
+    assert np.mean(named) < 0.05 + 3 * np.sqrt(0.05 * 0.95 / trials)
 
 
 def verdicts(X, seeds):
@@ -94,6 +111,7 @@ def verdicts(X, seeds):
                 for seed in range(seeds)
             )
             print(f"{name:14}{multiple:15}  {dict(found)}")
+            assert ("used" if multiple < 1 else "not used") not in found, name
 
 
 def repairs(model, X, y):
@@ -102,15 +120,17 @@ def repairs(model, X, y):
         runs = [fairness.repair(model, X, 0, y, correction=share, seed=s) for s in range(20)]
         means = np.mean([(r.gap_before, r.gap_after, r.accuracy_lost) for r in runs], axis=0)
         print(f"{share:10}{means[0]:12.3f}{means[1]:11.3f}{means[2]:15.3f}")
+    assert abs(means[1]) < means[0] / 4, "a full correction leaves much of the gap"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one case and one seed")
+    parser.add_argument("--quick", action="store_true", help="one case and few seeds")
     quick = parser.parse_args().quick
     model, X, y = mortgages()
     cases = [("planted", score, planted(200 if quick else 1000)), ("HMDA", model, X)]
-    gaps(cases[:1] if quick else cases, 1 if quick else 60)
+    gaps(cases[:1] if quick else cases, 4 if quick else 60)
+    halves(model, X, 2 if quick else 100)
     verdicts(planted(1000), 1 if quick else 20)
     repairs(model, X, y)
 

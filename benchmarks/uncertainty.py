@@ -44,7 +44,7 @@ def refits(X, y, names, trials, n_fresh):
     """The coverage of four intervals about the refits' mean m, whose spread is s."""
     print("model     ours/mean  m±ts/√K/mean  ours/fresh  m±ts√2/fresh  s/true s")
     rng, t = np.random.default_rng(0), stdtrit(REFITS - 1, 0.975)
-    rows, background = X[:10], X[10:60]
+    rows, background = X[:10], X[10:110]
 
     def sample():
         chosen = rng.integers(len(y), size=1000)

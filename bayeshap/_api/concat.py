@@ -48,7 +48,7 @@ def concat(results: Iterable[Explanation]) -> Explanation:
             raise ValueError(f"{name} has no rows to join. Set two such side by side with compare.")
     records = [reported(record) for record in records]
     first, answers = records[0], _joined([record.answers for record in records])
-    settings = first.settings
+    settings = min((record.settings for record in records), key=lambda own: own.order)
     if any(record.settings.rule != settings.rule for record in records):  # none holds for all
         settings = replace(settings, until=None, budget=max(answers.spent))
     digests = list(dict.fromkeys(record.model_digest for record in records))

@@ -31,7 +31,7 @@ class MemberJournal(Journal):
         self._member = checkpoint.member
 
     def bind(self, name: str, values: Sequence[str], otherwise: str) -> None:
-        own = f"{name} of member {self._member}" if self._member and name == "model" else name
+        own = f"{name} of member {self._member}" if self._member else name
         super().bind(own, values, otherwise)
 
     def games(self) -> set[int]:

@@ -63,7 +63,9 @@ def with_second_order(
         for number, member in enumerate(asked.members())
     ]
     endings: list[Reason] = ["interrupted"] * len(record.problem)
-    return ensemble_record(record.under(settings), members, pooled.kind, endings)
+    return ensemble_record(
+        record.under(settings), members, pooled.kind, endings, pooled.probabilities
+    )
 
 
 def _taken_over(
