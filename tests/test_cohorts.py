@@ -36,12 +36,12 @@ def _close_figures():
 
 
 def test_population_intervals_hold_a_skewed_mean():
-    result = identity(skewed(0, 40_000, 4))
-    table = result.importance(population=True, by=np.arange(40_000) // 100)
+    result = identity(skewed(0, 8000, 20))
+    table = result.importance(population=True, by=np.arange(8000) // 100)
     held = (table["lower"] < np.exp(0.5)) & (np.exp(0.5) < table["upper"])
     assert 0.933 < held.mean() < 0.98  # 1,600 intervals: three standard errors below 95%
     assert "for the rows' population" in table.heading
-    assert "for these 40,000 rows" in result.importance().heading
+    assert "for these 8,000 rows" in result.importance().heading
 
 
 def test_cohorts_come_from_a_column_or_from_labels():
@@ -148,6 +148,15 @@ def test_joined_folds_keep_their_rows_and_serve_as_one_result(kind, tmp_path):
     assert joined.diagnose().trustworthy
     with pytest.raises(ValueError, match="joined by concat"):
         joined.refine(network)
+
+
+def test_other_features_never_squeeze_the_named_ones():
+    result = identity(np.linspace(1, 1.3, 120).reshape(2, 60))
+    for plot in (result[0].plot.forest, result[0].plot.bar, result.plot.beeswarm):
+        ax = plot(max_features=5)
+        assert ax.get_xlim()[1] < 2
+        assert "off the scale" in ax.get_title(loc="left")
+    assert np.ptp(result[0].plot.waterfall(max_features=5).get_xlim()) < 8
 
 
 def test_joined_chunks_of_an_ensemble_are_its_whole_result():

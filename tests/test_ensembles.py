@@ -210,13 +210,20 @@ def test_losses_texts_and_images_take_an_ensemble():
         assert found.diagnose().sources["models"] > 0
 
 
-def test_refits_of_a_linear_model_are_exact_and_have_its_standard_errors():
+def test_refits_of_a_linear_model_are_exact_and_have_its_standard_errors(tmp_path):
     y = X[:, 0] + np.random.default_rng(1).normal(size=len(X))
     refits = bs.Ensemble.bootstrap(LinearRegression(), X[:, :3], y, n=60)
     found = bs.explain(refits, np.ones(3), np.zeros((1, 3)))
-    assert found.stop_reason == "exact"
+    few = bs.explain(bs.Ensemble(refits[:2]), X[0, :3], X[:, :3], checkpoint=tmp_path / "file")
+    assert found.stop_reason == few.stop_reason == "exact"
     np.testing.assert_allclose(found.members[:, 0], [member.coef_ for member in refits])
     assert found.std == pytest.approx(len(X) ** -0.5, rel=0.35)
+
+
+def test_the_interval_of_a_probability_stays_a_probability(tmp_path):
+    refits = bs.Ensemble.bootstrap(LogisticRegression(), X[:40, :2], X[:40, 0] > 0, n=2)
+    found = bs.explain(refits, [3.0, 0.0], X[:4, :2], output=True, checkpoint=tmp_path / "file")
+    assert re.search(r"prediction \S+ \[\S+, 1\]", str(found))
 
 
 def test_resamples_keep_whole_clusters_their_weights_and_every_class():

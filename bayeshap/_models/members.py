@@ -9,13 +9,6 @@ import numpy as np
 
 from bayeshap._core.checks import listing
 
-# What fitted estimators say of themselves, in scikit-learn's names and the boosting libraries'.
-TRAITS = {
-    "classes": ("classes_",),
-    "features": ("feature_names_in_", "feature_names_", "feature_names"),
-    "numbers of features": ("n_features_in_",),
-}
-
 
 class Members:
     """What the library reads of an `Ensemble`."""
@@ -37,8 +30,10 @@ class Members:
         if any(isinstance(model, Members) for model in self._models):
             raise TypeError("An Ensemble can't be a member. Join two as Ensemble([*one, *other]).")
         owners = [getattr(model, "__self__", model) for model in self._models]
-        for what, attributes in TRAITS.items():
-            require_alike(what, [_trait(owner, attributes) for owner in owners])
+        require_alike("classes", [_listed(owner, "classes_") for owner in owners])
+        require_alike("features", [_features(owner) for owner in owners])
+        widths = (getattr(owner, "n_features_in_", None) for owner in owners)
+        require_alike("numbers of features", [[int(n)] if n else None for n in widths])
 
     def __len__(self) -> int:
         return len(self._models)
@@ -80,11 +75,16 @@ def require_alike(what: str, lists: Sequence[Sequence[Any] | None]) -> None:
         )
 
 
-def _trait(estimator: Any, attributes: Sequence[str]) -> list[Any] | None:
-    for attribute in attributes:
-        found = getattr(estimator, attribute, None)
-        if isinstance(found, int | np.integer):
-            return [int(found)] if found else None
-        if isinstance(found, list | tuple | np.ndarray) and len(found):
-            return [np.asarray(item).tolist() for item in found]
+def _features(estimator: Any) -> list[str] | None:
+    """LightGBM writes a space as an underscore. It and CatBoost number an array's columns."""
+    recorded = (_listed(estimator, f"feature_names{end}") for end in ("_in_", "_", ""))
+    names = [str(name).replace(" ", "_") for name in next(filter(None, recorded), ())]
+    numbered = all(name.removeprefix("Column_") == str(j) for j, name in enumerate(names))
+    return None if numbered else names
+
+
+def _listed(estimator: Any, attribute: str) -> list[Any] | None:
+    found = getattr(estimator, attribute, None)
+    if isinstance(found, list | tuple | np.ndarray) and len(found):
+        return [np.asarray(item).tolist() for item in found]
     return None
