@@ -17,7 +17,7 @@ from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._stopping.forecast import evaluations_to_go
 from bayeshap._stopping.future import FURTHEST
 from bayeshap._stopping.rule import Rule, Verdict
-from bayeshap._stopping.statistics import importance
+from bayeshap._stopping.statistics import bias_allowance, importance
 from bayeshap._stopping.topk import TopK
 from bayeshap._stopping.width import Width
 
@@ -96,19 +96,20 @@ class Importance(Rule):
     def _next_rows(self, answers: Answers, rows: Sequence[int]) -> set[int]:
         """Those of the unfinished `rows` that take the next round.
 
-        It is the third whose evaluations most narrow the widest intervals, as in Neyman's
+        It is the fifth whose evaluations most narrow the widest intervals, as in Neyman's
         allocation. A claim's looks are counted by rounds, so under such a rule all rows go on.
         """
         claims = any(leaf._makes_claims for leaf in self.rule._leaves())
         if claims or any(answer.fit is None for answer in answers) or too_thin(answers):
             return set(rows)
-        posterior = self._posterior(answers)
-        unit = np.maximum(posterior.mean.max(axis=0), 1e-150)
-        widths = posterior.spread / unit
-        weights = (widths / (widths.max() or 1)) ** 4
-        variance = np.einsum("ijk,jk->i", (answers.std[list(rows)] / unit) ** 2, weights)
-        gains = variance / [max(answers[row].spent - answers[row].upfront, 1) for row in rows]
-        return {rows[place] for place in np.argsort(-gains, kind="stable")[: len(rows) // 3 + 1]}
+        # Each row's part in the widths of `importance`: of the bias, and of 4 standard errors.
+        mean, std = answers.mean, answers.std
+        parts = bias_allowance(mean, std) + 4 * std**2 / (np.hypot.reduce(std, axis=0) + 1e-300)
+        parts /= np.abs(mean).sum(axis=0).max(axis=0) + 1e-300
+        widths = parts.sum(axis=0)
+        stakes = np.einsum("ijk,jk->i", parts[list(rows)], (widths / (widths.max() or 1)) ** 8)
+        gains = stakes / [max(answers[row].spent - answers[row].upfront, 1) for row in rows]
+        return {rows[place] for place in np.argsort(-gains, kind="stable")[: len(rows) // 5 + 1]}
 
     def _posterior(self, answers: Answers) -> Posterior:
         """A normal posterior whose intervals are those of `importance()`, bias included.
