@@ -9,6 +9,7 @@ from bayeshap._core.answers import Answers
 from bayeshap._core.joined import Joined
 from bayeshap._core.pooled import Pooled
 from bayeshap._games.joined import JoinedProblem
+from bayeshap._games.selected import SelectedProblem, refuse_selection
 from bayeshap._result.alike import records_alike
 from bayeshap._result.explanation import Explanation
 from bayeshap._run.digest import digest
@@ -44,6 +45,8 @@ def concat(results: Iterable[Explanation]) -> Explanation:
         raise ValueError("concat got no results. Give at least one.")
     records = records_alike(named, "concat", ordered=True)
     for name, record in zip(named, records, strict=True):
+        if isinstance(record.problem, SelectedProblem):
+            refuse_selection("concat")
         if not record.problem.per_row:
             raise ValueError(f"{name} has no rows to join. Set two such side by side with compare.")
     records = [reported(record) for record in records]
@@ -56,6 +59,7 @@ def concat(results: Iterable[Explanation]) -> Explanation:
         first,
         problem=JoinedProblem.of([record.problem for record in records]),
         found=answers,
+        position=None,
         settings=settings,
         path=first.path * all(record.path == first.path for record in records),
         model_digest=digest(digests) if len(digests) > 1 else first.model_digest,

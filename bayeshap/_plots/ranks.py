@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayeshap._core.checks import one_of
+from bayeshap._games.loss import GlobalProblem
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import View
 from bayeshap._stopping.ranks import rank_chances
@@ -21,7 +22,8 @@ def ranks(
     if by is None:
         rule = view.record.settings.rule
         leaves = () if rule is None else rule._leaves()
-        by = next((leaf.by for leaf in leaves if isinstance(leaf, TopK)), "magnitude")
+        usual = "positive" if isinstance(view.record.problem, GlobalProblem) else "magnitude"
+        by = next((leaf.by for leaf in leaves if isinstance(leaf, TopK)), usual)
     one_of("by", by, tuple(ORDERS))
     view = view.one_row()
     chances = rank_chances(view.joint, by)[0, ..., view.output]

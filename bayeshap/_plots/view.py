@@ -17,6 +17,7 @@ from bayeshap._core.pooled import ERROR_DRAWERS, Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.spread import Spread
 from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._games.selected import SelectedProblem
 from bayeshap._run.record import Record
 
 
@@ -44,6 +45,7 @@ class View:
     level: float
     rows: tuple[int, ...]  # the runs on show
     why: str = ""  # how a lone row was chosen among several
+    chosen: Ints | None = None  # the only features to name, where the others count as the rest
 
     @classmethod
     def of(cls, record: Record, output: str | int | None = None, level: float = 0.95) -> Self:
@@ -59,6 +61,12 @@ class View:
     def one_row(self, row: int | None = None, why: str = "") -> Self:
         """The view of one row, by default the first."""
         return replace(self, rows=(self.rows[0] if row is None else row,), why=why)
+
+    def with_all_features(self) -> Self:
+        """For a selection of features: the view of them all, which names only those."""
+        if not isinstance(problem := self.record.problem, SelectedProblem):
+            return self
+        return replace(self, record=self.record.with_all_features(), chosen=problem.features)
 
     @cached_property
     def joint(self) -> Answers:
@@ -97,6 +105,9 @@ class View:
         """
         order = np.argsort(-np.abs(self.estimates.mean).mean(axis=0), kind="stable")
         count = len(order) if most is None else whole("max_features", most)
+        if self.chosen is not None:
+            order = order[np.argsort(~np.isin(order, self.chosen), kind="stable")]
+            count = min(count, len(self.chosen))
         count += fold and len(order) == count + 1
         return order[:count], order[count:]
 
@@ -157,6 +168,8 @@ class View:
             notes.append(f"the {len(self.rows):,} of {total:,} rows that have values")
         elif total > 1:
             notes.append(f"{total:,} rows")
+        elif self.record.row_name:
+            notes.append(self.record.row_name)
         if "interrupted" in self.joint.reasons:
             notes.append("interrupted")
         return notes

@@ -70,9 +70,17 @@ def top(shown: Ints, rest: Ints) -> list[str]:
 def number(value: float, scale: float, *, signed: bool = False, digits: int = 3) -> str:
     """`value` to the decimal place at which `scale` has that many digits."""
     power = math.floor(math.log10(scale)) if scale > 0 else 0
-    shift = 0 if -4 < power < 7 else power
-    text = f"{value / 10.0**shift:{'+' * signed}z,.{max(digits - 1 - power + shift, 0)}f}"
-    return (text + f"e{shift}" * bool(shift)).replace("-", MINUS)
+    decimals, sign = digits - 1 - power, "+" * signed
+    if -4 < power < 7 or not math.isfinite(value):
+        return f"{value:{sign}z,.{max(decimals, 0)}f}".replace("-", MINUS)
+    if not (rounded := round(float(value), decimals)):
+        return "0"
+    own = int(f"{rounded:e}".split("e")[1])
+    return f"{rounded / 10.0**own:{sign}.{max(decimals + own, 0)}f}e{own}".replace("-", MINUS)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def readings(values: Estimates, *, signed: bool = True) -> list[str]:
@@ -84,7 +92,7 @@ def readings(values: Estimates, *, signed: bool = True) -> list[str]:
     digits = 3 + int(0 < np.median(halves) < 10 ** math.floor(math.log10(scale or 1)) / 100)
     lines = []
     for mean, low, high, half in zip(values.mean, values.low, values.high, halves, strict=True):
-        text = number(mean, scale, signed=signed, digits=digits)
+        text = number(mean, scale, signed=signed and bool(mean), digits=digits)
         if lopsided and half > 0:
             text += " [{}, {}]".format(*(number(x, scale, digits=digits) for x in (low, high)))
         elif half > 0:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,10 +20,12 @@ from bayeshap._games.base import Problem
 from bayeshap._games.text import TextProblem
 from bayeshap._io import checkpoint1
 from bayeshap._models.model import Model
+from bayeshap._result import selection
 from bayeshap._result.audit_record import audit_record
 from bayeshap._result.diagnosis import Diagnosis, diagnose
 from bayeshap._result.interactions import Interactions
 from bayeshap._result.plotting import Plots
+from bayeshap._result.reasons import reasons_table
 from bayeshap._result.tables import Tables
 from bayeshap._result.to_shap import to_shap
 from bayeshap._run.driver import refit
@@ -54,7 +55,8 @@ class Explanation:
     """Shapley values with their joint posterior, as every `explain` function returns them.
 
     A result never changes, and is not built by hand. `result[i]` takes one row of it; a slice,
-    a list of positions or a mask takes several.
+    a list of positions or a mask takes several. As in shap, `result[:, "age"]` takes a feature
+    and `result[:, :, "bad"]` an output, by name or by position. `sel` goes by labels.
 
     Examples
     --------
@@ -77,13 +79,13 @@ class Explanation:
         Their shape is (rows, features, outputs), without the rows for a game or for one row
         taken by `result[i]`, and without the outputs where there is only one.
         """
-        values: Floats = self._shaped(self._record.answers.mean)
+        values: Floats = self._by_feature(self._record.answers.mean)
         return values
 
     @property
     def std(self) -> Floats:
         """The posterior standard deviation of each value."""
-        std: Floats = self._shaped(self._record.answers.std)
+        std: Floats = self._by_feature(self._record.answers.std)
         return std
 
     @property
@@ -91,7 +93,7 @@ class Explanation:
         """For an `Ensemble`, each member's values, of shape (members, *values.shape); else None."""
         if (pooled := pooled_of(self._record)) is None:
             return None
-        return np.stack([self._shaped(values) for values in pooled.spread.values])
+        return np.stack([self._by_feature(values) for values in pooled.spread.values])
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper ends of each value's central credible interval.
@@ -109,7 +111,7 @@ class Explanation:
         (array([2., 2.]), array([2., 2.]))
         """
         low, high = self._record.answers.interval(probability("level", level))
-        return self._shaped(low), self._shaped(high)
+        return self._by_feature(low), self._by_feature(high)
 
     def draws(self, n: int = 1000, *, seed: int | None = None) -> Floats:
         """Joint posterior draws of shape (n, *values.shape). Each adds up as the values do.
@@ -131,7 +133,7 @@ class Explanation:
         (500, 12)
         """
         found = self._record.answers.draws(whole("n", n), self._seed(seed))
-        shaped = self._shaped(found.swapaxes(0, 1))
+        shaped = self._by_feature(found.swapaxes(0, 1))
         draws: Floats = shaped.swapaxes(0, 1) if self._has_rows else shaped
         return draws
 
@@ -163,7 +165,7 @@ class Explanation:
     @property
     def data(self) -> Any:
         """What was explained: the rows, the tokens or the image. None for a plain game."""
-        data = self._record.problem.data
+        data = selection.selected_data(self._record)
         if self._record.problem.per_row and not self._has_rows and isinstance(data, np.ndarray):
             return data[0]
         return data
@@ -198,7 +200,7 @@ class Explanation:
         >>> result.settings["budget"], result.settings["seed"]
         (200, 7)
         """
-        return audit_record(self._record)
+        return audit_record(self._record.with_all_features())
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Each value with its interval, largest first, and a note on what the intervals cover.
@@ -239,7 +241,8 @@ class Explanation:
         k : int, optional
             How many features. By default, as in the run's `TopK` rule, or else up to 5.
         by : {"magnitude", "positive", "negative"}, optional
-            What leads. By default, as in the run's `TopK` rule, or else by magnitude.
+            What leads. By default, as in the run's `TopK` rule, or else by magnitude; for
+            `explain_global`, the features that most lower the loss.
         level : float
             The level of the intervals.
 
@@ -256,8 +259,68 @@ class Explanation:
         """
         return self._tables.top(k, by, level)
 
+    def reasons(
+        self, k: int = 4, text: Mapping[Any, str] | None = None, exclude: Iterable[Any] = ()
+    ) -> pd.DataFrame:
+        """For each row, the features that most raise the output, as for a notice of refusal.
+
+        A feature that lowers the output is never a reason, so a row may have fewer than k.
+
+        Parameters
+        ----------
+        k : int
+            The most reasons for a row.
+        text : mapping, optional
+            Your wording for each feature. Those that it leaves out go by their names.
+        exclude : list of str
+            Features that may not be named. The next ones take their places.
+
+        Returns
+        -------
+        DataFrame
+            A line for each reason: (`row`,) (`output`,) `prediction`, `state`, `rank`, `feature`,
+            `reason`, (`data`,) `value`, its 95% interval's `lower` and `upper`, and `p_top`, the
+            chance that it is among the reasons: for an `Ensemble`, among one more member's.
+            `state` is `"settled"`, `"tied"` (no budget will decide the list) or `"cut short"`
+            (more evaluations may change it). A row with no reason has no line, unless it was
+            cut short.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> result = bs.explain(lambda x: x @ [1, -3, 2], [[1, 1, 1]], background=[[0, 0, 0]])
+        >>> result.reasons(text={"x2": "Too much debt"})["reason"].tolist()
+        ['Too much debt', 'x0']
+        """
+        return reasons_table(self._record, k, text, exclude)
+
+    def sel(self, *, row: Any = None, feature: Any = None, output: Any = None) -> Self:
+        """A part of the result, by label, as in xarray.
+
+        One label drops its axis from the arrays; a list keeps it. A part that lacks features or
+        outputs can't be refined, and its ranks are among the features that it has.
+
+        Parameters
+        ----------
+        row : label, list or slice, optional
+            In the index of the explained DataFrame. Other rows are labelled from 0.
+        feature, output : name, list or slice, optional
+            Among `feature_names` and `output_names`. A slice holds both its ends.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import bayeshap as bs
+        >>> X = pd.DataFrame({"age": [30.0, 50.0], "debt": [1.0, 3.0]}, index=["Ann", "Bo"])
+        >>> result = bs.explain(lambda x: x["age"] + x["debt"], X, X)
+        >>> float(result.sel(row="Bo", feature="age").values)
+        10.0
+        """
+        labels = {"row": row, "feature": feature, "output": output}
+        return self._part(selection.by_label(self._record, self._has_rows, labels))
+
     def probability_positive(self) -> pd.Series | pd.DataFrame:
-        """The posterior chance that each value is above zero.
+        """The posterior chance that each value is above zero. An exact zero has one half.
 
         Returns
         -------
@@ -373,9 +436,9 @@ class Explanation:
         rule = self._record.settings.rule if rule is None else rule
         if not isinstance(rule, Rule):
             raise TypeError("Give a stopping rule to forecast, such as Width(relative=0.05).")
-        names = self.feature_names
+        record = self._record.with_all_features()
+        names, answers = record.problem.feature_names, record.answers
         rule._check(names)
-        answers = self._record.answers
         return self._per_row(needs(answers, rule, names, range(len(answers))))
 
     def evaluations(self) -> pd.DataFrame:
@@ -421,7 +484,7 @@ class Explanation:
         >>> bs.explain_game(lambda s: s.sum(axis=1) ** 3, 5).diagnose().verdict
         'Trust these values: they are exact.'
         """
-        return diagnose(self._record)
+        return diagnose(self._record.with_all_features())
 
     def to_arviz(
         self, *, draws: int | None = None, predictive: bool = False, seed: int | None = None
@@ -478,7 +541,10 @@ class Explanation:
         >>> bs.explain_game(lambda s: s @ [1, 2], 2).to_shap().upper_bounds
         array([1., 2.])
         """
-        return to_shap(self._record, self._has_rows, probability("level", level))
+        exported = to_shap(self._record, self._has_rows, probability("level", level))
+        if selection.has_one_feature(self._record):
+            return exported[:, 0] if self._has_rows else exported[0]
+        return exported
 
     def refine(
         self,
@@ -619,7 +685,8 @@ class Explanation:
         return table
 
     def __len__(self) -> int:
-        self._require_rows()
+        if not self._has_rows:
+            raise TypeError(selection.NO_ROWS)
         return len(self._record.answers)
 
     def __bool__(self) -> bool:
@@ -628,26 +695,17 @@ class Explanation:
     def __iter__(self) -> Iterator[Self]:
         return (self[i] for i in range(len(self)))
 
-    def __getitem__(self, rows: Any) -> Self:
-        """One row by its position, or several by a slice, a list of positions or a mask."""
-        self._require_rows()
-        one = isinstance(rows, Integral) and not isinstance(rows, bool)
-        try:
-            picked = np.arange(len(self))[rows if isinstance(rows, slice) else np.asarray(rows)]
-        except IndexError as error:
-            raise IndexError(
-                f"Can't take {rows!r} from a result of {len(self)} rows. Give a position, a "
-                f"slice, a list of positions, or a mask with one entry for each row."
-            ) from error
-        if isinstance(rows, tuple) or picked.ndim != (not one):
-            raise IndexError("A result is indexed by rows alone. For features, index `values`.")
-        if picked.size == 0:
-            raise IndexError("That selects no row, and a result has at least one.")
-        return type(self)(self._record.take(np.atleast_1d(picked)), one_row=one)
+    def __getitem__(self, key: Any) -> Self:
+        """Along the axes of `values`: rows by position, features and outputs also by name."""
+        return self._part(selection.by_index(self._record, self._has_rows, key))
 
-    def _require_rows(self) -> None:
-        if not self._has_rows:
-            raise TypeError("This result has no rows to pick from. Index its `values` instead.")
+    def _part(self, places: selection.Places) -> Self:
+        record, has_rows = selection.part_of(self._record, self._has_rows, places)
+        return type(self)(record, one_row=not has_rows)
+
+    def _by_feature(self, array: NDArray[Any]) -> Any:
+        """From (row, ..., feature, output)."""
+        return self._shaped(array[..., 0, :] if selection.has_one_feature(self._record) else array)
 
     def _shaped(self, array: NDArray[Any]) -> Any:
         """From (row, ..., output)."""

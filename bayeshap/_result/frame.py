@@ -50,11 +50,18 @@ class Report(pd.DataFrame):  # type: ignore[misc]
         def text(column: pd.Series) -> Any:
             if column.name in units:
                 return column.map(style.format)
+            if column.name == "p_positive" and {"value", "std"} <= set(frame):
+                zero = (column == 0.5) & (frame["std"] == 0)
+                return column.map("{:.3f}".format).mask(zero, "zero")
+            if column.name == "reason":
+                return column.fillna("none yet")
+            if column.name == "prediction":
+                return column.map(_cell)
             if column.name == "data" or column.dtype.kind != "f":
                 return column.map(_cell)
             return column.map("{:.3f}".format)
 
-        return frame.apply(text)
+        return frame.apply(text) if len(frame) else frame
 
 
 def report(frame: pd.DataFrame, heading: str = "", notes: str = "") -> Report:

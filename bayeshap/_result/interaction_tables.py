@@ -11,6 +11,7 @@ from bayeshap._core.answers import Answers
 from bayeshap._core.checks import probability, whole
 from bayeshap._core.feature_pairs import n_pairs, pair_members
 from bayeshap._core.types import Floats, Ints
+from bayeshap._result.signs import chance_positive
 from bayeshap._run import notes
 from bayeshap._run.record import Record
 from bayeshap._stopping.claims import is_of_pairs
@@ -84,7 +85,7 @@ class InteractionTables:
         """Each (row, pair, output)."""
         pairs = self._pairs
         low, high = pairs.interval(probability("level", level))
-        arrays = pairs.mean, pairs.std, low, high, pairs.probability_positive()
+        arrays = pairs.mean, pairs.std, low, high, chance_positive(pairs)
         names = "value", "std", "lower", "upper", "p_positive"
         return {name: each[:, : self._count] for name, each in zip(names, arrays, strict=True)}
 

@@ -10,6 +10,7 @@ from bayeshap._core.checks import probability, whole
 from bayeshap._core.feature_pairs import as_matrix
 from bayeshap._core.pair_answers import NoInteractions, pairs_of
 from bayeshap._core.types import Floats
+from bayeshap._games.selected import SelectedProblem
 from bayeshap._result.interaction_exports import require_room, to_arviz, to_shap, to_shapiq
 from bayeshap._result.interaction_plotting import InteractionPlots
 from bayeshap._result.interaction_tables import InteractionTables
@@ -41,6 +42,8 @@ class Interactions:
     def __init__(self, record: Record, has_rows: bool) -> None:
         if record.settings.order < 2:
             raise NoInteractions
+        if isinstance(record.problem, SelectedProblem):
+            raise NoInteractions("Interactions are between all the features. Use the whole result.")
         self._record, self._has_rows, self._pairs = record, has_rows, pairs_of(record.answers)
 
     @property

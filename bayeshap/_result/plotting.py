@@ -14,6 +14,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+OF_ALL_FEATURES = (
+    "waterfall",
+    "scatter",
+    "convergence",
+    "diagnostics",
+    "text",
+    "series",
+    "image",
+)
+
 
 class Plots:
     """Pictures of a result, as `result.plot` gives them.
@@ -53,6 +63,8 @@ class Plots:
 
     def _draw(self, name: str, output: str | int | None, level: float, **options: Any) -> Any:
         view = View.of(self._record, output, level)
+        if name in OF_ALL_FEATURES:
+            view = view.with_all_features()
         return getattr(import_module(f"bayeshap._plots.{name}"), name)(view, **options)
 
     def _html(self) -> str:
@@ -94,10 +106,35 @@ class Plots:
     ) -> Axes:
         """One row's values, or the mean absolute values of many rows, as bars with intervals.
 
-        `population` and `by` are those of `importance`.
+        `population` and `by` are those of `importance`. Many rows of three or more classes or
+        outputs get one plot of them all, unless `output` names one.
         """
+        rows, _, outputs = self._record.answers.shape
+        if output is None and by is None and rows > 1 and outputs > 2:
+            sized = {"max_features": max_features, "population": population}
+            return cast("Axes", self._draw("class_bars", None, level, ax=ax, **sized))
         options = {"max_features": max_features, "population": population, "by": by}
         return cast("Axes", self._draw("bar", output, level, ax=ax, **options))
+
+    def outputs(
+        self,
+        *,
+        features: Sequence[str | int] | None = None,
+        ax: Axes | None = None,
+        level: float = 0.95,
+        max_features: int | None = 6,
+    ) -> Axes:
+        """A line and a band for each feature along ordered outputs, such as a forecast's horizons.
+
+        One row shows its values, and many rows their mean absolute values.
+
+        Parameters
+        ----------
+        features : sequence of str or int, optional
+            Those to show. By default the largest over all outputs.
+        """
+        options = {"features": features, "max_features": max_features}
+        return cast("Axes", self._draw("outputs", None, level, ax=ax, **options))
 
     def beeswarm(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from bayeshap._core.answers import Answers
 from bayeshap._core.checks import one_of, probability, whole
 from bayeshap._core.types import Ints
+from bayeshap._games.loss import GlobalProblem
+from bayeshap._result import signs
 from bayeshap._run import notes
 from bayeshap._run.cohorts import cohorts, whom
 from bayeshap._run.record import Record
@@ -31,12 +34,14 @@ class Tables:
         self._has_outputs = self._answers.shape[2] != 1
         self._names = record.problem.feature_names
         self._output_names = record.problem.output_names(record.outputs)
+        self._of_row = f" of {record.row_name}" if record.row_name else ""
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         columns = self._columns(level)
         order = np.argsort(-np.abs(columns["value"]), axis=1, kind="stable")
-        heading = f"{self._title('s')} with {100 * level:g}% credible intervals"
-        return self._report(self._frame(columns, order), heading, level)
+        heading = f"{self._title('s')}{self._of_row} with {100 * level:g}% credible intervals"
+        note = signs.harm_note(self._record, order)
+        return self._report(self._frame(columns, order), heading, level, note)
 
     def top(self, k: int | None, by: str | None, level: float) -> pd.DataFrame:
         k, by = self._usual_top().k if k is None else whole("k", k), self._order(by)
@@ -47,13 +52,15 @@ class Tables:
         columns["p_top"] = top_chances(self._answers, k, by)
         frame = self._frame({"rank": order.argsort(axis=1) + 1} | columns, order[:, :k])
         what = {"magnitude": "largest", "positive": "highest", "negative": "lowest"}[by]
-        heading = f"The {k} {what} {self._title('s')}, {100 * level:g}% intervals"
-        return self._report(frame, heading, level)
+        what = f"{what} {self._title()}" if k == 1 else f"{k} {what} {self._title('s')}"
+        heading, top = f"The {what}{self._of_row}, {100 * level:g}% intervals", order[:, :k]
+        note = signs.harm_note(self._record, top) or signs.wrong_side_note(self._record, top, by)
+        return self._report(frame, heading, level, note)
 
     def probability_positive(self) -> pd.Series | pd.DataFrame:
         import pandas as pd
 
-        chances = self._answers.probability_positive()
+        chances = signs.chance_positive(self._answers)
         axes = self._axes()
         labels = [axes[name] for name in ("row", "feature", "output") if name in axes]
         if len(labels) == 1:
@@ -133,7 +140,9 @@ class Tables:
         rule = self._record.settings.until
         own = (leaf for leaf in (() if rule is None else rule._leaves()) if isinstance(leaf, TopK))
         own = (leaf for leaf in own if leaf.of == "values")
-        return next(own, TopK(min(5, len(self._names))))
+        by = "positive" if isinstance(self._record.problem, GlobalProblem) else "magnitude"
+        usual = next(own, TopK(5, by))
+        return replace(usual, k=min(usual.k, len(self._names)))
 
     def _order(self, by: str | None) -> str:
         return by or self._usual_top().by
@@ -160,7 +169,7 @@ class Tables:
             "std": self._answers.std,
             "lower": low,
             "upper": high,
-            "p_positive": self._answers.probability_positive(),
+            "p_positive": signs.chance_positive(self._answers),
         }
 
     def _axes(self) -> dict[str, pd.Index]:
@@ -193,10 +202,13 @@ class Tables:
         index = labels[0] if len(labels) == 1 else pd.MultiIndex.from_arrays(labels)
         return pd.DataFrame({n: a[row, feature, output] for n, a in columns.items()}, index)
 
-    def _report(self, frame: pd.DataFrame, heading: str, level: float = 0.95) -> pd.DataFrame:
+    def _report(
+        self, frame: pd.DataFrame, heading: str, level: float = 0.95, note: str = ""
+    ) -> pd.DataFrame:
         from bayeshap._result.frame import report
 
-        lines = [notes.ending(self._record), notes.coverage(self._record)]
+        whole = self._record.with_all_features()
+        lines = [note] * bool(note) + [notes.ending(whole), notes.coverage(whole)]
         if len(self._answers) == 1 and not self._has_outputs:
             lines.insert(0, notes.ends(self._record, level))
         return report(frame, heading, "\n".join(lines))

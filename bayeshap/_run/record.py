@@ -9,10 +9,12 @@ from typing import Any, Self
 from bayeshap._core.answers import Answers, Listed
 from bayeshap._core.nested import rebuilt
 from bayeshap._core.run import Run
+from bayeshap._core.selected import is_selection, unselected
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, Problem
 from bayeshap._games.joined import JoinedProblem
+from bayeshap._games.selected import SelectedProblem, refuse_selection
 from bayeshap._models.model import Outputs
 from bayeshap._run.digest import model_digest
 from bayeshap._tables.compact import compacted
@@ -43,6 +45,7 @@ class Record:
     path: str = ""  # a sentence on how the model was evaluated, and why
     model_digest: str = ""  # of its first predictions; it stays as it is in slices and later calls
     background: Mapping[str, Any] | None = None  # what identifies it, once it is left out
+    position: int | None = None  # of a lone row, in the result that it was taken from
 
     def __post_init__(self) -> None:
         if not self.model_digest and self.has_evidence and (self.runs or self.found):
@@ -63,7 +66,31 @@ class Record:
             return "the network's error, on average over rows like its training rows"
         return self.problem.covers
 
+    @property
+    def labels(self) -> list[Any]:
+        """Each row's label in a pandas index, or else its position."""
+        index: Any = getattr(self.problem.data, "index", None)
+        if hasattr(index, "take"):
+            return list(index)
+        return list(range(len(self.answers))) if self.position is None else [self.position]
+
+    @property
+    def row_name(self) -> str:
+        """Such as "row 1042", for a lone row that has a label or was taken from several."""
+        labelled = hasattr(getattr(self.problem.data, "index", None), "take")
+        if len(self.answers) > 1 or not (labelled or self.position is not None):
+            return ""
+        return f"row {self.labels[0]}"
+
+    def with_all_features(self) -> Self:
+        """The record before any features were selected."""
+        if not isinstance(self.problem, SelectedProblem):
+            return self
+        return replace(self, problem=self.problem.whole, found=unselected(self.answers))
+
     def require_evidence(self, action: str) -> None:
+        if is_selection(self.answers):
+            refuse_selection(action)
         if isinstance(self.problem, JoinedProblem):
             self.problem.refuse(action)
         if not self.has_evidence:

@@ -24,7 +24,7 @@ def rank_chances(answers: Answers, by: str) -> Floats:
     above, level_with = (x[:, :, None] for x in certain_ranks(scores(answers.mean, by)))
     ranks = np.arange(answers.shape[1])[:, None]
     chances = ((above <= ranks) & (ranks < level_with)) / np.maximum(level_with - above, 1)
-    for row, drawn in _drawn(answers):
+    for row, drawn in drawn_rows(answers):
         chances[row] = np.nan if drawn is None else counted_ranks(scores(drawn, by))
     return np.asarray(chances)
 
@@ -33,7 +33,7 @@ def top_chances(answers: Answers, k: int, by: str) -> Floats:
     """(row, feature, output) the chance of a rank from 1 to k."""
     above, level_with = certain_ranks(scores(answers.mean, by))
     chances = np.clip((k - above) / np.maximum(level_with - above, 1), 0, 1)
-    for row, drawn in _drawn(answers):
+    for row, drawn in drawn_rows(answers):
         if drawn is None:
             chances[row] = np.nan
         else:
@@ -57,7 +57,7 @@ def _untied(drawn: Floats) -> Floats:
     return np.asarray(by_output + 1e-10 * size * _randomness(drawn.shape[1])[1])
 
 
-def _drawn(answers: Answers) -> Iterator[tuple[int, Floats | None]]:
+def drawn_rows(answers: Answers) -> Iterator[tuple[int, Floats | None]]:
     """Each row that is not exact, with its draws (draw, feature, output), if it has any."""
     if answers.certain:
         return

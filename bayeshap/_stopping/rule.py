@@ -33,7 +33,7 @@ class Rule(ABC):
         combination split each share. So the chance of any wrong verdict is at most alpha.
         """
         claimants = sum(rule._makes_claims for rule in self._leaves())
-        return self._judge(posterior, names, 5 / ((look + 5) * (look + 6)) / max(claimants, 1))
+        return self._judge(posterior, names, share_of_alpha(look) / max(claimants, 1))
 
     def _shortfall(self, posterior: Posterior) -> float | None:
         """How many times narrower the intervals must get, where the rule can tell."""
@@ -96,6 +96,11 @@ class Either(_Pair):
 
     def __repr__(self) -> str:
         return f"({self.first!r} | {self.second!r})"
+
+
+def share_of_alpha(look: int) -> float:
+    """For a run's `look`-th trusted posterior, from 0. The shares add up to 1."""
+    return 5 / ((look + 5) * (look + 6))
 
 
 def _shown(option: object) -> str:

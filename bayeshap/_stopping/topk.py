@@ -39,7 +39,8 @@ class TopK(Rule):
     k : int
         How many features, or pairs.
     by : {"magnitude", "positive", "negative"}
-        Whether the top has the largest absolute, the highest or the lowest values.
+        Whether the top has the largest absolute, the highest or the lowest values. The highest
+        need not be above zero: for features that raise the output, read `result.reasons(k)`.
     ordered : bool
         Whether the order within the top must be settled too.
     tolerance : float

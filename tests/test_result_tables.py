@@ -40,7 +40,7 @@ def test_rows_are_picked_as_in_numpy(result, rows):
     np.testing.assert_array_equal(np.ravel(result[rows].data), DATA[:4][rows].ravel())
 
 
-@pytest.mark.parametrize("rows", [4, "a", (0, 1), [True], slice(0, 0)])
+@pytest.mark.parametrize("rows", [4, "a", (0, 1, 1, 1), [True], slice(0, 0)])
 def test_bad_rows_are_refused(result, rows):
     with pytest.raises(IndexError, match="row"):
         result[rows]

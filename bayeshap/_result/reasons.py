@@ -1,0 +1,141 @@
+"""`Explanation.reasons`: reason codes as a table."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeshap._core.checks import listing, whole
+from bayeshap._games.base import Problem
+from bayeshap._games.joined import JoinedProblem
+from bayeshap._games.targeted import TargetedProblem
+from bayeshap._run import notes
+from bayeshap._run.members import pooled_of
+from bayeshap._run.record import Record
+from bayeshap._stopping.reasons import CUT_SHORT, TIED, Reasons
+from bayeshap._stopping.topk import TopK
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def reasons_table(
+    record: Record, k: int, text: Mapping[Any, str] | None, exclude: Any
+) -> pd.DataFrame:
+    import pandas as pd
+
+    from bayeshap._result.frame import of_one_type, report
+
+    answers, names = record.answers, np.array(record.problem.feature_names, object)
+    phrases, found = np.array(wording(record, text), object), find_reasons(record, k, exclude)
+    # An unfinished row keeps a line, so that a file never passes it off as having no reasons.
+    lines = found.given.copy()
+    lines[:, 0] |= found.states == CUT_SHORT
+    row, output, rank = np.nonzero(lines.swapaxes(1, 2))
+    feature = found.features[row, rank, output]
+
+    about: dict[str, Any] = {}
+    if record.problem.per_row:
+        about["row"] = of_one_type(pd.Series(pd.Index(record.labels, tupleize_cols=False)[row]))
+    if (outputs := output_labels(record)) is not None:
+        about["output"] = outputs[row, output]
+    about |= {"prediction": answers.prediction[row, output], "state": found.states[row, output]}
+    own = {"rank": pd.array(rank + 1, "Int64"), "feature": names[feature]}
+    own["reason"] = phrases[feature]
+    if record.problem.feature_values(0) is not None:
+        cells = {i: record.problem.feature_values(i) or [] for i in set(row.tolist())}
+        data = [cells[i][j] for i, j in zip(row.tolist(), feature, strict=True)]
+        own["data"] = of_one_type(pd.Series(data, dtype=object))
+    arrays = zip(("value", "lower", "upper"), (answers.mean, *answers.interval(0.95)), strict=True)
+    own |= {name: array[row, feature, output] for name, array in arrays}
+    own["p_top"] = found.chances[row, rank, output]
+    given = pd.Series(found.given[row, rank, output])
+    frame = pd.concat([pd.DataFrame(about), pd.DataFrame(own).where(given, axis=0)], axis=1)
+    heading = f"Up to {k} reason{'s' * (k != 1)}: what most raises the output, with 95% intervals"
+    return report(frame, heading, "\n".join(_notes(record, found, _listed(exclude))))
+
+
+def find_reasons(record: Record, k: int, exclude: Any) -> Reasons:
+    """A tie is judged as by the run's own `TopK`, if it has one."""
+    names, until = record.problem.feature_names, record.settings.until
+    barred = _known("exclude", _listed(exclude), record)
+    allowed = np.array([j for j, name in enumerate(names) if name not in barred], int)
+    if not len(allowed):
+        raise ValueError("exclude names every feature, so none is left to be a reason.")
+    leaves = () if until is None else until._leaves()
+    rule = next((leaf for leaf in leaves if isinstance(leaf, TopK)), TopK(1))
+    return Reasons.of(record.answers, replace(rule, k=whole("k", k)), allowed)
+
+
+def wording(record: Record, text: Mapping[Any, str] | None) -> list[str]:
+    """For each feature, the user's words, or else its name."""
+    if text is not None and not hasattr(text, "items"):
+        raise TypeError(f"text must map features to their wording, not be a {type(text).__name__}.")
+    given = {} if text is None else {str(name): words for name, words in text.items()}
+    _known("text", given, record)
+    for name, words in given.items():
+        if not isinstance(words, str):
+            raise TypeError(f"text[{name!r}] must be a string, not {words!r}.")
+    return [given.get(name, name) for name in record.problem.feature_names]
+
+
+def output_labels(record: Record) -> Any:
+    """(row, output) the name of what each is explained for. None where it has no name."""
+    n, _, k = record.answers.shape
+    problem = record.with_all_features().problem
+    names = problem.output_names(record.outputs) or (list(map(str, range(k))) if k > 1 else None)
+    if names is not None:
+        return np.tile(np.array(names, object), (n, 1))
+    targets = [[_target(problem, row, record)] for row in range(n)]
+    return None if [None] in targets else np.array(targets, object)
+
+
+def _target(problem: Problem, row: int, record: Record) -> str | None:
+    while isinstance(problem, JoinedProblem):
+        problem, row = problem.locate(row)
+    if isinstance(problem, TargetedProblem):
+        return str(record.outputs.names[problem.targets[row]])
+    return None
+
+
+def _listed(exclude: Any) -> list[str]:
+    several = isinstance(exclude, Iterable) and not isinstance(exclude, str)
+    return [str(name) for name in (exclude if several else [exclude] * (exclude is not None))]
+
+
+def _known(option: str, given: Iterable[Hashable], record: Record) -> set[Hashable]:
+    """A misspelt name would put a barred feature in a notice, so it is refused."""
+    names = record.with_all_features().problem.feature_names
+    if unknown := [name for name in given if name not in names]:
+        raise ValueError(
+            f"{option} names {listing(unknown, 8)}, and the features are {listing(names)}. "
+            f"Correct it, or leave it out."
+        )
+    return set(given)
+
+
+def _notes(record: Record, found: Reasons, barred: list[str]) -> list[str]:
+    def where(flags: Any) -> str:
+        rows = np.flatnonzero(flags.any(axis=1)).tolist()
+        return f" in {record.name_rows(rows)}" * (len(record.answers) > 1)
+
+    pooled, lines = pooled_of(record), []
+    if pooled is None:
+        lines.append("p_top is the chance that the feature is among the exact reasons.")
+        tie = "a reason is too close to the next feature, or to zero, to tell them apart"
+    else:
+        member = {"refits": "refit", "draws": "posterior draw"}.get(pooled.kind, "member")
+        lines.append(f"p_top is the chance that one more {member} gives this reason too.")
+        tie = f"another {member} may well give another list"
+    if (tied := found.states == TIED).any():
+        lines.append(f"Tied{where(tied)}: {tie}.")
+    if (cut := found.states == CUT_SHORT).any():
+        lines.append(f"Cut short{where(cut)}: more evaluations may change the list. Use refine.")
+    if (none := ~found.given[:, 0] & ~cut).any():
+        lines.append(f"No reason{where(none)}: nothing that may be named raises the output.")
+    if barred:
+        lines.append(f"Never named: {', '.join(barred)}.")
+    return [*lines, notes.coverage(record.with_all_features())]
