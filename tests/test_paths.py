@@ -192,6 +192,13 @@ def test_an_exact_call_keeps_its_checkpoint_from_other_calls(tmp_path):
         bs.explain(TREE, NUMBERS[2:4], NUMBERS, checkpoint=tmp_path / "run")
 
 
+def test_an_exact_result_can_go_on_as_a_noisy_one():
+    exact = bs.explain(TREE, NUMBERS[:1], NUMBERS[:40], fixed=["debt"])
+    noisy = exact.refine(TREE, noisy=True, budget=3000)
+    assert "because noisy=True" in summary(noisy)
+    assert (np.abs(noisy.values - exact.values) <= 4 * noisy.std + 1e-12).all()
+
+
 def test_the_models_own_error_is_raised_as_it_is():
     with pytest.raises(ValueError, match="NaN"):
         bs.explain(Ridge().fit(NUMBERS, SCORE), NUMBERS[:2].assign(debt=np.nan), NUMBERS)

@@ -293,6 +293,8 @@ def test_an_exact_result_does_all_that_a_sampled_one_does(tmp_path):
     assert result.diagnose().trustworthy
     assert not result.evaluations_to_go(bs.Width(relative=1e-9)).any()
     assert (result.draws(3) == result.values).all()
+    with pytest.warns(UserWarning, match="nothing to predict"):
+        assert result.to_arviz(predictive=True, draws=2).posterior.sizes["row"] == 4
     result.values[:] = 9  # a copy
     result.save(tmp_path / "exact")
     others = [bs.load(tmp_path / "exact"), pickle.loads(pickle.dumps(result))]

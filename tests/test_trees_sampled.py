@@ -65,6 +65,7 @@ def test_probabilities_have_honest_intervals(rare, options):
     assert (results[0].n_evaluations <= options.get("budget", np.inf)).all()
     np.testing.assert_allclose(results[0].values.sum(axis=1), exact.sum(axis=1), atol=1e-12)
     assert not results[0].values[:, 7].any()
+    assert not results[0].std[:, 7].any()
 
 
 def test_the_control_variate_cuts_the_error_of_the_black_box(rare):

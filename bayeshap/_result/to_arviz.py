@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayeshap._core.checks import warn
 from bayeshap._core.evidence import Pairs
+from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.types import Floats
 from bayeshap._estimators.nuts.engine import joint_statistics
 from bayeshap._run.held_out import HeldOut, held_out, why_no_check
@@ -57,7 +59,9 @@ def to_arviz(
             groups["sample_stats_by_row"] = xr.Dataset(by_row)
     else:
         groups["posterior"].attrs["note"] = INDEPENDENT
-    if predictive:
+    if predictive and isinstance(record.found, ExactAnswers):
+        warn("The values are exact, from the model's structure, so there is nothing to predict.")
+    elif predictive:
         groups |= _checks(record, shape, np.random.default_rng([seed, 3]), has_rows)
 
     coords: dict[str, Any] = {

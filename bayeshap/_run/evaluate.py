@@ -187,7 +187,9 @@ class Evaluator:
             raise ValueError(_not_finite(request.query, int(positions[0]), values[~good][0]))
         located = list(batch.locate(rows))
         for request, positions, part in located:
-            request.write(positions, values[part])
+            unbroken = positions[-1] - positions[0] < len(positions)  # a slice is written sooner
+            where = slice(positions[0], positions[-1] + 1) if unbroken else positions
+            request.write(where, values[part])
         if self.journal:
             gradient, keys = batch.query.function is not None, batch.keys[rows]
             entries = [

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,11 +23,7 @@ from bayeshap._run.workers import count_workers
 
 FIRST_ROWS = 64  # under a time limit; their time sets the size of the next part
 # What would make an output a sum, for each of the model's own links.
-REMEDIES = {
-    "identity": "it is without a link",
-    "logit": "link='logit' is",
-    "log": "link='log' is",
-}
+REMEDIES = {"identity": "without a link", "logit": "with link='logit'", "log": "with link='log'"}
 
 
 def sampling_option(settings: Settings) -> str | None:
@@ -45,8 +42,8 @@ def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
     if option := sampling_option(settings):
         return f"{option} was given"
     if not seen.is_sum:
-        remedy = REMEDIES.get(seen.reading.link.name, "link='margin' is")
-        return f"this output is not a sum of them, as {remedy}"
+        remedy = REMEDIES.get(seen.reading.link.name, "with link='margin'")
+        return f"this output is not a sum ({remedy} it is, and exact)"
     if settings.method == "bayes" and not seen.marginal().affordable:
         return "they are so deep that method='exact' takes longer"
     if settings.order == 2 and not has_exact_pairs(seen):
@@ -57,7 +54,8 @@ def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
 def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execution) -> Record:
     problem, reading = seen.problem, seen.reading
     shared, predictions = reading.background.margins @ seen.matrix, seen.rows.margins @ seen.matrix
-    values = _in_time(seen, execution)
+    # Pairs need every row, so a time limit can only be reported to have passed.
+    values = _in_time(seen, replace(execution, seconds=None) if settings.order == 2 else execution)
     values = values @ seen.matrix[seen.margins] + 0.0  # which turns -0.0 into 0.0
     if problem.players.has_fixed:  # each row has its own background
         shared, bases = shared[:0], predictions - values.sum(axis=1)
@@ -69,7 +67,8 @@ def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execu
     if settings.order == 2:
         with _progress(execution.progress) as report:
             found = with_exact_pairs(found, seen, count_workers(execution.n_jobs), report)
-    warn_if_late(execution)
+    if found.certain:  # or else the rows left out are warned of
+        warn_if_late(execution)
     path = f"Computed from the model's {reading.additive.title}, and checked against its answers."
     return Record(problem, settings, model.outputs, shared, (), found=found, path=path)
 

@@ -15,7 +15,7 @@ from bayeshap._run.cautions import give_warnings
 from bayeshap._run.driver import Salvage
 from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.fingerprint import explained_rows
-from bayeshap._run.paths import advance_by_path, finish_exactly
+from bayeshap._run.paths import advance_by_path, finish_exactly, solve_by_path
 from bayeshap._run.plan import check_execution, check_plan
 from bayeshap._run.record import Record
 from bayeshap._run.same_model import require_same_model
@@ -39,7 +39,10 @@ def refine(
 ) -> Record:
     check_execution(execution)
     asked = Model(model, record.outputs, noisy or record.settings.noisy)
-    if isinstance(record.found, ExactAnswers) and not noisy:
+    if isinstance(record.found, ExactAnswers):
+        if noisy:  # there are no evaluations to take over
+            settings = _as_noisy(record, budget, until)
+            return solve_by_path(record.problem, asked, settings, execution, salvage)
         return finish_exactly(record.under(_settings(record, budget, until)), asked, execution)
     resuming = budget is None and until is None and bool(record.runs)
     if noisy and not record.settings.noisy:

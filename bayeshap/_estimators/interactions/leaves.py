@@ -93,7 +93,7 @@ def _add_index(
                 q = _signed(count_ones(ours))
                 inside[: n_bits * (n_bits - 1) // 2], mixed[:n_bits] = 0, 0
                 for hit in range(disjoint(ours, theirs, start, stop if ours < NEVER else 0, hits)):
-                    pattern, weight = theirs[hits[hit]], weights[hits[hit], 0]
+                    pattern, weight = theirs[hits[hit]], weights[hits[hit]]
                     p = _signed(count_ones(pattern))
                     outside += weight * SHARES[q - (q > 0), p]
                     one = weight * SHARES[p, q - (q > 0)]

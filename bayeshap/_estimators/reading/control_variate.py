@@ -93,25 +93,24 @@ def net_of_controls(evidence: Controlled) -> tuple[Floats, Floats]:
     So it is fitted for each player and cluster, by ridge regression towards the cluster's own.
     Each permutation's multiple leaves that permutation out, so that its residual shows the error.
     """
-    left, offset = evidence.contributions.copy(), np.zeros(evidence.control_means.shape[1:])
-    labels = evidence.clusters[evidence.rows]
-    for cluster, mean in enumerate(evidence.control_means):
-        (own,) = np.nonzero(labels == cluster)
-        x, y = evidence.controls[own], left[own]
-        squares, products = x * x, x * y
-        prior = (
-            squares.sum(axis=(0, 1)) / max(x[..., 0].size, 1) + 1e-300
-        )  # one permutation's worth
-        precision, moment = squares.sum(axis=0), products.sum(axis=0)
-        offset += mean * _multiples(moment, precision, prior)
-        left[own] = y - x * _multiples(moment - products, precision - squares, prior)
-    return left, offset
-
-
-def _multiples(moments: Floats, precisions: Floats, prior: Floats) -> Floats:
-    """(..., d, k) from the sums of x y and of x x."""
-    moment, precision = (np.einsum("...dk->...k", sums) + prior for sums in (moments, precisions))
-    multiples: Floats = (moments + (prior * moment / precision)[..., None, :]) / (
-        precisions + prior
+    x, y, labels = evidence.controls, evidence.contributions, evidence.clusters[evidence.rows]
+    (n, d, _), means = x.shape, evidence.control_means
+    members = np.eye(len(means))[labels].T
+    squares, products = x * x, x * y
+    precisions, moments = (
+        (members @ z.reshape(n, -1)).reshape(means.shape) for z in (squares, products)
     )
-    return multiples
+    # The prior is worth one permutation of the cluster's average player.
+    prior = precisions.sum(axis=1) / np.maximum(d * members.sum(axis=1), 1)[:, None] + 1e-300
+    pooled = moments.sum(axis=1) + prior, precisions.sum(axis=1) + prior
+    multiples = (moments + (prior * pooled[0] / pooled[1])[:, None]) / (precisions + prior[:, None])
+
+    others = [
+        sums[labels] - np.einsum("ndk->nk", own)
+        for sums, own in zip(pooled, (products, squares), strict=True)
+    ]
+    held_out = moments.take(labels, axis=0)
+    held_out += (prior[labels] * others[0] / others[1])[:, None]
+    held_out -= products
+    held_out /= (precisions + prior[:, None]).take(labels, axis=0) - squares
+    return y - held_out * x, (multiples * means).sum(axis=0)

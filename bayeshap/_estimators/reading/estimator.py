@@ -13,7 +13,7 @@ from bayeshap._core.evidence import Permutations
 from bayeshap._core.nested import field_values
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Query, Step, answer_to, traced
-from bayeshap._core.types import Floats, Ints
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.permutations.estimator import PermutationEstimator
 from bayeshap._estimators.permutations.fit import fit_permutations
@@ -24,6 +24,9 @@ from bayeshap._games.base import Game
 from bayeshap._games.local import LocalGame
 from bayeshap._games.prefixes import Prefixes
 from bayeshap._games.targeted import TargetedProblem
+from bayeshap._stopping.width import Width
+
+FIRST_PERMUTATIONS, FIRST_EVALUATIONS = 640, 2**15  # at most
 
 
 def compiled_of(game: Game) -> CompiledModel | None:
@@ -40,11 +43,20 @@ class CompiledEstimator(PermutationEstimator):
     def __init__(self, game: Game, settings: Settings, n_features: int, engine: Engine) -> None:
         compiled = compiled_of(game)
         if compiled is not None and compiled.control is not None and settings.rule is not None:
-            # The regression over background rows would now take longer than the permutations
-            # that it saves. Where a budget is to be spent, it is still worth having.
+            # Beside the control variate, the regression over background rows takes longer than
+            # the permutations that it saves. It is still worth having where a budget is spent.
             game = copy.copy(game)
             game.population = replace(game.population, covariates=None)
         super().__init__(game, settings, n_features, engine)
+
+    def count(self, evidence: Permutations, posterior: Posterior | None, affordable: float) -> int:
+        """A small round's fit takes far longer than its evaluations, so a first round is large.
+        Other rules than a width are often settled by a few permutations."""
+        count = super().count(evidence, posterior, affordable)
+        if len(evidence) or self.settings.budget or not isinstance(self.settings.rule, Width):
+            return count
+        first = min(FIRST_PERMUTATIONS, self.game.n_rows // 4, FIRST_EVALUATIONS / self.usual_price)
+        return max(count, int(first))
 
     def start(self) -> Permutations:
         none, compiled = super().start(), compiled_of(self.game)
@@ -85,7 +97,12 @@ class CompiledEstimator(PermutationEstimator):
             return super().fit(evidence, previous, seed)
         left, offset = net_of_controls(evidence)
         residuals = replace(_plain(evidence), contributions=left)
-        return fit_permutations(residuals, self.game.population, previous, offset=offset)
+        fit = fit_permutations(residuals, self.game.population, previous, offset=offset)
+        # The exact margin shows that a player is unused, which a sample can only suggest.
+        unused = np.asarray(~evidence.control_means.any(axis=(0, 2)))
+        if unused.any():
+            unused[unused] = ~evidence.contributions[:, unused].any(axis=(0, 2))
+        return _known_null(fit, unused) if 0 < unused.sum() < len(unused) else fit
 
     def _own(self, values: Floats) -> Floats:
         """From a last axis of the explained outputs, this row's."""
@@ -134,6 +151,14 @@ class CompiledEstimator(PermutationEstimator):
         query = Query(n, lambda start, stop: prefixes.rows[start:stop], list, evaluate, price)
         shape = (n, game.n_players, game.empty.shape[1])
         return answer_to(query).then(lambda found: found.reshape(shape))
+
+
+def _known_null(fit: Posterior, null: Bools) -> Posterior:
+    """What those players were given goes to the others, in proportion to their variances."""
+    shares = (fit.spread.T**2 + 1e-300) * ~null
+    moved = np.diag(~null) + (shares / shares.sum(axis=1, keepdims=True))[:, :, None] * null
+    mean = np.einsum("kij,jk->ik", moved, fit.mean)
+    return replace(fit, mean=mean, scale=moved @ fit.scale @ moved.swapaxes(1, 2))
 
 
 def _plain(evidence: Permutations) -> Permutations:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,7 +24,6 @@ from bayeshap._estimators.reading.check import (
 from bayeshap._estimators.reading.transformed import (
     Transformed,
     through_steps,
-    transform_background,
 )
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.local import TableProblem
@@ -82,16 +82,15 @@ def read(
         left = settings.budget - len(model.predicted)
         probes = min(probes, (left - table.n_background - 2 - MIXES) // 2)
 
-    def with_rows(reading: Reading) -> Read:
+    def with_rows(reading: Reading | None) -> tuple[Read, Reading]:
+        if reading is None:
+            reading = read_model(model, table, probes * (probes >= FEWEST_PROBES), batch_size)
         rows = read_rows(reading, model, table, batch_size)
         link = model.outputs.link if model.outputs.link in ("logit", "log") else "identity"
         matrix = model.select(reading.link.matrix)
-        return Read(problem, reading, rows, matrix, link == reading.link.name)
+        return Read(problem, reading, rows, matrix, link == reading.link.name), reading
 
-    def afresh() -> Reading:
-        return read_model(model, table, probes if probes >= FEWEST_PROBES else 0, batch_size)
-
-    return _cached(cache, ("reading", probes), afresh, with_rows)
+    return _cached(cache, ("reading", probes), with_rows)
 
 
 def read_steps(
@@ -99,34 +98,18 @@ def read_steps(
 ) -> Transformed:
     """Raises `Unreadable`."""
     _require_open(problem, model, settings)
-    return _cached(
-        cache,
-        "transformed background",
-        lambda: transform_background(model, problem.table),
-        lambda background: through_steps(model, problem.table, background),
-    )
+    return _cached(cache, "transformed background", partial(through_steps, model, problem.table))
 
 
-def _cached(cache: dict[Any, Any], key: Any, make: Callable[[], Any], use: Callable[[Any], T]) -> T:
-    """`use` checks what was made. If an old one fails, the model may have been fitted again."""
+def _cached(cache: dict[Any, Any], key: Any, attempt: Callable[[Any], tuple[T, Any]]) -> T:
+    """`attempt` takes what an earlier call left, or None, and returns its result and what to leave.
+    If it fails on what was left, the model may have been fitted again since."""
     if (known := cache.get(key)) is not None:
-        if isinstance(known, str):
-            raise Unreadable(known)
-        try:
-            with _reasoned():
-                return use(known)
-        except Unreadable:
-            cache.pop(key, None)
-    try:
-        with _reasoned():
-            made = make()
-    except Unreadable as reason:
-        cache[key] = str(reason)
-        raise
+        with suppress(Unreadable), _reasoned():
+            return attempt(known)[0]
     with _reasoned():
-        used = use(made)
-    cache[key] = made
-    return used
+        result, cache[key] = attempt(None)
+    return result
 
 
 @contextmanager

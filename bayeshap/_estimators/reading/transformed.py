@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeshap._core.types import Bools, Ints
 from bayeshap._estimators.additive import Unreadable
-from bayeshap._estimators.reading.check import MIXES, batch_of, sources
+from bayeshap._estimators.reading.check import MIXES, sources
 from bayeshap._estimators.reading.pipeline import transformed
 from bayeshap._games.substitute import Substitute
 from bayeshap._models.model import Model
@@ -32,22 +32,26 @@ class Transformed(Substitute):
         return self.table.assemble(parts)
 
 
-def transform_background(model: Model, table: Table) -> Any:
-    sources(model, table)  # an unknown step is refused before it is run
-    return transformed(model.steps, batch_of(table, 0, np.arange(table.n_background), False))
+def through_steps(model: Model, table: Table, background: Any = None) -> tuple[Transformed, Any]:
+    """The removal for the model's final estimator, and the transformed background for next time.
 
-
-def through_steps(model: Model, table: Table, background: Any) -> Transformed:
-    """For the model's final estimator. Checked against the steps' own output on mixed rows."""
-    own, rng = np.arange(table.n_rows), np.random.default_rng(0)
-    rows = transformed(model.steps, batch_of(table, own, 0 * own, True))
-    removal = Transformed(read_table(rows, background)[0], sources(model, table))
-
-    own = np.arange(min(len(own), table.batch_size) + 4 * MIXES) % len(own)
-    others = rng.integers(table.n_background, size=len(own))
-    keep = rng.integers(2, size=(len(own), len(table.columns)), dtype=bool)
-    theirs = transformed(model.steps, table.assemble([table.mix(own, others, keep)]))
-    ours = removal.assemble(table, [removal.part(table, own, others, keep)])
+    It is checked against the steps' own output on mixed rows. Those go through the steps with the
+    rows and the background, since a small call of a ColumnTransformer costs as much as a large one.
+    """
+    columns, m, rng = sources(model, table), table.n_rows, np.random.default_rng(0)
+    n, probes = table.n_background * (background is None), min(m, table.batch_size) + 4 * MIXES
+    own, others = np.arange(m + probes) % m, rng.integers(table.n_background, size=m + probes)
+    keep = rng.integers(2, size=(m + probes, len(table.columns)), dtype=bool)
+    keep[:m] = True
+    parts = [table.mix(own, others, keep)]
+    parts += [table.mix(0, np.arange(n), np.zeros((n, len(table.columns)), bool))] if n else []
+    whole = transformed(model.steps, table.assemble(parts))
+    lines = whole.tocsr() if hasattr(whole, "tocsr") else getattr(whole, "iloc", whole)
+    if n:
+        background = lines[m + probes :]
+    removal = Transformed(read_table(lines[:m], background)[0], columns)
+    ours = removal.assemble(table, [removal.part(table, own[m:], others[m:], keep[m:])])
+    theirs = lines[m : m + probes]
     if type(ours) is not type(theirs) or not read_table(ours, theirs)[0].rows_are_background():
         raise Unreadable("its steps do not work column by column")
-    return removal
+    return removal, background

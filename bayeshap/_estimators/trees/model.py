@@ -72,7 +72,7 @@ class Trees(Additive):
         self, background: Cells, weights: Floats, owners: Ints, n_players: int, margins: Ints
     ) -> Leaves:
         forest = of_margins(self.forest, margins)
-        return Leaves(forest, background, weights[:, None], owners, (len(margins), n_players))
+        return Leaves(forest, background, weights, owners, (len(margins), n_players))
 
     def mixer(self, background: Floats) -> Mixer:
         bins = Bins(self.forest, len(self.inputs))
@@ -94,7 +94,7 @@ class Leaves(Marginal):
     def __init__(
         self, forest: Forest, background: Floats, weights: Floats, owners: Ints, shape: Any
     ) -> None:
-        """`weights` is (background rows, weightings), and `shape` is (margins, players)."""
+        """`shape` is (margins, players)."""
         self.forest, self.paths, self.shape = forest, paths_of(forest, owners), shape
         self.background, self.weights, self.owners = background, weights, owners
         lengths = np.diff(self.paths.starts)
@@ -115,14 +115,14 @@ class Leaves(Marginal):
             yield from self._kept
             return
         columns, found = np.ascontiguousarray(self.background.T), scratch(len(self.background))
-        width, firsts = self.weights.shape[1], self.paths.firsts
-        _, edges = np.unique(self.bounds[:-1] * width // IN_A_BLOCK, return_index=True)
+        firsts = self.paths.firsts
+        _, edges = np.unique(self.bounds[:-1] // IN_A_BLOCK, return_index=True)
         kept: list[Counts] = []
         size = 0
         for first, stop in pairwise([*edges.tolist(), len(self.forest.margin)]):
             most = self.bounds[stop] - self.bounds[first]
             starts = np.zeros(firsts[stop] - firsts[first] + 1, np.intp)
-            room = Counts(first, stop, starts, np.empty(most, np.uint32), np.zeros((most, width)))
+            room = Counts(first, stop, starts, np.empty(most, np.uint32), np.zeros(most))
             count_patterns(self.forest, self.paths, columns, self.weights, found, room)
             patterns, weights = room.patterns[: starts[-1]], room.weights[: starts[-1]]
             counts = Counts(first, stop, starts, patterns.copy(), weights.copy())
@@ -169,7 +169,7 @@ class Leaves(Marginal):
             for part, found in zip(
                 parts, each(partial(self.against_each, row), parts), strict=True
             ):
-                values[done] += np.tensordot(self.weights[part, 0], found, 1)
+                values[done] += np.tensordot(self.weights[part], found, 1)
             report((done + 1) / len(rows))
         return values
 

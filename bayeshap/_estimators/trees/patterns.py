@@ -55,7 +55,7 @@ class Counts(NamedTuple):
     stop: int
     starts: Ints  # (their leaves + 1,) each leaf's stretch of the others; empty if its value is 0
     patterns: Words  # distinct within a leaf
-    weights: Floats  # (patterns, weightings)
+    weights: Floats
 
 
 class Distinct(NamedTuple):
@@ -190,7 +190,7 @@ def disjoint(pattern: Any, patterns: Words, start: int, stop: int, hits: Words) 
 def count_patterns(
     forest: Forest, paths: Paths, columns: Floats, weights: Floats, found: Distinct, into: Counts
 ) -> None:
-    """Fill `into` from the background `columns` (features, n), with `weights` (n, weightings)."""
+    """Fill `into` from the background `columns` (features, n), with its `weights`."""
     nodes = np.empty(paths.height + 1, np.intp)
     patterns = np.empty((paths.height + 1, len(weights)), np.uint32)
     places, sums, end = found.places, into.weights, 0
@@ -205,13 +205,8 @@ def count_patterns(
                 count = distinct(patterns, top, paths.starts[leaf + 1] - paths.starts[leaf], found)
                 for place in range(count):
                     into.patterns[end + place] = found.patterns[place]
-                if weights.shape[1] == 1:
-                    for row in range(len(weights)):
-                        sums[np.uint64(end + places[row]), 0] += weights[row, 0]
-                else:
-                    for row in range(len(weights)):
-                        for j in range(weights.shape[1]):
-                            sums[np.uint64(end + places[row]), j] += weights[row, j]
+                for row in range(len(weights)):
+                    sums[np.uint64(end + places[row])] += weights[row]
                 end += count
             into.starts[leaf + 1 - paths.firsts[into.first]] = end
 
@@ -244,7 +239,7 @@ def add_values(
                 for bit in range(n_bits):
                     gains[bit] = 0
                 for hit in range(disjoint(ours, theirs, start, stop if ours < NEVER else 0, hits)):
-                    pattern, weight = theirs[hits[hit]], weights[hits[hit], 0]
+                    pattern, weight = theirs[hits[hit]], weights[hits[hit]]
                     p = count_ones(pattern)
                     gain = weight * SHARES[p, q]
                     loss += weight * SHARES[q, p]
