@@ -128,7 +128,11 @@ def houses_boosting() -> Case:
     model = GradientBoostingRegressor(n_estimators=60, max_depth=5, max_features=10, random_state=0)
     model.fit(X[N_ROWS:], y[N_ROWS:])
     trees = [(t.tree_, model.learning_rate * t.tree_.value[:, 0, 0]) for (t,) in model.estimators_]
-    return Case("houses_boosting", model.predict, X[:N_ROWS], X[N_ROWS:], partial(by_leaves, trees))
+
+    def predict(batch: np.ndarray) -> np.ndarray:  # behind a function, so that it is sampled
+        return model.predict(batch)
+
+    return Case("houses_boosting", predict, X[:N_ROWS], X[N_ROWS:], partial(by_leaves, trees))
 
 
 def credit_forest() -> Case:

@@ -38,7 +38,7 @@ class Prediction:
     errors: Floats  # (d, m) each seen row's mean, less its prediction from the other rows
     unseen: Floats  # (d,) the weighted sum of the predictions for the unseen rows
     # (d, m) what the regression adds to each row's weight, as far as the sample's regressors miss
-    # the population's: the g-weights of Sarndal, Swensson and Wretman (1989), less the design's.
+    # the population's: the g-weights of Sarndal, Swensson and Wretman (1992), less the design's.
     shifts: Floats | None = None
     prior_error: Floats | float = 0.0  # (d,) the variance that is due to the shrinkage
 

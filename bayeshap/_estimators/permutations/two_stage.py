@@ -65,8 +65,8 @@ def estimate(
 
     With w a row's weight, o the weight of the unseen rows that it stands for, r its held-out
     error and s^2 the variance of its c permutations, the variance is the sum over seen rows of
-    (w + o) (o g^2 r^2 + w s^2 / c), where g is its g-weight (Sarndal, Swensson and Wretman 1992,
-    chapter 8). Where c is 1, s^2 is scaled from r, or from `bound` (d, m).
+    (w + o) (o g^2 r^2 + w s^2 / c), where g is its g-weight (Sarndal, Swensson and Wretman
+    1992). Where c is 1, s^2 is scaled from r, or from `bound` (d, m).
     """
     seen, hits = sample.seen, np.count_nonzero(sample.permutations, axis=1)
     mean = sample.means @ seen.own + prediction.unseen + prediction.errors @ seen.others
