@@ -198,6 +198,14 @@ def test_active_sampling_favours_hard_rows():
     assert np.isin(world.run(400)[0].rows, hard).sum() > 3 * 400 * 0.05
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_outliers_are_taken_with_certainty_however_light(weighted):
+    world = World(size=3000, weighted=weighted)
+    world.cells[:10, 0] = np.linspace(8, 30, 10)
+    evidence = world.run(400)[0]
+    assert np.isin(np.arange(10), evidence.rows).all()
+
+
 @pytest.mark.parametrize("d", [1, 3, 256, 300])
 def test_orders_are_uniform_permutations(d):
     rng, population = np.random.default_rng(0), Population(np.zeros((1, 1)))

@@ -32,23 +32,23 @@ def counts():
         [np.floor(np.exp(1.7 * X[:, :3])), X[:, 3:], RNG.normal(size=(3000, 5))]
     )
     slopes = np.r_[[3, 1.5, -2] / table[:, :3].max(axis=0), np.full(7, 0.15)]
-    rows, theirs, exact = table[:120], np.exp(table[120:] * slopes), 0
+    rows, theirs, exact = table[:80], np.exp(table[80:] * slopes), 0
     for node, weight in zip(*np.polynomial.legendre.leggauss(6), strict=True):  # Owen's integral
         steps = np.exp(rows * slopes)[:, None] - theirs
         mixed = theirs + (node + 1) / 2 * steps
         exact += weight / 2 * (mixed.prod(axis=2, keepdims=True) * steps / mixed).mean(axis=1)
-    return lambda x: np.exp(x @ slopes), rows, table[120:], exact
+    return lambda x: np.exp(x @ slopes), rows, table[80:], exact
 
 
 def test_every_long_tailed_feature_is_covered_and_has_no_bias(counts):
     *case, exact = counts
     result = bs.explain(*case, until=bs.Width(relative=0.1))
-    assert held(result, exact).sum(axis=0).min() >= least_hits(120, 0.95, 1e-4)
+    assert held(result, exact).sum(axis=0).min() >= least_hits(80, 0.95, 1e-4)
     errors = result.values - exact
-    assert (abs(errors.mean(axis=0)) < 3.9 * errors.std(axis=0) / 120**0.5).all()
-    importance = result.importance().loc[list(result.feature_names)][:3]
-    truth = abs(exact).mean(axis=0)[:3]
-    assert ((importance["lower"] <= truth) & (truth <= importance["upper"])).sum() >= 2
+    assert (abs(errors.mean(axis=0)) < 3.9 * errors.std(axis=0) / 80**0.5).all()
+    importance = result.importance(1 - 1e-4).loc[list(result.feature_names)]
+    truth = abs(exact).mean(axis=0)
+    assert ((importance["lower"] <= truth) & (truth <= importance["upper"])).all()
 
 
 def test_intervals_hold_at_the_least_budget(counts):

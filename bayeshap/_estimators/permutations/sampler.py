@@ -190,7 +190,7 @@ def _more(
             times[places.start : places.stop : places.step] = 2
             times = times[: times.cumsum().searchsorted(count) + 1]
             times[-1] -= times.sum() - count
-        if population.weights is not None:
+        if population.weights is not None and label < OUTLYING:  # a light outlier matters too
             weights = population.weights[members]
             queue = members[_by_weight(drawn[members], weights, len(times), rng)]
         else:

@@ -1,7 +1,8 @@
 """Strata of rows that are likely to be equally hard, and what each seen row stands for.
 
-A sampler may allocate among the strata as it likes, as long as it draws by weight within each.
-The evidence records the strata and the inclusion probabilities, and every later fit reads those.
+A sampler may allocate among the strata as it likes, as long as it draws by weight within each, or
+evenly within a certainty stratum. The evidence records the strata and the inclusion probabilities,
+and every later fit reads those.
 """
 
 from __future__ import annotations
@@ -203,6 +204,7 @@ class Seen:
         if population.weights is not None:
             pace = strata.masses / np.maximum(sums(labels, counts), 1)
             claims = np.maximum(pace[labels] - own, 1e-3 * pace[labels])
+            claims = np.where(labels < OUTLYING, claims, own)  # those are drawn with equal chances
         others = claims * (unseen / _or_one(sums(labels, claims)))[labels]
         # A stratum without a permutation is shared among the others.
         lost = unseen[found == 0].sum()
