@@ -48,6 +48,10 @@ def main() -> None:
     repeats = range(1 if quick else 5)
     settings = {"defaults": {}, "budget=200_000": {"budget": 200_000}}
     trees, network = lightgbm(), pipeline()
+
+    def black_box(batch):
+        return trees.predict(batch)
+
     with threadpool_limits(1):
         for label, options in settings.items():
             for case in (trees, network):
@@ -61,7 +65,7 @@ def main() -> None:
         seconds, values = {}, {}
         for n_jobs in (1, 2):
             start, rows = time.perf_counter(), trees.background[: 4 if quick else 200]
-            values[n_jobs] = bs.explain(trees.predict, rows, trees.background, n_jobs=n_jobs).values
+            values[n_jobs] = bs.explain(black_box, rows, trees.background, n_jobs=n_jobs).values
             seconds[n_jobs] = time.perf_counter() - start
     np.testing.assert_array_equal(values[1], values[2])
     print(

@@ -47,7 +47,7 @@ SMALLEST_BLOCK = 12  # background rows
 BIAS_MARGIN = 3.0
 BIAS_SHARE = 0.15  # of the variance, past which blocks grow faster
 FEWEST_DRAWS = 16  # blocks are never so large that the budget buys fewer
-SPENT_OUT = 0.01  # with less of the variance left to remove, no rule is worth going on for
+SPENT_OUT = 0.01  # the reducible share of the variance at which a run ends, whatever its rule
 
 
 @dataclass(frozen=True)
@@ -167,9 +167,8 @@ class ClassicalEstimator(Estimator[Draws]):
         if not self.game.noisy:
             found = adding_up(found, self.population.totals[rows])
             bias = adding_up(bias, np.zeros((len(bias), 1)))
-        return replace(evidence.permutations, contributions=found), BIAS_MARGIN * bias.mean(axis=0)[
-            :, 0
-        ]
+        estimates = replace(evidence.permutations, contributions=found)
+        return estimates, BIAS_MARGIN * bias[..., 0].mean(axis=0)
 
     @property
     def _sampled(self) -> str:
