@@ -185,6 +185,18 @@ def test_the_checks_stay_within_the_budget_and_the_batch_size(budget, monkeypatc
     assert max(sizes) <= 50
 
 
+def test_an_explainer_tries_to_read_its_model_only_once(monkeypatch):
+    sizes, predict = [], Ridge.predict
+    monkeypatch.setattr(
+        Ridge, "predict", lambda self, x: sizes.append(len(x)) or predict(self, x) ** 3
+    )
+    explainer = bs.Explainer(Ridge().fit(NUMBERS, SCORE), NUMBERS)
+    assert "its answers differ" in summary(explainer.explain(NUMBERS[:1], budget=600))
+    sizes.clear()
+    explainer.explain(NUMBERS[1:2], budget=600)
+    assert sum(sizes) < 310  # the 300 beyond the background, and a check of its predictions
+
+
 def test_an_exact_call_keeps_its_checkpoint_from_other_calls(tmp_path):
     for _ in range(2):
         bs.explain(TREE, NUMBERS[:2], NUMBERS, checkpoint=tmp_path / "run")

@@ -29,6 +29,7 @@ from bayeshap._estimators.settings import Settings
 from bayeshap._games.local import TableProblem
 from bayeshap._games.removal import Removal
 from bayeshap._models.model import Model
+from bayeshap._tables.base import Table
 
 T = TypeVar("T")
 PREDICTING = ("predict", "predict_proba", "decision_function", "inplace_predict")
@@ -84,13 +85,26 @@ def read(
 
     def with_rows(reading: Reading | None) -> tuple[Read, Reading]:
         if reading is None:
-            reading = read_model(model, table, probes * (probes >= FEWEST_PROBES), batch_size)
+            reading = _first_reading(model, table, probes, batch_size, cache)
         rows = read_rows(reading, model, table, batch_size)
         link = model.outputs.link if model.outputs.link in ("logit", "log") else "identity"
         matrix = model.select(reading.link.matrix)
         return Read(problem, reading, rows, matrix, link == reading.link.name), reading
 
     return _cached(cache, ("reading", probes), with_rows)
+
+
+def _first_reading(
+    model: Model, table: Table, probes: int, batch_size: int, cache: dict[Any, Any]
+) -> Reading:
+    """A refusal is kept too, so that later calls do not predict the background for it again."""
+    if ("refusal", probes) not in cache:
+        try:
+            with _reasoned():
+                return read_model(model, table, probes * (probes >= FEWEST_PROBES), batch_size)
+        except Unreadable as reason:
+            cache["refusal", probes] = str(reason)
+    raise Unreadable(cache["refusal", probes])
 
 
 def read_steps(
