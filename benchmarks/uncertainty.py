@@ -91,7 +91,7 @@ def comparisons(X, y, trials):
 
     print(f"\nrows        false alarms  power at {shifts}  population's importance held")
     truth = np.abs(values).mean(axis=0)
-    for sizes in ((50, 50), (200, 200), (1000, 50), (1000, 1000))[: 2 if trials < 100 else 4]:
+    for sizes in ((50, 50), (200, 200), (1000, 50))[: 2 if trials < 100 else 3]:
         found = []
         for _ in range(trials):
             a = explained(sizes[0])

@@ -293,7 +293,7 @@ def test_plots_show_the_estimators_error_inside_the_models(result):
 def test_the_diagnosis_says_what_would_help(result):
     found = result.diagnose()
     assert (found.trustworthy, found.settled) == (True, True)
-    assert found.sources["models"] >= 0.9
+    assert found.sources["models"] >= 7 / 8
     assert sum(found.sources.values()) == pytest.approx(1)
     assert "Use more members: 20 or more." in found.advice
     assert any("more training data" in advice for advice in found.advice)

@@ -30,6 +30,7 @@ from bayeshap._run.driver import Salvage, refit
 from bayeshap._run.member_journal import MemberCheckpoint
 from bayeshap._run.members import (
     NOT_BEGUN,
+    SMALL_ERROR,
     Case,
     ensemble_record,
     member_record,
@@ -43,7 +44,6 @@ from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
 from bayeshap._run.refine import refine
 from bayeshap._stopping.importance import Importance
-from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rule import Rule
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ def solve_ensemble(
     if settings.until is not None:
         settings.until._check(problem.feature_names)
     elif settings.rule is not None:
-        settings = replace(settings, until=settings.rule | LimitedByData())
+        settings = replace(settings, until=settings.rule | SMALL_ERROR)
     call = Record(problem, settings, model.outputs, np.empty((0, 0)), ())
     return _Work(call, model, execution, [None] * len(model.ensemble or ())).finish(salvage)
 

@@ -22,6 +22,8 @@ from bayeshap._stopping.rounds import Rounds
 from bayeshap._stopping.rule import Rule
 
 NOT_BEGUN = "none"  # the estimator of a member that an interrupted call never reached
+# An eighth of the variance is 7% of the width.
+SMALL_ERROR = LimitedByData(share=0.125)
 
 
 def pooled_of(record: Record) -> Pooled | None:
@@ -77,7 +79,7 @@ def ensemble_record(
 def out_of_reach(record: Record) -> list[int]:
     """The rows in which the members' own spread breaks the rule, whatever is spent."""
     pooled, rule = pooled_of(record), record.settings.rule
-    if pooled is None or rule is None or LimitedByData() in rule._leaves():
+    if pooled is None or rule is None or any(isinstance(r, LimitedByData) for r in rule._leaves()):
         return []
     rows = [row for row, reason in enumerate(pooled.reasons) if reason in ("budget", "exact")]
     names = record.problem.feature_names
@@ -119,7 +121,7 @@ class Case:
         posterior = Judged.of(self.posteriors)
         if verdict := self.rule._test(posterior, self.names, self.looks):
             return verdict
-        measured = LimitedByData()._test(posterior, self.names, 0)
+        measured = SMALL_ERROR._test(posterior, self.names, 0)
         return "budget" if measured and self.unreachable else None
 
     @property
