@@ -18,7 +18,9 @@ class Calibration:
     lone_outlier: float = 1.0  # an error that dwarfs the repeated rows' may all be within its row
     # The terms' kurtosis in the degrees of freedom, which has 1 / 2 in Satterthwaite's formula.
     kurtosis: float = 0.5
-    data_kurtosis: float = 1.125  # the same, for a sample of data rows
+    # The same for a sample of data rows, as fitted without the lognormal targets. Those then cover
+    # 94.5%. Fitted with them it is 1.7, and a rare class's intervals cover 98%.
+    data_kurtosis: float = 1.125
 
 
 FITTED = Calibration()
