@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import time
 
 import joblib
 import matplotlib.pyplot as plt
@@ -298,3 +299,22 @@ def test_the_diagnosis_says_what_would_help(result):
     assert "Use more members: 20 or more." in found.advice
     assert any("more training data" in advice for advice in found.advice)
     assert re.search(r"prediction \S+ \[\S+, \S+\]", str(result[0]))
+
+
+def test_a_member_that_outruns_its_share_of_the_time_gets_more(monkeypatch):
+    clock, models = [time.time()], networks()
+    monkeypatch.setattr(time, "time", lambda: clock[0])
+
+    def slow_to_start(x):
+        clock[0] += 300 * (models[0].inputs == 0)
+        return models[0](x)
+
+    found = bs.explain(bs.Ensemble([slow_to_start, *models[1:]]), X[:1], X, seconds=1000)
+    assert found.stop_reason == "met"
+
+
+def test_exact_members_that_were_cut_short_are_finished():
+    refits = bs.Ensemble.bootstrap(DecisionTreeClassifier(max_depth=3), X, X[:, 0] > X[:, 1], n=2)
+    with pytest.warns(UserWarning, match="time ran out"):
+        cut = bs.explain(refits, X, X, seconds=1e-6)
+    np.testing.assert_allclose(cut.refine(refits).members, bs.explain(refits, X, X).members)

@@ -38,7 +38,7 @@ from bayeshap._run.members import (
     out_of_reach,
     pooled_of,
 )
-from bayeshap._run.paths import advance_by_path, solve_by_path
+from bayeshap._run.paths import advance_by_path, finish_exactly, solve_by_path
 from bayeshap._run.plan import BudgetTooSmall, check_execution
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
@@ -153,9 +153,8 @@ class _Work:
 
     def _record(self) -> Record:
         call, kind = self.call, self.ensemble._kind
-        plain = call.outputs.link in (None, "identity") and not isinstance(
-            call.problem, DerivedProblem
-        )
+        derived = isinstance(call.problem, DerivedProblem)
+        plain = call.outputs.link in (None, "identity") and not derived
         probabilities = plain and all(model.scale == "probability" for model in self.models)
         return ensemble_record(call, self.members, kind, self.endings, probabilities)
 
@@ -185,6 +184,9 @@ class _Work:
     def _advance(self, number: int, rows: list[int], rounds: int) -> None:
         member = self.members[number]
         assert member is not None
+        if member.found is not None:  # exact, but for rows that a time limit left out
+            finish = partial(finish_exactly, member, self.models[number])
+            return self._run(number, lambda execution, _: finish(execution))
         runs, wanted = member.runs, set(rows)
         runs = tuple(
             run.but(reason="interrupted")
@@ -225,7 +227,8 @@ class _Work:
         members = [member for member in self.members if member is not None]
         answers = [member.answers for member in members]
         orders: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-        judge = _verdicts(answers, self.call)
+        judge, seconds = _verdicts(answers, self.call), self.execution.seconds
+        past_deadline = seconds is not None and time.time() >= self.execution.started + seconds
         for row, reasons in enumerate(zip(*(each.reasons for each in answers), strict=True)):
             if self.endings[row] != "interrupted":
                 continue
@@ -235,7 +238,7 @@ class _Work:
             own = [each[row] for each in answers]
             done = {m: _rounds(answer) for m, answer in enumerate(own) if _can_go_on(answer)}
             # Members are uneven only after an interruption, and are then levelled first.
-            late = "time" in reasons
+            late = past_deadline and "time" in reasons  # else a member only outran its share
             verdict = judge(row) if late or len(set(done.values())) <= 1 else None
             if verdict or late or not done:
                 self.endings[row] = verdict or ("time" if late else "budget")
