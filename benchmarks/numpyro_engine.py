@@ -125,7 +125,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one game, and one compiled program")
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seconds", action="store_true", help="the timings alone")
     options = parser.parse_args()
+    if options.seconds:
+        seconds()
+        return
     if options.quick:
         found = compare("One real game", real_games(1, "diabetes"), ["defaults", "student_t"])
         np.testing.assert_allclose(found["defaults"], [1, 1, 0], atol=0.06)  # Monte Carlo error
@@ -140,7 +144,6 @@ def main() -> None:
         real_tables(seeds),
         ["defaults", "student_t", "horseshoe"],
     )
-    seconds()
 
 
 if __name__ == "__main__":

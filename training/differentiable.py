@@ -28,7 +28,7 @@ class PriorCase(NamedTuple):
     shapes: np.ndarray
     point_weights: np.ndarray
     size_effects: np.ndarray
-    # For each size from 0 to d - 1: the noise's shapes, and the echo's weight in the values.
+    # By size, 0 to d - 1: the noise's shapes, and the size effects' weight in the values.
     all_shapes: np.ndarray
     size_effect_weights: np.ndarray
     exact: np.ndarray  # less its mean over players
@@ -73,9 +73,8 @@ def posterior_mean(weights: network.Weights, case: PriorCase) -> tuple[jnp.ndarr
 
     gram = level / d * signs @ signs.T + curve * case.curves @ case.curves.T
     cross = (2 * level / d + noise * case.point_weights)[:, None] * signs
-    size_effect = (
-        jnp.sqrt(noise)[:, None] * case.size_effects
-    )  # as large as the noise, as in `Tuning.first`
+    # As large as the noise, as in `Hyperparameters.first`.
+    size_effect = jnp.sqrt(noise)[:, None] * case.size_effects
     gram += size_effect @ size_effect.T
     cross += size_effect * (case.size_effect_weights @ jnp.exp(case.all_shapes @ numbers[6:] / 2))
     nodes, masses = legendre(16)

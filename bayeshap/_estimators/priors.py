@@ -73,10 +73,10 @@ def with_prior(
         gap = (centre[:, output] - mean[:, output]) / unit
         move = scale[output] @ (gap / unit)
         if tied_to_noise:
-            surprise = ((gap @ vectors) ** 2 / (1 + values))[values > 0].sum()
+            mahalanobis = ((gap @ vectors) ** 2 / (1 + values))[values > 0].sum()
             before = posterior.dof[0, output]
             dof[:, output] = before + np.count_nonzero(values)
-            scale[output] *= (before + surprise) / dof[0, output]
+            scale[output] *= (before + mahalanobis) / dof[0, output]
         # An estimate of a noisy total keeps its error, but the values still add up to it.
         variance = np.diag(scale[output])
         if variance.sum() > 0:

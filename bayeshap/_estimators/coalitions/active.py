@@ -1,4 +1,4 @@
-"""Active learning: from a pool of unseen pairs, take those that teach most about the values."""
+"""Active learning: from a pool of unseen pairs, take those that most reduce the variance."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _MOST_MODELS = 3
 
 
 class Candidates:
-    """What observing each pair of a pool would teach, kept up to date as pairs are taken."""
+    """A pool's posterior covariances, conditioned on each pair as it is taken."""
 
     def __init__(self, cross: Floats, among: Floats, weight: float, count: int) -> None:
         self.cross = np.array(cross, order="F")  # (pool, d) covariance with the values
@@ -78,8 +78,8 @@ def for_models(
 def for_regression(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools:
     """`counts` pairs of each size that most reduce the variance of the plain regression.
 
-    No value has a say and all players are treated alike, so every pair of a size is as likely to
-    be taken as any other, and the regression's weights stay right.
+    The choice ignores the game's values and treats players alike. So all pairs of a size have
+    the same inclusion probability, and the regression's weights stay right.
     """
     d = seen.shape[1]
     spare = max(2, min(6, 600 // counts.sum()))

@@ -82,7 +82,7 @@ def _lattice(d: int) -> tuple[Ints, Floats]:
 
 @lru_cache(maxsize=4)
 def _by_size(d: int, odd: bool) -> tuple[Floats, Floats]:
-    """Each pair's curves in size, and its echoes."""
+    """Each pair's curves in size, and its size-dependent main effects."""
     return size_curves(d, odd)[_lattice(d)[0]], size_effects(2.0 * _members(d) - 1, odd)
 
 

@@ -108,11 +108,11 @@ def _of_full_rank(coalitions: Bools, rng: np.random.Generator) -> Bools:
     while True:
         design = centred(coalitions)
         values, vectors = np.linalg.eigh(design.T @ design + 1)
-        blind = values < 1e-7
-        if not blind.any():
+        null = values < 1e-7
+        if not null.any():
             return coalitions
-        leverage = (design @ vectors[:, ~blind]) ** 2 @ (1 / values[~blind])
-        # A player who has a part in a blind direction reveals it, alone; and a pair with
+        leverage = (design @ vectors[:, ~null]) ** 2 @ (1 / values[~null])
+        # A player who has a part in a unidentified direction reveals it, alone; and a pair with
         # leverage under 1 tells nothing that the others don't.
         spare = rng.choice(np.flatnonzero(leverage < 1 - 0.5 / n))
-        coalitions[spare] = np.arange(d) == (vectors[:, blind] ** 2).sum(axis=1).argmax()
+        coalitions[spare] = np.arange(d) == (vectors[:, null] ** 2).sum(axis=1).argmax()

@@ -1,1 +1,1 @@
-"""MetaSHAP: a network trained once stands in for tuning the prior on each game."""
+"""MetaSHAP: a network trained once predicts each game's hyperparameters."""

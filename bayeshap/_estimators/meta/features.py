@@ -24,7 +24,7 @@ _TINY = 1e-30
 
 
 def before(signs: Floats, values: Floats) -> tuple[Features, Floats]:
-    """What the prior's network reads, and (d,) the guide: the log size of each plain effect.
+    """What the prior's network reads, and (d,) the log size of each main effect.
 
     What a linear fit leaves of the odd part, and the even part, are each put under a fixed prior.
     The network is told how much more or less of each of its terms they show than it expects.

@@ -1,4 +1,4 @@
-"""The posterior under the prior on interactions, with a network's choices in place of tuning."""
+"""The posterior under the prior on interactions, with hyperparameters from a network."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from bayeshap._estimators.coalitions.surrogate import Direct
 from bayeshap._estimators.meta import features, network
 
 _DOF = 6.0  # errors have heavy tails, as the prior is itself a guess
-_MOST_READ = 8  # outputs that have a say in a prior which they share
+_MOST_READ = 8  # outputs that are read for a prior which many share
 
 
 def fit_meta(evidence: Pairs, weights: network.Weights) -> Posterior:

@@ -17,7 +17,7 @@ import numpy as np
 Array = Any
 Weights = Mapping[str, Array]  # layer -> (inputs + 1, outputs), the last row being the bias
 
-# The middle and the reach of the prior's first nine numbers, as `Tuning` orders them.
+# The middle and the reach of the prior's first nine numbers, in the order of `Hyperparameters`.
 _MIDDLE = np.array([0.4, 1.0, 0.7, -3, 0, -4, -4.5, 0, 0])
 _REACH = np.array([2.5, 2, 1.5, 8, 10, 10, 10, 8, 8])
 _OWN_REACH = 4.0

@@ -1,14 +1,13 @@
 """The evidence as NUTS sees it: without units, whitened, and padded to a fixed shape.
 
 A regression's own likelihood gives the wrong width: pairs are drawn without replacement and
-by choice, and what the regression misses is not independent noise. So its curvature is adjusted.
+by choice, and the residuals are not independent noise. So its curvature is adjusted.
 Where the normal likelihood with one noise scale has moved by one standard error, the values have
 moved by one of the conjugate posterior's. Other likelihoods shift and scale from there.
 
-A fit that weighs observations otherwise than the Shapley kernel does aims beside the Shapley value,
-by an amount that more data do not remove. So noise by size changes the variance and what counts as
-an outlier, and leaves each size its weight. A Student-t is there to change weights: its shift is
-the only sign of its bias, and the square of that is added to the variance.
+Any weights but the Shapley kernel's give a bias that more data do not remove. So noise by size
+changes the variance and what counts as an outlier, and leaves each size its weight. A Student-t
+does change the weights, so the square of its shift from least squares is added to the variance.
 """
 
 from __future__ import annotations
@@ -36,7 +35,7 @@ LEAST_NOISE = 1e-3  # as a share of the least-squares noise; keeps the posterior
 
 @dataclass(frozen=True)
 class Regression:
-    """One output's observations. Only the part of `response` that `design` misses matters."""
+    """One output's observations. Only the residuals of `response` on `design` matter."""
 
     design: Floats  # (n, d)
     response: Floats  # (n,)
@@ -72,12 +71,12 @@ def from_pairs(
     design = coalitions.astype(float) - 0.5
     if interactions:
         observed, predicted, _ = conjugate.held_out(evidence, flat)
-        missed = observed - predicted
+        residuals = observed - predicted
     else:
-        missed = evidence.odd - design @ flat.mean
+        residuals = evidence.odd - design @ flat.mean
     weights = regression_weights(coalitions)[0]
     bands = _bands(pair_sizes(coalitions), 2 * evidence.n_players) * by_size
-    return [Regression(design, column, weights, bands) for column in missed.T]
+    return [Regression(design, column, weights, bands) for column in residuals.T]
 
 
 def _bands(sizes: Ints, least: int) -> Ints:
@@ -101,8 +100,8 @@ def from_permutations(evidence: Permutations, population: Population) -> list[Re
     observed, predicted, _ = background.held_out(evidence, population)
     n, d, _ = observed.shape
     count = min(BATCHES, n)
-    missed = observed - predicted
-    means = np.stack([missed[start::count].mean(axis=0) for start in range(count)])
+    residuals = observed - predicted
+    means = np.stack([residuals[start::count].mean(axis=0) for start in range(count)])
     sizes = np.bincount(np.arange(n) % count)
     design, regressions = np.tile(np.eye(d), (count, 1)), []
     for batch in means.transpose(2, 0, 1):

@@ -124,9 +124,9 @@ class NumPyro(Engine):
         if isinstance(self.prior, UserFunction):
             check_prior(self.prior, n_players)
         options = {field.name: getattr(self, field.name) for field in fields(NumPyro)}
-        return cast(Self, _Seated(**options, players=tuple(players.tolist()), width=n_players))
+        return cast(Self, _Embedded(**options, players=tuple(players.tolist()), width=n_players))
 
-    def _seats(self, d: int) -> tuple[Ints, int]:
+    def _positions(self, d: int) -> tuple[Ints, int]:
         """Where the evidence's players stand among all features, and how many those are."""
         return np.arange(d), d
 
@@ -154,7 +154,7 @@ class NumPyro(Engine):
         from bayeshap._estimators.nuts.model import sample
 
         d, k = flat.mean.shape
-        players, width = self._seats(d)
+        players, width = self._positions(d)
         moves, stats = np.empty((self.chains, self.draws, d, k)), []
         for output in range(k):
             rng = np.random.default_rng([seed, output])
@@ -174,20 +174,22 @@ class NumPyro(Engine):
             )
             # The likelihood knows nothing of these errors, so they are drawn apart from NUTS.
             shape = self.chains, self.draws, besides.shape[1]
-            luck = rng.standard_t(flat.dof[:, output].mean(), shape)
-            moves[..., output] = found[..., players] + (luck - luck.mean(axis=(0, 1))) @ besides.T
+            errors = rng.standard_t(flat.dof[:, output].mean(), shape)
+            moves[..., output] = (
+                found[..., players] + (errors - errors.mean(axis=(0, 1))) @ besides.T
+            )
             stats.append(stat)
         return _posterior(flat, moves, joint_statistics(stats))
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Seated(NumPyro):
-    """Null players keep their seats: all rows share one program, and a prior sees all features."""
+class _Embedded(NumPyro):
+    """Null players keep their places: all rows share one program, and a prior sees all features."""
 
     players: tuple[int, ...]
     width: int
 
-    def _seats(self, d: int) -> tuple[Ints, int]:
+    def _positions(self, d: int) -> tuple[Ints, int]:
         return np.array(self.players, int), self.width
 
 
