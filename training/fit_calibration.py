@@ -40,10 +40,12 @@ sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
 import games
 
 LEVELS = np.array([0.8, 0.95, 0.99])
-COVERAGE = 0.965  # of 95% intervals, pooled: what it takes for about 93% in the hardest family
+COVERAGE = 0.96  # of 95% intervals, pooled: what it takes for 93% in each text and image family
 FOLDS = 3
-START = Calibration(0.5, 0.1, 0.1, 0.3, 2.0, dof=8.0, margin=1.0, vote=1.0)
-OPTIONAL = ("sandwich", "bias", "jackknife_ratio", "few_pairs")
+# The degrees of freedom are set, not fitted. Fewer delay the verdicts of stopping rules, and with
+# the margin these leave 99% intervals within about 0.2 points of their level.
+START = Calibration(0.5, 0.1, 0.1, 0.3, dof=18.0, margin=1.0, vote=1.0)
+OPTIONAL = ("sandwich", "bias", "jackknife_ratio")
 Table = dict[str, np.ndarray]  # a row for each value of each fit
 
 
@@ -97,12 +99,17 @@ def record(evidence: Pairs, posterior: Posterior, exact: np.ndarray) -> Iterator
                 np.diag(each) if np.ndim(each) else each for each in next(surrogate.statistics())
             ]
         else:
-            seen = [own / FITTED.vote, 0.0, 0.0, 0.0, posterior.dof[0, 0]]
+            seen = [own / FITTED.vote, 0.0, 0.0, 0.0]
         # The variance that no constant scales, and a tolerance for rounding in the exact values.
         floor = np.maximum((posterior.spread[:, 0] / unit) ** 2 - own, 0)
         floor += (1e-7 * np.abs(exact).max() / unit) ** 2
         error = np.abs(posterior.mean[:, 0] - exact) / unit
-        yield Statistics(*seen)._asdict() | {"error": error, "floor": floor, "smooth": smooth}
+        yield Statistics(*seen)._asdict() | {
+            "error": error,
+            "floor": floor,
+            "smooth": smooth,
+            "spare": len(evidence) - evidence.n_players + 2,
+        }
 
 
 def collect(count: int) -> Table:
@@ -146,7 +153,7 @@ def loss(half: np.ndarray, table: Table) -> float:
 
 def fitted(table: Table, without: tuple[str, ...] = ()) -> Calibration:
     start = replace(START, **dict.fromkeys(without, 0.0))
-    free = [name for name in ("covariance", "dof", *OPTIONAL) if name not in without]
+    free = [name for name in ("covariance", *OPTIONAL) if name not in without]
 
     def constants(logs: np.ndarray) -> Calibration:
         return replace(start, **dict(zip(free, np.exp(logs).tolist(), strict=True)))
@@ -183,7 +190,9 @@ def vote_factor(votes: Table) -> float:
     factors = []
     for family in np.unique(votes["family"]):
         ours = rows(votes, votes["family"] == family)
-        half = stdtrit(ours["spare"], 0.975) * np.sqrt(ours["covariance"] + ours["floor"])
+        half = stdtrit(START.degrees_of_freedom(ours["spare"]), 0.975) * np.sqrt(
+            ours["covariance"] + ours["floor"]
+        )
         factors.append(margin(half, ours, 0.95))
     return max(factors)
 
@@ -220,7 +229,7 @@ def main() -> None:
         equal = half[1] * margin(half[1], table) ** 0.5
         width = np.exp(np.average(np.log(equal / widened[1]), weights=table["weight"]))
         covered = np.average((table["error"] <= equal)[early], weights=table["weight"][early])
-        label = "all four" if without == OPTIONAL else "".join(without) or "nothing"
+        label = "all three" if without == OPTIONAL else "".join(without) or "nothing"
         print(f"{label:22}{loss(half, table):8.4f}{width:8.3f}{covered:8.3f}")
 
     constants = replace(fitted(table), margin=factor, vote=vote_factor(votes))

@@ -28,7 +28,6 @@ class Statistics(NamedTuple):
     sandwich: Floats  # of a plain regression on its leave-one-out residuals (White 1980)
     bias: Floats  # the square of that regression's estimate, along the values themselves
     jackknife_ratio: Floats | float  # the values' jackknife variance over the process's
-    spare: Floats | float  # the pairs beyond the d - 1 that the main effects take
 
 
 @dataclass(frozen=True)
@@ -37,30 +36,28 @@ class Calibration:
     sandwich: float
     bias: float
     jackknife_ratio: float  # its slope
-    few_pairs: float  # over the spare pairs, the log factor for hyperparameters fitted to so few
     dof: float
     margin: float  # on all of the variance, for families of games that the fit never saw
     vote: float  # on the variance of a weighted vote, which has no Gaussian process
 
     def scale(self, seen: Statistics) -> Floats:
         factor = self.covariance * (1 + self.jackknife_ratio * seen.jackknife_ratio)
-        factor = factor * np.exp(self.few_pairs / seen.spare)
         scale = factor * seen.covariance + self.sandwich * seen.sandwich + self.bias * seen.bias
         return np.asarray(self.margin * scale)
 
     def degrees_of_freedom(self, spare: Floats | float) -> Floats:
+        """`spare` counts the pairs beyond the d - 1 that the main effects take."""
         return np.asarray(np.minimum(self.dof, spare))
 
 
 FITTED = Calibration(
-    covariance=0.288,
-    sandwich=0.107,
-    bias=0.133,
-    jackknife_ratio=0.582,
-    few_pairs=1.46,
-    dof=5.81,
-    margin=1.26,
-    vote=0.9,
+    covariance=0.407,
+    sandwich=0.154,
+    bias=0.175,
+    jackknife_ratio=0.536,
+    dof=18,
+    margin=1.17,
+    vote=1.18,
 )
 
 
@@ -72,7 +69,6 @@ def statistics(
     `residuals` (n, k) are from leaving out each pair, `influence` (n, d) is how a plain
     regression moves with each pair, and `mean` (d, k) holds the values less their mean.
     """
-    n, d = influence.shape
     left = share_left(parts[0].process.signs[1:] > 0)
     # Leaving out pair i moves the values by its influence times its residual.
     jackknife = sum(
@@ -89,7 +85,6 @@ def statistics(
             moves.T @ moves,
             np.outer(bias, bias),
             float(left * moved / (np.trace(covariance) + _TINY)),
-            n - d + 1,
         )
 
 

@@ -22,7 +22,6 @@ _WEIGHT = 20.0  # a player's prior sd, where the noise has sd 1
 _LOOSE = 2.0  # the whole score's prior sd, in a game that is only roughly a vote
 _LOOSE_ODDS = 2.0  # the prior log odds of that: few models are exact votes
 _SWEEPS = 40
-_DOF = 5.0
 
 
 class Vote(Surrogate):
@@ -99,7 +98,7 @@ class Vote(Surrogate):
         if chance > 1e-4:
             apart = loose._values[0] - self._values[0]
             scale = (1 - chance) * scale + chance * (loose._scale() + np.outer(apart, apart))
-        return FITTED.vote * scale[None], np.full((d, 1), min(_DOF, n - d + 2))
+        return FITTED.vote * scale[None], np.full((d, 1), FITTED.degrees_of_freedom(n - d + 1))
 
     def _scale(self) -> Floats:
         n, d = self.signs.shape
