@@ -32,6 +32,7 @@ nav:
       - MetaSHAP: meta.md
   - Reference:
       - API: api.md
+      - Glossary: glossary.md
       - The method: method.md
       - The permutation estimator: background.md
       - Benchmarks: benchmarks.md
