@@ -8,6 +8,7 @@ The variance is the jackknife's, from leave-one-out residuals.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,14 +68,18 @@ def fit_differences(evidence: Differences, gaps: Gaps) -> PairPosterior:
     sample, totals = Sample(evidence, gaps), gaps.population.totals
     units = np.abs(np.vstack([totals, evidence.values])).max(axis=0)
     units = np.where(units > 0, units, 1)
-    design, values = _design(evidence, gaps, sample.places), evidence.values / units
+    values, scaled = evidence.values / units, sample.weights / np.sqrt(sample.typical[sample.pairs])
+    observations = np.empty((len(values), len(REGRESSORS) + len(units)))
     # The regression makes up for what the weighted sample lacks of the population's regressors.
-    lacking = gaps.means - np.column_stack([sample.by_pair(sample.weights * x) for x in design.T])
-    scaled = (sample.weights / np.sqrt(sample.typical[sample.pairs]))[:, None]
-    fit = regress(sample.pairs, design * scaled, values * scaled, lacking)
-    weights = sample.weights + fit.influence * scaled[:, 0]
+    lacking = gaps.means.copy()
+    for number, column in enumerate(_regressors(evidence, gaps, sample.places)):
+        observations[:, number] = column * scaled
+        lacking[:, number] -= sample.by_pair(sample.weights * column)
+    observations[:, len(REGRESSORS) :] = values * scaled[:, None]
+    fit = regress(sample.pairs, observations, lacking)
+    weights = sample.weights + fit.influence * scaled
     outputs = zip(
-        values.T, (fit.residuals / scaled).T, gaps.weights @ (totals / units) ** 2, strict=True
+        values.T, fit.residuals.T / scaled, gaps.weights @ (totals / units) ** 2, strict=True
     )
     found = [_variances(sample, weights, fit.shrinkage, *each) for each in outputs]
     variance, dof, sums, doubt = (np.column_stack(each) for each in zip(*found, strict=True))
@@ -116,13 +121,14 @@ def _variances(
     return variance, dof, sums, (squares + CAUTIOUS_COUNT * guess) / (counts + CAUTIOUS_COUNT)
 
 
-def _design(evidence: Differences, gaps: Gaps, places: tuple[Ints, Ints]) -> Floats:
-    """(e, regressors)."""
-    functions = gaps.functions(evidence.rows).reshape(4, -1)
-    first, second = (functions.take(at, axis=1) for at in places)
-    contexts = np.vstack([gaps.contexts[:, evidence.rows], 3 * evidence.lopsided])
-    contexts = contexts.take(evidence.draws, axis=1)
-    return np.stack([first[a] * second[b] * contexts[c] for a, b, c in REGRESSORS]).T
+def _regressors(evidence: Differences, gaps: Gaps, places: tuple[Ints, Ints]) -> Iterator[Floats]:
+    """(e,) each in turn."""
+    functions = gaps.functions(evidence.rows)
+    contexts = np.vstack([gaps.contexts[:, evidence.rows], 3 * evidence.lopsided])[:, :, None]
+    for first, second, context in REGRESSORS:
+        yield (functions[first] * contexts[context]).take(places[0]) * functions[second].take(
+            places[1]
+        )
 
 
 def _by_feature(squares: Floats, counts: Floats, d: int) -> Floats:
