@@ -33,7 +33,7 @@ def test_a_term_of_m_players_gives_each_of_its_pairs_one_part_in_m_less_one():
 
 def test_the_kernel_gives_the_covariances_of_the_enumerated_index():
     d, rng = 7, np.random.default_rng(0)
-    prior = EvenPrior.first(rng.normal(size=(d, 1)))
+    prior = replace(EvenPrior.first(rng.normal(size=(d, 1))), outliers=np.array([2, 9]))
     kernel = replace(prior, numbers=prior.numbers + rng.normal(size=len(prior.numbers))).kernel
     members = all_coalitions(d)[: 2 ** (d - 1)]
     signs, to_index = 2.0 * members - 1, index_of(members, np.eye(len(members)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,8 +23,9 @@ from bayeshap._estimators.interactions.process import EvenProcess
 
 CONSTANT = 1e-6  # of the values' range: an even part that moves no more has no interaction to model
 FEW_LEVELS = 4
+SEARCHES, MOST_OUTLIERS = 2, 128  # each search takes out the largest, and so shows the next
 ROUNDING = 8 * GRID  # what rounding the values to the grid may do to an index
-DOF = 6.0  # doubt about the hyperparameters keeps the tails heavy, however many pairs are seen
+DOF = 3.0, 6.0  # doubt about the hyperparameters keeps the tails heavy, however much is seen
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class EvenStart(State):
     """The hyperparameters of each group of outputs, from which the next fit starts."""
 
     numbers: Floats  # (groups, hyperparameters)
+    outliers: Bools  # (groups, p) the pairs that have a term of their own
     fitted_at: int  # how many pairs of coalitions there were
 
 
@@ -54,7 +56,7 @@ class EvenParts:
         values = self._values[:, self.groups[number]]
         if start is None or len(start.numbers) != len(self.groups):
             return EvenPrior.first(values)
-        return EvenPrior(start.numbers[number], values)
+        return EvenPrior(start.numbers[number], values, np.flatnonzero(start.outliers[number]))
 
     def standardised(self, columns: Ints) -> Floats:
         moves: Floats = self.even[: self.used, columns] - self.centre[columns]
@@ -73,13 +75,20 @@ class EvenParts:
             return start
         steps = 6 if n < 1.4 * before else 14 if before else 10 if n < 2 * d else 25
         rows = np.linspace(0, n - 1, min(n, enough)).astype(int)
-        numbers = [
-            optimised(
-                self.prior(number, start), self.signs[rows], self.standardised(group)[rows], steps
-            ).numbers
-            for number, group in enumerate(self.groups)
-        ]
-        return EvenStart(np.array(numbers), n)
+        numbers, outliers = [], np.zeros((len(self.groups), n_pairs(d)), bool)
+        for number, group in enumerate(self.groups):
+            even = self.standardised(group)
+            prior = optimised(self.prior(number, start), self.signs[rows], even[rows], steps)
+            for _ in range(SEARCHES):
+                room = min(n // 8, MOST_OUTLIERS) - len(prior.outliers)
+                found = EvenProcess(prior.kernel, self.signs, even).outliers(max(room, 0))
+                if not len(found := np.setdiff1d(found, prior.outliers)):
+                    break
+                prior = replace(prior, outliers=np.union1d(prior.outliers, found))
+                prior = optimised(prior, self.signs[rows], even[rows], 4)
+            numbers.append(prior.numbers)
+            outliers[number, prior.outliers] = True
+        return EvenStart(np.array(numbers), outliers, n)
 
     @cached_property
     def linked(self) -> dict[int, Enumerated]:
@@ -122,7 +131,7 @@ def fit_pairs(evidence: Pairs, values: Posterior, previous: Posterior | None) ->
     def marginals(mean: Floats, variance: Floats) -> Marginals:
         spread = np.sqrt(variance[:, outputs.columns]) * np.abs(outputs.units)
         mean = mean[:, outputs.columns] * outputs.units + 0.0
-        return Marginals(mean, spread, np.full(mean.shape, DOF))
+        return Marginals(mean, spread, np.full(mean.shape, np.clip(2 * n / d, *DOF)))
 
     return PairPosterior(
         marginals(mean, variance),
@@ -153,8 +162,10 @@ def _fit_group(
         mean = index_of(_every_pair(d), everywhere - everywhere[0])
         if predicted is not None:
             predicted = everywhere[(later != later[:, -1:]) @ (1 << np.arange(d))]
-    # The scale is the one that the leave-one-out residuals show.
-    scale = (residuals**2).sum(axis=0) / (1 / process.precision).sum()
+    # The scale is the one that the leave-one-out residuals show. The hyperparameters have seen
+    # them, which Akaike's final prediction error allows for, taking those to be worth d / 2.
+    n = len(residuals)
+    scale = (residuals**2).sum(axis=0) / (1 / process.precision).sum() * (n + d / 2) / (n - d / 2)
     variances = np.outer(variance, scale) + 1e-300
     if predicted is not None:
         errors = parts.even[parts.used :, columns] - predicted

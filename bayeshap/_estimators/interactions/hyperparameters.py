@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack
 
-from bayeshap._core.types import Floats
+from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.coalitions.kernel import noise_shapes, sizes_of
 from bayeshap._estimators.coalitions.process import cholesky
 from bayeshap._estimators.interactions.kernel import CONSTANT, N_GROUPS, EvenKernel, Regressors
@@ -35,15 +35,16 @@ def _table(d: int) -> Floats:
 class EvenPrior:
     numbers: Floats  # as in the tables above
     values: Floats  # (d, k) the Shapley values: players who do much alone do much together
+    outliers: Ints  # the pairs that have a term of their own
 
     @classmethod
     def first(cls, values: Floats) -> Self:
-        return cls(_table(len(values))[0].copy(), values)
+        return cls(_table(len(values))[0].copy(), values, np.empty(0, int))
 
     @cached_property
     def regressors(self) -> Regressors:
         trend = self.values[:, np.abs(self.values).sum(axis=0).argmax()]
-        return Regressors(trend / (np.abs(trend).sum() or 1))
+        return Regressors(trend / (np.abs(trend).sum() or 1), self.outliers)
 
     @cached_property
     def shares(self) -> Floats:

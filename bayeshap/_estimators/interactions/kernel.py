@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from bayeshap._core.feature_pairs import n_pairs, pair_members
-from bayeshap._core.types import Floats
+from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.coalitions.kernel import (
     legendre,
     size_curves,
@@ -28,7 +28,7 @@ CONSTANT = 30.0  # a vague prior variance for the mean of an even part that has 
 # Half turns of the link's cosines between the empty and the full coalition, in three bands.
 FREQUENCIES = np.array([0.5, 1, 2, 3, 4, 5, 6, 8, 10, 12, 14])
 BANDS = np.array([0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2])
-N_GROUPS = 5  # of regressors, each with a variance: those bands, curves in size, and size effects
+N_GROUPS = 6  # of regressors, each with a variance: the bands, and the three other kinds
 MOST_CELLS = 2**22  # coalitions times pairs, held at once
 
 
@@ -37,23 +37,27 @@ class Regressors:
     """Even functions whose index is known.
 
     They are cosines of the additive trend, which together make any smooth link; curves in the
-    coalition's size; and each player's main effect, growing with that size.
+    coalition's size; each player's main effect, growing with that size; and z_i z_j for the pairs
+    that stand out, which a prior that goes by players alone would shrink far too much.
     """
 
     trend: Floats  # (d,) the Shapley values, with absolute values that add up to 1 or are all 0
+    outliers: Ints  # those pairs
 
     @property
     def groups(self) -> Floats:
         """(regressors, N_GROUPS) 1 where a regressor is in a group."""
         d = len(self.trend)
-        labels = np.concatenate([BANDS, np.repeat([3, 4], [size_curves(d, False).shape[1], d])])
+        counts = size_curves(d, False).shape[1], d, len(self.outliers)
+        labels = np.concatenate([BANDS, np.repeat([3, 4, 5], counts)])
         return np.asarray(np.eye(N_GROUPS)[labels])
 
     def at(self, signs: Floats) -> Floats:
         """(n, regressors)."""
         waves = np.cos(np.outer(signs @ self.trend, np.pi / 2 * FREQUENCIES))
         curves = size_curves(len(self.trend), False)[sizes_of(signs)]
-        return np.hstack([waves, curves, size_effects(signs, False)])
+        i, j = (members[self.outliers] for members in pair_members(len(self.trend)))
+        return np.hstack([waves, curves, size_effects(signs, False), signs[:, i] * signs[:, j]])
 
     @cached_property
     def index(self) -> Floats:
@@ -71,7 +75,8 @@ class Regressors:
         own = (shape[2:] - shape[:-2]).mean()
         other = (np.diff(shape, 2) * np.linspace(-1, 1, d - 1)).mean()
         effects = (own - other) * (((player == first) | (player == second)) - 2 / d)
-        return np.vstack([waves, np.outer(curves, np.ones(len(first))), effects])
+        products = 4 * (self.outliers[:, None] == np.arange(len(first)))
+        return np.vstack([waves, np.outer(curves, np.ones(len(first))), effects, products])
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from bayeshap._core.feature_pairs import n_pairs
-from bayeshap._core.types import Floats
+from bayeshap._core.feature_pairs import n_pairs, pair_members
+from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.coalitions.kernel import blocks
 from bayeshap._estimators.coalitions.process import cholesky
 from bayeshap._estimators.interactions.kernel import EvenKernel
@@ -39,6 +39,22 @@ class EvenProcess:
             white = self._whitened(cross)
             variance[pairs] -= np.einsum("np,np->p", white, white)
         return mean, np.abs(variance)  # what rounding made negative counts as uncertainty
+
+    def outliers(self, most: int) -> Ints:
+        """Up to `most` pairs whose product z_i z_j the residuals hold more of than chance would.
+
+        It is the score test of adding that term, at Donoho and Johnstone's threshold for p tests.
+        """
+        signs, (first, second) = self.signs, pair_members(self.signs.shape[1])
+        squares = np.zeros(len(first))
+        for solved, variance in zip(self.solved.T, self.variance, strict=True):
+            squares += ((signs.T * solved) @ signs)[first, second] ** 2 / variance
+        likely = np.argsort(-squares, kind="stable")[: 4 * most]
+        white = self.whiten @ (signs[:, first[likely]] * signs[:, second[likely]])
+        scores = squares[likely] / np.einsum("np,np->p", white, white) / len(self.variance)
+        best = np.argsort(-scores, kind="stable")[:most]
+        found: Ints = likely[best[scores[best] > 2 * np.log(max(len(first), 50))]]
+        return found
 
     def sums_variance(self) -> Floats:
         """(d,) of each player's sum over its pairs, which is 2 (even(all) - even(i alone))."""

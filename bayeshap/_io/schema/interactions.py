@@ -21,6 +21,6 @@ PARTS = (
     Part("evidence.interaction_sums", PairSums, "values largest tiles cost known index reach"),
     Part("evidence.interactions", WithDifferences, f"{PERMUTATIONS} differences"),
     Part("evidence.differences", Differences, "rows lopsided counts rates draws pairs values cost"),
-    Part("cache.even", EvenStart, "numbers fitted_at", version=1),
+    Part("cache.even", EvenStart, "numbers outliers fitted_at", version=2),
     Part("cache.differences", Doubt, "variances", version=1),
 )
