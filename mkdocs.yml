@@ -21,6 +21,7 @@ nav:
       - "Example: data sources": data-sources.md
       - Moving from shap: from-shap.md
   - Other questions:
+      - Interactions: interactions.md
       - Loss and global importance: loss-and-global.md
       - Removing a feature: removal.md
       - Text and images: text-and-images.md
