@@ -137,3 +137,11 @@ def test_a_noisy_game_is_covered():
     ]
     assert np.mean([holds(result, game.index()) for result in results]) > 0.9
     assert error(results[0], game.index()) < 0.25
+
+
+def test_a_lone_strong_pair_is_not_shrunk():
+    smooth = network(20, 3)
+    game = lambda s: smooth(s) + (2.0 * s[:, 4] - 1) * (2 * s[:, 11] - 1) / 4  # noqa: E731
+    both = bs.explain_game(game, 20, order=2, budget=160).interactions.top(1)
+    assert both.index[0] == ("x4", "x11")
+    assert both["value"].iloc[0] == pytest.approx(1, abs=0.15)

@@ -45,6 +45,9 @@ def test_weights_and_several_outputs(table):
     exact = pair_index(mean_game(model, X[0], X, weights), 7) / 2
     above = np.triu_indices(7, 1)
     found = bs.explain(model, X[0], X, background_weights=weights, order=2, budget=9000)[0]
+    np.testing.assert_allclose(
+        found.sel(output=1).interactions.draws(3), found.interactions.draws(3)[..., 1]
+    )
     scores = (found.interactions.values - exact)[above] / found.interactions.std[above]
     assert 0.4 < np.sqrt(np.mean(scores**2)) < 1.4
     found = bs.explain(model, X[0], X, background_weights=weights, order=2, method="exact")[0]

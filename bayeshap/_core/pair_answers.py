@@ -20,6 +20,7 @@ from bayeshap._core.joined import Joined
 from bayeshap._core.pair_posterior import Marginals, PairPosterior
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.posterior import Posterior
+from bayeshap._core.selected import OUTPUTS, Selected
 from bayeshap._core.types import Floats, Ints
 
 
@@ -39,6 +40,8 @@ def pairs_of(answers: Answers) -> Answers:
         return replace(answers, members=tuple(map(pairs_of, answers.members)))
     if isinstance(answers, Joined):
         return replace(answers, parts=tuple(map(pairs_of, answers.parts)))
+    if isinstance(answers, Selected) and answers.axis == OUTPUTS:
+        return _SelectedPairs(pairs_of(answers.whole), OUTPUTS, answers.places)
     if isinstance(answers, ExactWithPairs):
         values = _with_main_effects(answers.index, answers.values, axis=1)
         return ExactAnswers(
@@ -63,6 +66,12 @@ class ExactWithPairs(ExactAnswers):
 
     def take(self, rows: Ints) -> Self:
         return replace(super().take(rows), index=self.index[rows])
+
+
+class _SelectedPairs(Selected):
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return *self.whole.shape[:2], len(self.places)
 
 
 class _ListedPairs(Listed):

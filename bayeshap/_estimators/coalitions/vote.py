@@ -125,6 +125,10 @@ class Vote(Surrogate):
         inside, outside = self.left_out
         return self.odd - (inside - outside) / 2, np.sqrt(2 + 1e-6 - inside**2 - outside**2) / 2
 
+    def predict_even(self, signs: Floats) -> Floats:
+        """(m,) the expected even part of unseen pairs."""
+        return np.asarray(self._expected(signs).mean(axis=0))
+
     def predict(self, signs: Floats) -> Floats:
         """The soft vote that `estimate` sums, so that its residuals measure that sum's error."""
         inside, outside = erf(_members(signs) @ self.weights / self.blur / 2**0.5).reshape(2, -1)

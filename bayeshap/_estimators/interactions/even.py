@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._estimators.coalitions.enumerated import MOST_PLAYERS, Enumerated
 from bayeshap._estimators.coalitions.models import capacity, grouped, recall
 from bayeshap._estimators.coalitions.outputs import GRID, Outputs
+from bayeshap._estimators.coalitions.vote import Vote
 from bayeshap._estimators.interactions.correction import corrected
 from bayeshap._estimators.interactions.hyperparameters import EvenPrior, optimised
 from bayeshap._estimators.interactions.index import index_of
@@ -90,13 +90,21 @@ class EvenParts:
             outliers[number, prior.outliers] = True
         return EvenStart(np.array(numbers), outliers, n)
 
-    @cached_property
-    def linked(self) -> dict[int, Enumerated]:
-        """The values' surrogates that have a link, and few enough players to sum over."""
-        if self.signs.shape[1] > MOST_PLAYERS:
-            return {}
-        found = {m.columns[0]: m.surrogate(self.outputs) for m in recall(self._state, self.outputs)}
-        return {column: each for column, each in found.items() if isinstance(each, Enumerated)}
+    def linked(self, columns: Ints) -> tuple[Floats, Floats] | None:
+        """Every pair's even part and the leave-one-out residuals (n, 1) under the values' own
+        surrogate, where that has a link or is a vote, and few enough players to sum over."""
+        d, models = self.signs.shape[1], recall(self._state, self.outputs)
+        own = [model for model in models if np.array_equal(model.columns, columns)]
+        if d > MOST_PLAYERS or len(columns) > 1 or not own:
+            return None
+        surrogate, seen = own[0].surrogate(self.outputs), self.even[: self.used, columns]
+        if isinstance(surrogate, Enumerated):
+            return surrogate.even_everywhere[:, None], surrogate.even_residuals
+        if not isinstance(surrogate, Vote):
+            return None
+        everywhere = surrogate.predict_even(2.0 * _every_pair(d) - 1)[:, None]
+        everywhere[_numbers(self.signs)] = seen
+        return everywhere, seen - surrogate.left_out.mean(axis=0)
 
 
 def fit_pairs(evidence: Pairs, values: Posterior, previous: Posterior | None) -> PairPosterior:
@@ -156,12 +164,11 @@ def _fit_group(
     later = parts.outputs.signs[parts.used :]
     predicted = process.predict(later) * sd + parts.centre[columns] if len(later) > d else None
     # Behind a link, the odd part tells of the even part too.
-    linked = parts.linked.get(columns[0]) if len(columns) == 1 else None
-    if linked and (linked.even_residuals**2).sum() < 1.5 * (residuals**2).sum():
-        everywhere, residuals = linked.even_everywhere[:, None], linked.even_residuals
+    linked = parts.linked(columns)
+    if linked and (linked[1] ** 2).sum() < 1.5 * (residuals**2).sum():
+        everywhere, residuals = linked
         mean = index_of(_every_pair(d), everywhere - everywhere[0])
-        if predicted is not None:
-            predicted = everywhere[(later != later[:, -1:]) @ (1 << np.arange(d))]
+        predicted = None if predicted is None else everywhere[_numbers(later)]
     # The scale is the one that the leave-one-out residuals show. The hyperparameters have seen
     # them, which Akaike's final prediction error allows for, taking those to be worth d / 2.
     n = len(residuals)
@@ -178,6 +185,11 @@ def _fit_group(
 def _every_pair(d: int) -> Bools:
     """In the order of `Enumerated`."""
     return (np.arange(1 << (d - 1))[:, None] >> np.arange(d) & 1) > 0
+
+
+def _numbers(signs: Floats) -> Ints:
+    """Each pair's place in `_every_pair`."""
+    return np.asarray((signs != signs[:, -1:]) @ (1 << np.arange(signs.shape[1])))
 
 
 def _unseen_jumps(coalitions: Bools, values: Floats) -> Floats:
