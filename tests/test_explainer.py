@@ -8,6 +8,12 @@ import polars as pl
 import pytest
 from run_cases import FRAME, TRAIN, Counted, assert_same, on_frame, proba, score
 from scipy import sparse
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 import bayeshap as bs
 
@@ -51,7 +57,7 @@ def test_the_background_is_predicted_once():
     explainer.explain(TRAIN[0], budget=400)
     model.inputs = 0
     second = explainer.explain(TRAIN[1], budget=400)
-    assert model.inputs == second.n_evaluations[0] - len(TRAIN) + 2  # two are asked as a check
+    assert model.inputs == second.n_evaluations[0] - len(TRAIN) + 8  # some are asked as a check
 
 
 def test_a_model_that_was_fitted_again_is_not_explained_against_its_old_predictions():
@@ -61,6 +67,27 @@ def test_a_model_that_was_fitted_again_is_not_explained_against_its_old_predicti
     shift[0] = 1.0
     after = explainer.explain(TRAIN[0], budget=400)
     np.testing.assert_allclose(after.base_values, before.base_values + 1)
+
+
+@pytest.mark.parametrize("kind", ["search", "neighbours", "function", "tree"])
+def test_an_estimator_that_was_fitted_again_is_explained_as_it_is_now(kind):
+    """Each refit keeps the lowest and the highest prediction, and the tree nearly all others."""
+    data = np.random.default_rng(0).normal(size=(400, 3))
+    before, after = data[:, 0] > 0, data[:, 0] > 0.3
+    estimator = KNeighborsClassifier()
+    if kind == "search":
+        estimator = GridSearchCV(make_pipeline(StandardScaler(), GaussianNB()), {}, cv=2)
+    elif kind == "tree":
+        estimator = DecisionTreeClassifier(random_state=0)
+        before, after = (data[:, 0] >= np.sort(data[:, 0])[-n] for n in (1, 2))
+    estimator.fit(data, before)
+    model = (lambda x: estimator.predict_proba(x)) if kind == "function" else estimator
+    explainer, row = bs.Explainer(model, data), [-1.0, 0.0, 0.0]
+    explainer.explain(row, method="exact")
+    estimator.fit(data, after)
+    assert_same(
+        explainer.explain(row, method="exact"), bs.explain(model, row, data, method="exact")
+    )
 
 
 def test_a_later_change_to_the_background_changes_nothing():

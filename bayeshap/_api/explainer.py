@@ -15,6 +15,7 @@ from bayeshap._core.prepared import Prepared
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import TableProblem, table_problem
+from bayeshap._models.fitted_state import fitted_state
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation, solved
 from bayeshap._stopping.rule import Rule
@@ -28,7 +29,9 @@ class Explainer:
 
     The background is read and predicted at the first call, and later calls reuse that. Each gives
     the answer that `explain` would, and counts the background's predictions as `explain` does. An
-    explainer pickles if its model does, and threads may share it.
+    explainer pickles if its model does, and threads may share it. It follows an estimator that is
+    fitted again. A function is checked on only a few background rows, so if what it computes
+    changes, make a new explainer.
 
     Parameters
     ----------
@@ -64,7 +67,8 @@ feature_names, axis
         axis: int | Sequence[int] | None = None,
         noisy: bool = False,
     ) -> None:
-        self._model, self._noisy = Model(model, Outputs(output, link)), noisy
+        self._given, self._outputs, self._noisy = model, Outputs(output, link), noisy
+        self._model, self._fitted = Model(model, self._outputs), self._state()
         require_within_limits("background", background, groups is fixed is axis is None)
         self._background, self._weights = map(self._kept, (background, background_weights))
         self._options: dict[str, Any] = {
@@ -106,6 +110,7 @@ feature_names, axis
             budget, until, method, engine, sampler, seed, antithetic, noisy, order=order
         )
         execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
+        self._follow_refit()
         problem, prepared = self._read(X)
         execution = replace(execution, prepared=prepared)
         model = copy.copy(self._model)
@@ -114,7 +119,17 @@ feature_names, axis
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the rows of earlier calls, which a reading holds."""
-        return vars(self) | {"_readings": {}}
+        return vars(self) | {"_readings": {}, "_fitted": []}
+
+    def _state(self) -> list[Any]:
+        return fitted_state(self._given)
+
+    def _follow_refit(self) -> None:
+        """A few predictions can't show that a model is unchanged: a refit may share them."""
+        state = self._state()
+        if list(map(id, state)) != list(map(id, self._fitted)):
+            self._model, self._readings = Model(self._given, self._outputs), {}
+            self._fitted = state
 
     @staticmethod
     def _kept(data: Any) -> Any:
@@ -144,7 +159,10 @@ feature_names, axis
 
 
 class SingleCall(Explainer):
-    """For one call, which needs no copy of its own."""
+    """For one call, which needs no copy of its own, and meets no refit."""
+
+    def _state(self) -> list[Any]:
+        return []
 
     @staticmethod
     def _kept(data: Any) -> Any:

@@ -33,6 +33,7 @@ from bayeshap._run.threads import one_thread
 from bayeshap._run.workers import count_workers
 from bayeshap._stopping.importance import Importance
 
+RECALL_CHECKS = 8  # more than the two extremes, which are 0 and 1 for any sure classifier
 Salvage = Callable[[BaseException, Record], None]  # told of an error, and the work done before it
 
 
@@ -131,7 +132,8 @@ def _recall(prepared: Prepared, request: Request, evaluator: Evaluator, noisy: b
     if (known := prepared.shared) is None or request.known.any():
         return
     request.write(slice(None), known)
-    if contradiction(evaluator.model, about_request(request, noisy), evaluator.batch_size):
+    questions = about_request(request, noisy, RECALL_CHECKS)
+    if contradiction(evaluator.model, questions, evaluator.batch_size):
         request.known[:] = False
         prepared.clear()
     evaluator.model.clipped |= prepared.clipped

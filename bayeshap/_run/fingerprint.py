@@ -85,12 +85,13 @@ def about_inputs(query: Query, wanted: Bools, known: Floats, noise: float) -> li
     return [about(*ends) for ends in ranges(wanted, len(wanted))]
 
 
-def about_request(request: Request, noisy: bool) -> list[Question]:
-    """The lowest and the highest of the answers so far."""
+def about_request(request: Request, noisy: bool, count: int = 2) -> list[Question]:
+    """Up to `count` different answers so far, evenly spaced from the lowest to the highest."""
     positions = np.flatnonzero(request.known)
     known = request.values[positions]
     noise = noise_bound(known) if noisy else 0.0
-    picked = {int(known[:, -1].argmin()), int(known[:, -1].argmax())}
+    rising = np.unique(known[:, -1], return_index=True)[1]
+    picked = set(rising[np.linspace(0, len(rising) - 1, count).astype(int)].tolist())
     return [about_input(request.query, int(positions[i]), known[i], noise) for i in sorted(picked)]
 
 
