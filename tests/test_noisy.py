@@ -59,6 +59,12 @@ def test_intervals_hold_the_values_of_the_mean_game(kind, d, runs):
     assert np.mean(held) >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / (runs * d))
 
 
+def test_a_rare_answer_that_has_not_been_seen_is_not_ruled_out():
+    """A first player who raises the chance of a 1 to 4% shows none in a quarter of such runs."""
+    result = bs.explain_game(lambda members: np.zeros(len(members)), 8, noisy=True, budget=64)
+    assert 0.04 < result.interval()[1][0] < 0.25
+
+
 def test_the_flag_costs_little_where_there_is_no_noise():
     exact = bs.explain_game(game, 11, method="exact").values
     errors = {

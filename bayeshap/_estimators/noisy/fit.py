@@ -79,8 +79,13 @@ def denoised(posterior: Posterior, evidence: Repeated, noise: Noise) -> Posterio
 
 
 def _step(evidence: Repeated) -> Floats:
-    """(k,) the smallest gap between two answers, or zero where most answers are distinct."""
+    """(k,) the smallest gap between two answers, or zero where most answers are distinct.
+
+    Answers that are all 0 or 1 have the step 1, also before the rarer of the two has been seen.
+    """
     answers = np.concatenate([evidence.first, evidence.repeats]).reshape(-1, len(evidence.full))
+    if np.isin(answers, (0, 1)).all():
+        return np.ones(answers.shape[1])
     gaps = np.diff(np.sort(answers, axis=0), axis=0)
     distinct = 1 + np.count_nonzero(gaps, axis=0)
     smallest = np.where(gaps > 0, gaps, np.inf).min(axis=0)
