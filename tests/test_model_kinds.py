@@ -15,6 +15,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest, Ran
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -140,6 +141,31 @@ def test_a_multilabel_classifier_has_an_output_for_each_label():
     assert_explains(model, lambda t: model.predict_proba(t)[:, 2], output=2)
 
 
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        MultiOutputClassifier(LogisticRegression()),
+        OneVsRestClassifier(LogisticRegression()),
+        xgb.XGBClassifier(**XGB),
+        CatBoostClassifier(loss_function="MultiLogloss", **CAT),
+    ],
+)
+@pytest.mark.parametrize("y", [[1, 0, 0], [1, 0, 1]])
+def test_the_loss_of_a_multilabel_classifier_adds_up_over_labels(classifier, y):
+    model = make_pipeline(StandardScaler(), classifier).fit(X, LABELS)
+    chances = bs.explain(model, ROW, BACKGROUND).predictions[0]
+    own = np.log(np.where(y, chances, 1 - chances))
+
+    def worth(labels, **options):
+        return bs.explain_loss(model, ROW, [labels], BACKGROUND, **options).predictions[0]
+
+    for link in (None, "logit", "log", "margin"):
+        assert worth(y, link=link) == pytest.approx(own.sum(), rel=1e-5)
+    assert worth(y, loss="squared") == pytest.approx(-((chances - y) ** 2).sum())
+    for label in range(3):
+        assert worth(y[label], output=label, loss="log") == pytest.approx(own[label])
+
+
 def test_a_classifier_of_several_targets_names_target_and_class():
     model = MultiOutputClassifier(LogisticRegression()).fit(X, np.c_[TWO, THREE])
     found = assert_explains(model, lambda t: np.hstack(model.predict_proba(t)))
@@ -165,6 +191,7 @@ def test_labels_without_an_obvious_score_are_refused():
     for model in (
         MeanShift(bandwidth=2, bin_seeding=True).fit(X),
         KMeans(2, n_init=1).fit(X).predict,
+        MeanShift().fit_predict,
         GaussianMixture(2, random_state=0).fit(X).predict,
         MultiOutputClassifier(SVC()).fit(X, LABELS),
         RandomForestClassifier(2).fit(X, LABELS).predict,

@@ -123,3 +123,24 @@ def test_monte_carlo_dropout_with_noisy():
     lower, upper = result.interval(0.9999)
     expected = ((X[:1] - X.mean(axis=0)) * torch.tensor([1, 2, 3])).numpy()
     assert ((lower < expected) & (expected < upper)).all()
+
+
+def test_rows_labels_and_weights_in_bfloat16_with_gradients():
+    net, rows = Linear(dtype=torch.bfloat16), X.round().bfloat16().requires_grad_()
+    whole = bs.explain(net, rows[:2], rows)
+    listed = bs.explain(lambda x: net(x), list(rows[:2]), list(rows))
+    np.testing.assert_array_equal(listed.values, whole.values)
+    weighted = bs.explain(net, rows[:2], rows, background_weights=0 * rows[:, 0] + 1)
+    np.testing.assert_array_equal(weighted.values, whole.values)
+    loss = bs.explain_loss(net, rows[:2], net.weight[0, :2], rows, loss="squared")
+    np.testing.assert_allclose(loss.predictions, -((whole.predictions - [1, 2]) ** 2))
+
+
+@pytest.mark.filterwarnings("ignore:Using a non-tuple sequence")
+def test_a_module_that_reads_a_frame_by_name_gets_the_frame():
+    class ByName(nn.Module):
+        def forward(self, frame):
+            return torch.tensor(frame["sun"].to_numpy())
+
+    frame = pd.DataFrame({"sun": [3.0, 1.0], "rain": [1.0, 0.0]})
+    np.testing.assert_allclose(bs.explain(ByName(), frame[:1], frame[1:]).values, [[2, 0]])

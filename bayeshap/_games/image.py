@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bayeshap._core.checks import one_of, require_few_players, warn, whole
 from bayeshap._core.types import Bools, Ints
 from bayeshap._games.plain import PlainProblem
-from bayeshap._tables.tensors import TensorType, is_tensor
+from bayeshap._tables.tensors import TensorType, is_tensor, untensored
 
 GRID = 6  # the default, on each side
 MOST_CHANNELS = 4  # of an ordinary picture
@@ -61,7 +61,7 @@ class TensorImageProblem(ImageProblem):
 
 def image_problem(image: Any, grid: Any, segments: Any, fill: Any) -> ImageProblem:
     image, tensor = TensorType.split(image) if is_tensor(image) else (image, None)
-    segments, fill = (TensorType.split(x)[0] if is_tensor(x) else x for x in (segments, fill))
+    segments, fill = untensored(segments), untensored(fill)
     pixels = np.array(np.asarray(image), order="C")
     if pixels.dtype.kind not in "buif":
         raise TypeError(

@@ -14,7 +14,9 @@ from scipy.special import expit, softmax
 from bayeshap._core.checks import listing
 from bayeshap._core.query import UserFunction
 from bayeshap._core.types import Floats, Ints
+from bayeshap._models.estimators import is_multilabel
 from bayeshap._models.model import Model
+from bayeshap._tables.tensors import untensored
 
 LOG_CLIP = 1e-12
 LOG_CAUTION = (
@@ -44,11 +46,10 @@ class Loss:
             return _checked(self.kind(given.copy(), labels), given, labels), False
         predictions = self._unlinked(predictions)
         if self.kind == "squared":
-            return ((predictions - self._targets(labels, predictions.shape[1])) ** 2).sum(
-                axis=1
-            ), False
+            errors = predictions - self._targets(labels, predictions.shape[1])
+            return (errors**2).sum(axis=1), False
         chance = self._chance(predictions, labels)
-        return -np.log(np.maximum(chance, LOG_CLIP)), bool((chance < LOG_CLIP).any())
+        return -np.log(np.maximum(chance, LOG_CLIP)).sum(axis=1), bool((chance < LOG_CLIP).any())
 
     def _unlinked(self, predictions: Floats) -> Floats:
         """A margin is read as log odds, or as the input of a softmax where there are several."""
@@ -70,13 +71,13 @@ class Loss:
         if targets.shape[1] != width:
             raise ValueError(
                 f"The model returned {width} outputs and y has {targets.shape[1]} for each row. "
-                f"The squared loss needs a column of y for each output: give those, or pick one "
+                f"The loss needs a column of y for each output: give those, or pick one "
                 f"output with output=. For probabilities of classes, use loss='log'."
             )
         return targets
 
     def _chance(self, predictions: Floats, labels: NDArray[Any]) -> Floats:
-        """The probability of each row's own label."""
+        """(m, labels) the probability of each row's own label, or of each of its several."""
         width = predictions.shape[1]
         self._require_classes(width)
         for extreme in (predictions.min(initial=0), predictions.max(initial=1)):
@@ -85,10 +86,9 @@ class Loss:
                     f"The log loss needs probabilities, and the model's prediction was "
                     f"{extreme:g}. Pass predict_proba, or use another loss."
                 )
-        if width == 1:
-            return np.where(labels == 1, predictions[:, 0], 1 - predictions[:, 0])
-        own: Floats = predictions[np.arange(len(labels)), labels]
-        return own
+        if width == 1 or not self.n_classes:
+            return np.where(self._targets(labels, width), predictions, 1 - predictions)
+        return np.take_along_axis(predictions, labels[:, None], axis=1)
 
     def _require_classes(self, width: int) -> None:
         if self.n_classes > max(width, 2):
@@ -128,6 +128,8 @@ def read_loss(loss: str | Callable[..., Any] | None, y: Any, n_rows: int, model:
         )
     logits, wanted = model.outputs.link == "logit", model.outputs.wanted
     link = model.outputs.link if model.outputs.link in ("log", "margin") else None
+    if is_multilabel(model.estimator) or (loss == "log" and _are_label_sets(labels)):
+        return Loss(loss, _label_sets(labels, model), 0, logits, link)
     if link == "margin":
         _require_margins_of_classes(loss, model)
     if isinstance(wanted, tuple):
@@ -157,6 +159,25 @@ _GIVE_CLASSES = (
 )
 
 
+def _are_label_sets(labels: NDArray[Any]) -> bool:
+    """Whether there is a column of 0 and 1 for each label, and they are not one-hot."""
+    binary = labels.ndim == 2 and np.isin(labels, (0, 1)).all()
+    return bool(binary and (labels.sum(axis=1) != 1).any())
+
+
+def _label_sets(labels: NDArray[Any], model: Model) -> Floats:
+    """(rows, explained labels) for a multilabel classifier, whose losses add up over labels."""
+    if not np.isin(labels, (0, 1)).all():
+        raise ValueError("A multilabel classifier needs y with a column of 0 and 1 for each label.")
+    sets, wanted = labels.reshape(len(labels), -1).astype(float), model.outputs.wanted
+    if wanted is None:
+        return sets
+    chosen = wanted if isinstance(wanted, tuple) else (wanted,)
+    if sets.shape[1] != len(chosen):
+        raise ValueError("output= picks labels. Give y as the columns of those labels alone.")
+    return sets
+
+
 def _require_margins_of_classes(loss: str, model: Model) -> None:
     if model.classes is None and loss == "squared":
         raise ValueError(
@@ -171,7 +192,7 @@ def _require_margins_of_classes(loss: str, model: Model) -> None:
 
 
 def _read_labels(y: Any, n_rows: int) -> NDArray[Any]:
-    labels = np.array(y.to_numpy() if hasattr(y, "to_numpy") else y, ndmin=1)
+    labels = np.array(y.to_numpy() if hasattr(y, "to_numpy") else untensored(y), ndmin=1)
     if n_rows == 1 and labels.ndim == 1:  # one row's label, or its several targets
         labels = labels[None]
     if labels.ndim > 2 or len(labels) != n_rows or labels.size == 0:
@@ -201,7 +222,7 @@ def _is_missing(cell: Any) -> bool:
 
 
 def _default(labels: NDArray[Any], model: Model) -> str:
-    if model.classes is not None:
+    if model.classes is not None or is_multilabel(model.estimator):
         return "log"
     if model.kind == "regressor" or (labels.dtype.kind == "f" and (labels % 1).any()):
         return "squared"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from contextlib import suppress
 from typing import Any
 
@@ -65,6 +66,26 @@ def classes_by_target(estimator: Any) -> list[list[Any]] | None:
     if not len(labels) or not all(np.ndim(label) for label in labels):
         return None
     return [np.asarray(label).tolist() for label in labels]
+
+
+def is_multilabel(estimator: Any) -> bool:
+    """Whether each output of a classifier is about a label of its own, which is 0 or 1."""
+    final = unwrap(estimator)[1]
+    if (targets := classes_by_target(final)) is not None:
+        return all(classes == [0, 1] for classes in targets)
+    if is_a(final, "xgboost", "XGBClassifier"):
+        return int(xgboost_learner(final)["learner_model_param"]["num_target"]) > 1
+    if is_a(final, "catboost"):
+        return final.get_all_params()["loss_function"] in ("MultiLogloss", "MultiCrossEntropy")
+    if is_a(final, "sklearn", "MLPClassifier"):
+        return bool(final.out_activation_ == "logistic" and final.n_outputs_ > 1)
+    return is_a(final, "sklearn", "OneVsRestClassifier") and bool(final.multilabel_)
+
+
+def xgboost_learner(estimator: Any) -> Any:
+    """Its configuration, as XGBoost documents it for `save_config`."""
+    booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
+    return json.loads(booster.save_config())["learner"]
 
 
 def scores_pairs(estimator: Any) -> bool:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayeshap._models.estimators import is_a, kind_of, unwrap
+from bayeshap._models.estimators import is_a, kind_of, unwrap, xgboost_learner
 
 Function = Callable[[Any], Any]
 
@@ -28,8 +27,7 @@ def after(steps: Sequence[Any], function: Function) -> Function:
 
 def xgboost_setup(estimator: Any) -> tuple[str, str]:
     """The objective and the kind of booster."""
-    booster = estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
-    learner = json.loads(booster.save_config())["learner"]
+    learner = xgboost_learner(estimator)
     return learner["objective"]["name"], learner["gradient_booster"]["name"]
 
 

@@ -64,8 +64,8 @@ def method_of(model: Any, margin: bool) -> Method:
         found = _xgboost(estimator, steps, final, name)
         if found is not None:
             return found
-    if name == "predict":
-        found = _in_place_of_labels(estimator, final, chosen)
+    if name in ("predict", "fit_predict"):
+        found = _in_place_of_labels(estimator, steps, final, chosen)
         if found is not None:
             return found
     function = model if chosen or name == "__call__" else getattr(model, name)
@@ -126,7 +126,9 @@ def _xgboost(estimator: Any, steps: tuple[Any, ...], final: Any, name: str) -> M
     return None
 
 
-def _in_place_of_labels(estimator: Any, final: Any, chosen: bool) -> Method | None:
+def _in_place_of_labels(
+    estimator: Any, steps: tuple[Any, ...], final: Any, chosen: bool
+) -> Method | None:
     """Where `predict` gives labels: the one obvious score, or else an error."""
     kind, title = kind_of(final) or kind_of(estimator), type(final).__name__
     if kind == "classifier":
@@ -134,9 +136,7 @@ def _in_place_of_labels(estimator: Any, final: Any, chosen: bool) -> Method | No
             raise ValueError(f"A classifier's predict returns class labels. {USE_SCORES}")
         if chosen:  # the `predict` of CatBoost's base class gives raw scores
             return _margin(estimator)
-        function = after(
-            unwrap(estimator)[0], partial(final.predict, prediction_type="Probability")
-        )
+        function = after(steps, partial(final.predict, prediction_type="Probability"))
         return Method(function, "predict_proba", "probability", classes_of(final))
     if kind == "outlier_detector":
         if chosen or not hasattr(estimator, "decision_function"):

@@ -57,7 +57,7 @@ class TorchCaller:
     def __call__(self, function: Function, batch: Any) -> Any:
         try:
             returned = self._call(function, batch, self._tensors, self._autograd)
-        except (TypeError, AttributeError, RuntimeError) as error:
+        except (TypeError, AttributeError, IndexError, RuntimeError) as error:
             autograd = isinstance(error, RuntimeError)
             if self._has_answered or (autograd and "require grad" not in str(error)):
                 raise
@@ -92,5 +92,5 @@ def _for_module(module: Any, batch: Any) -> Any:
     if like is None:
         return tensor
     embeds = any("Embedding" in _title(layer) for layer in module.modules())
-    as_floats = cells.dtype.kind in "fb" or (cells.dtype.kind == "i" and not embeds)
-    return tensor.to(like.device, like.dtype if as_floats else None)
+    to_float = cells.dtype.kind in "fb" or (cells.dtype.kind == "i" and not embeds)
+    return tensor.to(like.device, like.dtype if to_float else None)

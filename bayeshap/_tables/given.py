@@ -133,6 +133,9 @@ def _listed(name: str, rows: Any) -> Given:
     if len(rows) and all(hasattr(row, "keys") for row in rows):
         return _records(name, rows)
     try:
+        if len(rows) and all(is_tensor(row) and row.ndim for row in rows):
+            parts, types = zip(*map(TensorType.split, rows), strict=True)
+            return Given(name, "array", _matrix(name, np.stack(parts)), tensor=types[0])
         cells = np.array(rows)
     except ValueError as error:
         raise ValueError(

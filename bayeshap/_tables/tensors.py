@@ -38,3 +38,8 @@ class TensorType:
 
 def is_tensor(thing: Any) -> bool:
     return hasattr(type(thing), "detach")
+
+
+def untensored(thing: Any) -> Any:
+    """A tensor's cells, whatever its device, dtype and gradient. Anything else as it is."""
+    return TensorType.split(thing)[0] if is_tensor(thing) else thing

@@ -8,13 +8,14 @@ import numpy as np
 
 from bayeshap._core.types import Floats
 from bayeshap._tables.given import Given
+from bayeshap._tables.tensors import untensored
 
 
 def read_weights(weights: Any, background: Given) -> Floats:
     """(background rows,) weights that add to 1. Some may be 0."""
     n = background.shape[0]
     try:
-        values = np.array(weights, float)
+        values = np.array(untensored(weights), float)
     except (TypeError, ValueError) as error:
         raise TypeError(
             f"background_weights must hold a number for each background row: {error}"
