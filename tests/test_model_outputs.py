@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from input_cases import assert_exact, brute_force
 from scipy import sparse
@@ -86,6 +87,9 @@ def two(x):
         (lambda y: namedtuple("Heads", "up down")(*y.T), ["up", "down"]),
         (lambda y: dict([("up", y[:, 0]), ("down", y[:, 1])][:: 1 if len(y) == 12 else -1]), None),
         (lambda y: SimpleNamespace(logits=y, loss=None), ["0", "1"]),
+        (lambda y: {"logits": y, "loss": None}, ["0", "1"]),
+        (lambda y: pa.table({"up": y[:, 0], "down": y[:, 1]}), None),
+        (lambda y: {"first_class": y[:, 0], "economy": y[:, 1]}, ["first_class", "economy"]),
         (lambda y: pd.DataFrame(y, columns=["cat", "detach"]), ["cat", "detach"]),
         (lambda y: [{"up": a, "down": b} for a, b in y], ["up", "down"]),
         (
@@ -203,7 +207,7 @@ CLASSIFIER = LinearDiscriminantAnalysis().fit(CELLS, np.resize([1, 2], 12))
         (lambda x: 1.0, {}, "1.0 for a batch of 12"),
         (lambda x: None, {}, "returned None"),
         (lambda x: x[:, :, None], {}, "flattens"),
-        (lambda x: {"logits": x}, {}, "keys 'logits'"),
+        (lambda x: {"hidden": x}, {}, "keys 'hidden'"),
         (lambda x: score(x) + 1j, {}, "real numbers"),
         (lambda x: [None] * len(x), {}, "NaN"),
         (lambda x: np.ma.log(x[:, 0]), {}, "NaN"),
@@ -223,3 +227,25 @@ CLASSIFIER = LinearDiscriminantAnalysis().fit(CELLS, np.resize([1, 2], 12))
 def test_bad_models_are_refused(model, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         bs.explain(model, ROW, CELLS, **options)
+
+
+def test_a_transposed_answer_is_noticed_where_the_only_batch_is_square():
+    with pytest.raises(ValueError, match="Transpose"):
+        bs.explain(lambda x: two(x).T, ROW, ROW)
+    with pytest.raises(ValueError, match="Transpose"):
+        bs.explain_game(lambda s: np.array([s[:, 0], 10 * s[:, 0]]), 1, budget=2)
+    np.testing.assert_array_equal(bs.explain(two, ROW, ROW).predictions, two(ROW))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda y: [y.argmax(axis=1), y],
+        lambda y: {"predicted_label": y.argmax(axis=1), "score": y[:, 0]},
+        lambda y: [{"cluster_id": int(a > b), "score": a} for a, b in y],
+        lambda y: {"score": y[:, 0], "states": [y, y[:1].T]},
+    ],
+)
+def test_labels_and_ragged_parts_beside_scores_are_refused(wrap):
+    with pytest.raises(ValueError, match="Wrap it in a function"):
+        bs.explain(lambda x: wrap(two(x)), ROW, CELLS)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from bayeshap._models.hugging_face import scores_by_label
 USE_SCORES = (
     "Explain a score: pass the estimator's predict_proba or decision_function, or link='margin'."
 )
-_LABEL_KEYS = {"label", "labels", "class", "classes", "class_id", "class_ids"}
+_LABEL_KEY = re.compile(r"(labels?|class(es)?|clusters?)(_?ids?)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,21 @@ class Reply:
     names: tuple[str, ...] | None = None  # where the answer names its outputs
     by_head: bool = False  # it came as one array for each output, not for each input
 
+    @property
+    def by_name(self) -> bool:
+        """Whether keys or columns tell which axis holds the outputs."""
+        return self.names is not None and not self.by_head and not self.names[0].isdigit()
+
 
 def read_reply(returned: Any, size: int) -> Reply:
     if not hasattr(returned, "shape") and hasattr(returned, "logits"):
         returned = returned.logits
     elif isinstance(returned, tuple) and hasattr(returned, "_fields"):
         returned = dict(zip(returned._fields, returned, strict=True))
+    elif isinstance(returned, Mapping) and "logits" in returned:
+        returned = returned["logits"]
+    elif is_a(returned, "pyarrow", "Table", "RecordBatch"):
+        return Reply(as_floats(np.asarray(returned), size), tuple(returned.column_names))
     if isinstance(returned, Mapping):
         alone = size == 1 and "scores" in returned
         return _records([returned], size) if alone else _named_heads(returned, size)
@@ -109,7 +120,7 @@ def _number(value: Any, what: str) -> float:
 
 def _are_heads(parts: Sequence[Any], size: int) -> bool:
     """Whether there is an array for each output, as from Keras, and not one for each input."""
-    shapes = [tuple(getattr(part, "shape", ())) for part in parts]
+    shapes = [tuple(getattr(part, "shape", ())) for part in parts]  # a plain list is a row
     if len(parts) != size:
         return any(shape[:1] == (size,) for shape in shapes)
     if not all(shape[:1] == (size,) for shape in shapes):
@@ -127,6 +138,12 @@ def _heads(parts: Sequence[Any], size: int) -> Reply:
             f"batch of {size} inputs. Wrap it in a function that returns the one to explain, such "
             f"as lambda x: model(x)[0]."
         )
+    if any(map(_is_whole, parts)) and any(shape[1:] > (1,) for shape in shapes):
+        raise ValueError(
+            f"The model returned a {type(parts).__name__} with whole numbers beside scores, which "
+            f"look like labels. Wrap it in a function that returns the one part to explain, such "
+            f"as lambda x: model(x)[1]."
+        )
     heads = [as_floats(part, size) for part in parts]
     names = tuple(
         f"{number}[{place}]" if head.shape[1] > 1 else str(number)
@@ -137,9 +154,9 @@ def _heads(parts: Sequence[Any], size: int) -> Reply:
 
 
 def _named_heads(heads: Mapping[Any, Any], size: int) -> Reply:
-    shapes = {tuple(h.shape) if hasattr(h, "shape") else np.shape(h) for h in heads.values()}
+    shapes = set(map(_shape, heads.values()))
     columns = {(size,), (size, 1)} | ({()} if size == 1 else set())
-    if not heads or not shapes <= columns or _LABEL_KEYS & set(heads):
+    if not heads or not shapes <= columns or _holds_labels(heads):
         raise ValueError(
             f"The model returned a mapping with the keys {listing(heads)}, which are not one "
             f"score each. Wrap it in a function that returns the one array to explain."
@@ -158,9 +175,29 @@ def _records(answers: Sequence[Any], size: int) -> Reply:
             "label each time: pass a pipeline itself, or call it with top_k=None."
         )
     cells = [[record[key] for key in keys] for record in records]
-    if any(isinstance(cell, str | Mapping) or np.ndim(cell) for cell in cells[0]):
+    nested = any(isinstance(cell, str | Mapping) or _shape(cell) for cell in cells[0])
+    if nested or _holds_labels({key: cell for key, cell in records[0].items() if _is_whole(cell)}):
         raise ValueError(
             f"The model returned a mapping for each input, with the keys {listing(keys)}, which "
             f"are not one score each. Wrap it in a function that returns the numbers to explain."
         )
     return Reply(as_floats(cells, size), tuple(map(str, keys)))
+
+
+def _holds_labels(parts: Mapping[Any, Any]) -> bool:
+    """By a key such as "label", or such as "predicted_class" on whole numbers."""
+    return any(
+        _LABEL_KEY.match(str(key)) or (_LABEL_KEY.search(str(key)) and _is_whole(part))
+        for key, part in parts.items()
+    )
+
+
+def _is_whole(part: Any) -> bool:
+    """By its type, so that every batch is judged alike."""
+    return isinstance(part, Integral) or "int" in str(getattr(part, "dtype", "")).lower()
+
+
+def _shape(part: Any) -> tuple[int, ...]:
+    if isinstance(part, list | tuple):  # which may be ragged
+        return (len(part), *(_shape(part[0]) if part else ()))
+    return tuple(getattr(part, "shape", ()))

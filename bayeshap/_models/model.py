@@ -11,16 +11,14 @@ import numpy as np
 
 from bayeshap._core.checks import listing, one_of, position
 from bayeshap._core.types import Floats
-from bayeshap._models.answers import Reply, as_floats, read_reply
+from bayeshap._models.answers import Reply, read_reply
 from bayeshap._models.estimators import is_a, kind_of, unwrap
-from bayeshap._models.links import CLIP_CAUTION, LINKS, linked
+from bayeshap._models.links import LINKS, linked
 from bayeshap._models.members import Members, require_alike
 from bayeshap._models.method import estimator_of, method_of
 from bayeshap._models.name import name_of
 from bayeshap._models.networks import TorchCaller, module_of, require_evaluation_mode
 from bayeshap._models.partly_read import read_keeping_the_rest
-
-__all__ = ["CLIP_CAUTION", "Model", "Outputs", "as_floats"]
 
 Label = str | int | float
 
@@ -107,6 +105,11 @@ class Model:
         if self.outputs.names or self.scale != "probability" or is_a(self.final, "xgboost"):
             return self.outputs.names
         return tuple(map(str, self.classes or ()))
+
+    @property
+    def may_be_transposed(self) -> bool:
+        """Whether it has answered, and every answer was square."""
+        return self._by_head is not None and not self._shape_is_sure
 
     def __call__(self, batch: Any, size: int) -> Floats:
         if self.ensemble is not None:
@@ -219,7 +222,7 @@ class Model:
                 "outputs): join heads with np.column_stack, and rows with np.array."
             )
         self._by_head = reply.by_head
-        self._shape_is_sure |= size != width or width == 1
+        self._shape_is_sure |= size != width or width == 1 or reply.by_name
 
 
 def _part(batch: Any, start: int, stop: int) -> Any:

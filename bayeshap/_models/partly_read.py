@@ -20,7 +20,7 @@ def read_keeping_the_rest(read: Callable[[Any, int], Floats], returned: Any, siz
     except ValueError as error:
         good = {}
         with suppress(TypeError, KeyError):  # it has no rows to take
-            for row in range(size * (len(returned) == size)):
+            for row in range(size) if len(returned) == size else ():
                 with suppress(ValueError):
                     if np.isfinite(values := read(returned[row : row + 1], 1)).all():
                         good[row] = values

@@ -17,11 +17,12 @@ from bayeshap._core.spill import Spill
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.each import Each
-from bayeshap._models.model import CLIP_CAUTION, Model
+from bayeshap._models.links import CLIP_CAUTION
+from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.checkpoint import check_initial, check_rounds, open_journal
 from bayeshap._run.evaluate import Evaluator
-from bayeshap._run.fingerprint import about_request, contradiction
+from bayeshap._run.fingerprint import about_request, contradiction, require_not_transposed
 from bayeshap._run.journal import INITIAL
 from bayeshap._run.plan import blank_record, check_execution, check_plan
 from bayeshap._run.progress import Bar, wants_bar
@@ -81,6 +82,8 @@ def solve(
             raise
         asked = sum(request.query.size for request in (*requests, *early))
         record = _drive(begun(), evaluator, execution, bar, salvage, asked)
+    if all(run.spent == run.upfront and run.reason == "exact" for run in record.runs):
+        require_not_transposed(model, own.query)
     return _concluded(record, evaluator)
 
 

@@ -64,6 +64,12 @@ def about_input(query: Query, index: int, known: Floats, noise: float) -> Questi
     return Question(answer_to(one), known[None], noise)
 
 
+def require_not_transposed(model: Model, query: Query) -> None:
+    """For a call that ends with its initial inputs. The answer to one input is never square."""
+    if model.may_be_transposed:
+        evaluate(model, [replace(query, size=1)], 1)
+
+
 def explained_rows(problem: Problem) -> Bools:
     """Which of the games' own initial inputs are the explained rows themselves."""
     size = problem.initial_queries()[0].size

@@ -15,8 +15,9 @@ from bayeshap._api.fastshap.trained import Trained
 from bayeshap._core.checks import warn, whole
 from bayeshap._estimators.settings import Execution
 from bayeshap._games.local import table_problem
+from bayeshap._models.links import CLIP_CAUTION
 from bayeshap._models.members import require_single
-from bayeshap._models.model import CLIP_CAUTION, Model, Outputs
+from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation
 from bayeshap._run.evaluate import evaluate
 from bayeshap._run.fingerprint import about_input, contradiction

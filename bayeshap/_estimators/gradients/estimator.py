@@ -17,7 +17,7 @@ from bayeshap._estimators.gradients.surrogate import Surrogate
 from bayeshap._estimators.permutations.control_variate import WithGradients
 from bayeshap._estimators.permutations.estimator import PermutationEstimator
 from bayeshap._games.local import LocalGame
-from bayeshap._models.model import as_floats
+from bayeshap._models.answers import as_floats
 
 PRICE = 3  # evaluations charged for one gradient
 SHARE = 0.2  # of the evaluations, spent on gradients
