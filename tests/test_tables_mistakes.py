@@ -12,7 +12,7 @@ import statsmodels.formula.api as smf
 from input_cases import PANDAS, POLARS, fingerprint
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 
 import bayeshap as bs
 from bayeshap._tables.read import read_table
@@ -82,11 +82,31 @@ def test_arrow_rows_leave_a_numpy_background_its_dtypes():
 def test_documents_point_to_explain_text():
     notes = ["late parcel", "kind reply"]
     model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(notes, [0, 1])
-    for given in ((model, pd.Series(notes), notes), (size, notes[:1], notes), (size, "a", notes)):
+    union = make_pipeline(make_union(TfidfVectorizer()), LogisticRegression()).fit(notes, [0, 1])
+    for given in (
+        (model, pd.Series(notes), notes),
+        (union, notes, notes[::-1]),
+        (size, notes[:1], notes),
+        (size, "a", notes),
+        (size, [*notes, "ok"], [*notes, "ok"]),
+        (size, pd.Series(notes, name="note"), notes[::-1]),
+    ):
         with pytest.raises(TypeError, match="explain_text"):
             bs.explain(*given)
     with pytest.warns(UserWarning, match="explain_text"):
-        bs.explain(size, notes, notes)
+        bs.explain(size, notes, ["", ""])
+
+
+def test_several_inputs_of_one_dimension():
+    users, items = np.arange(6), np.arange(6) % 2
+    with pytest.raises(TypeError, match="several inputs"):
+        bs.explain(size, [users[:1], items[:1]], [users, items])
+
+
+def test_text_beside_times_is_refused():
+    text = pd.DataFrame({"day": pd.Series(["2020-01-01", "2020-01-02"], dtype=object)})
+    with pytest.raises(ValueError, match=r"'day' holds text in one table and times"):
+        bs.explain(size, text.apply(pd.to_datetime), text)
 
 
 @pytest.mark.parametrize("hold", [list, lambda parts: dict(zip("abc", parts, strict=True))])

@@ -14,7 +14,7 @@ from bayeshap._tables.coded import CodedTable, require_same_library
 from bayeshap._tables.dense import DenseTable
 from bayeshap._tables.given import Given
 from bayeshap._tables.limits import require_within_limits
-from bayeshap._tables.mistakes import require_no_documents
+from bayeshap._tables.mistakes import require_no_documents, require_no_listed_columns
 from bayeshap._tables.names import column_names, model_order, places, require_same_width
 from bayeshap._tables.players import Players
 from bayeshap._tables.slices import Slices
@@ -43,6 +43,7 @@ class Inputs:
         require_within_limits("X", rows)
         require_within_limits("background", background)
         require_no_documents(rows, background, estimator)
+        require_no_listed_columns(rows, background)
         if (slices := Slices.of(axis, rows, background)) is not None:
             rows = slices.flattened("X", rows)
             background = slices.flattened("background", background)
