@@ -370,3 +370,9 @@ def test_plots_of_the_wrong_kind_are_refused():
     for kind in ("text", "image"):
         with pytest.raises(TypeError, match=f"explain_{kind}"):
             getattr(result.plot, kind)()
+
+
+def test_a_mask_joins_no_words_that_were_apart():
+    assert {"tasty soup", "tasty"} <= set(texts_seen("tasty😀soup", mask="")[1])
+    assert {"tasty UNK soup", "UNK UNK soup"} <= set(texts_seen("tasty😀soup", mask="UNK")[1])
+    assert "ANNT" in texts_seen("ACGT", tokens=list, mask="N")[1]

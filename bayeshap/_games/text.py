@@ -40,11 +40,24 @@ class TextProblem(PlainProblem):
         return [make(kept) for kept in coalitions]
 
     def _masked(self, kept: Bools) -> str:
-        pieces, end = [], 0
+        """A space keeps a mask from joining two words that the text had apart."""
+        pieces, end = [], 0  # each with the place where it starts in the text
         for start, stop in self.spans[~kept].tolist():
-            pieces += [self.text[end:start], self.mask or ""]
+            pieces += [(end, self.text[end:start]), (start, self.mask or "")]
             end = stop
-        return "".join(pieces) + self.text[end:]
+        text, apart = "", False
+        for start, piece in (*pieces, (end, self.text[end:])):
+            apart |= start in self._tight_ends
+            if piece:
+                text += " " * (apart and _one_word(text, piece)) + piece
+                apart = False
+        return text
+
+    @cached_property
+    def _tight_ends(self) -> set[int]:
+        """Where two of the text's words meet with nothing between them, as beside an emoji."""
+        found = words(self.text)
+        return {start for start, _ in found} & {stop for _, stop in found}
 
     def _without(self, kept: Bools) -> str:
         """A space stands in for what was deleted, wherever the two sides would else be one word."""
@@ -75,14 +88,19 @@ class TextProblem(PlainProblem):
             return True
         if self._is_sequence and gone.isalnum() and gone.isascii():
             return False
-        seam = len(left[-2:])
-        return any(start < seam < stop for start, stop in words(left[-2:] + right[:2]))
+        return _one_word(left, right)
 
     @cached_property
     def _is_sequence(self) -> bool:
         """Whether the tokens are letters or k-mers of one run, as of DNA, which has no spaces."""
         lengths = np.diff(self.spans)
         return len(self.text.split()) == 1 and bool(np.median(lengths) == 1 or not np.ptp(lengths))
+
+
+def _one_word(left: str, right: str) -> bool:
+    """Whether a word would span the place where they meet."""
+    seam = len(left[-2:])
+    return any(start < seam < stop for start, stop in words(left[-2:] + right[:2]))
 
 
 def text_problem(text: Any, tokens: Any, mask: Any) -> TextProblem:
