@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from run_cases import CASES, TRAIN, assert_same, score
 
@@ -76,6 +77,31 @@ def test_a_slice_holds_no_other_rows_cells(table, path):
     row.save(path, evidence=False)
     assert people_in(b"".join(members_of(path).values())) == {7}
     assert str(bs.load(path).summary()) == str(row.summary())
+
+
+@pytest.mark.parametrize("arrow", [False, True])
+def test_a_slice_holds_no_other_rows_category_beside_a_repeated_baseline(arrow):
+    table = pd.DataFrame({"who": pd.Categorical(["no one"] * 3 + NAMES)})
+    if arrow:
+        table = pa.Table.from_pandas(table).to_pandas(types_mapper=pd.ArrowDtype)
+    assert people_in(pickle.dumps(bs.explain(constant, table[3:], table[:3])[7])) == {7}
+
+
+def test_without_evidence_a_slice_of_a_few_rows_holds_no_other_rows_category(path):
+    table = pd.DataFrame({"who": pd.Categorical(["no one", *NAMES[:5]])})
+    result = bs.explain(constant, table[1:], table[:1])
+    result[3].save(path, evidence=False)
+    assert people_in(b"".join(members_of(path).values())) == {3}
+    result.save(path, evidence=False)
+    assert bs.load(path).data.equals(result.data)
+
+
+def test_settings_are_json_as_they_are_and_stay_read_only():
+    settings = CASES["kernel"]().settings
+    assert json.loads(json.dumps(settings))["method"] == "kernel"
+    assert pickle.loads(pickle.dumps(settings)) == settings
+    with pytest.raises(TypeError, match="changed"):
+        settings.update(seed=1)
 
 
 def test_a_slice_keeps_the_categories_that_a_model_relies_on(path):

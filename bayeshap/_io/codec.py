@@ -155,6 +155,6 @@ class Decoder:
         return part.kind(**values | self._values(part, node))
 
     def _values(self, part: Part, tree: dict[str, Any]) -> dict[str, Any]:
-        for name in tree.keys() - part.attributes.keys():
-            raise newer(f"its {part.tag!r} has a field {name!r:.50}")
+        if unknown := tree.keys() - part.attributes.keys():
+            raise newer(f"its {part.tag!r} has a field {min(unknown)!r:.50}")
         return {part.attributes[name]: self(item) for name, item in tree.items()}

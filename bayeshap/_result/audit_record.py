@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -21,7 +20,7 @@ def audit_record(record: Record) -> Mapping[str, Any]:
     problem, target = record.problem, {}
     if isinstance(problem, TargetedProblem):
         target["target"] = problem.target_names(record.outputs)
-    return MappingProxyType(
+    return ReadOnly(
         {
             **_options(record.settings),
             "output": record.outputs.wanted,
@@ -56,6 +55,18 @@ def _as_json(value: Any) -> Any:
         return [_as_json(item) for item in value]
     finite = isinstance(value, float) and math.isfinite(value)
     return value if finite or isinstance(value, str | int | None) else repr(value)
+
+
+class ReadOnly(dict[str, Any]):
+    """`json` writes a dict, and no other mapping."""
+
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+        raise TypeError("A result's settings can't be changed. Copy them with dict(settings).")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ReadOnly, (dict(self),)
 
 
 class Option(dict[str, Any]):

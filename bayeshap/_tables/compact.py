@@ -5,6 +5,7 @@ A coded table's slice shares the whole table's distinct values, which are other 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -20,7 +21,8 @@ MOST_LEVELS = 16  # more unused categories than this may be a list of people
 
 
 def without_background(table: T) -> T:
-    cut: Any = table
+    """No model is asked again, so a slice keeps no category that only its dropped rows had."""
+    cut: Any = compacted(table, _has_dropped_values)
     return cast(T, compacted(replace(cut, background=cut.background[:0], weighted=None)))
 
 
@@ -31,11 +33,28 @@ def background_alone(table: T) -> T:
     """
     cut: Any = table
     labels = {"index": None} if isinstance(table, CodedTable) else {}
-    return cast(T, compacted(replace(cut, rows=cut.background[:1], **labels), mask=False))
+    return cast(T, compacted(replace(cut, rows=cut.background[:1], **labels), mask_if=None))
 
 
-def compacted(table: T, mask: bool = True) -> T:
-    """The table without the distinct values that none of its rows has. Anything else as it is."""
+def _has_dropped_values(field: Field, n_used: int, background: Ints) -> bool:
+    return len(field.values) > n_used
+
+
+def _lists_identifiers(field: Field, n_used: int, background: Ints) -> bool:
+    """Whether the field's categories look like other rows' identifiers.
+
+    A model may rely on the list of categories, so it is kept unless many rows that are gone had
+    their own, and the background repeats none or has a single one, as a baseline does.
+    """
+    gone = len(field.values if len(background) else field.dtype.categories) - n_used
+    return gone > MOST_LEVELS and len(np.unique(background)) in (1, len(background))
+
+
+def compacted(table: T, mask_if: Callable[..., bool] | None = _lists_identifiers) -> T:
+    """The table without the distinct values that none of its rows has. Anything else as it is.
+
+    `mask_if` says whether a categorical dtype loses the names of its unused categories too.
+    """
     if not isinstance(table, CodedTable):
         return table
     cells, fields, n = None, list(table.fields), table.n_rows
@@ -48,34 +67,25 @@ def compacted(table: T, mask: bool = True) -> T:
         if not held.all():
             cells = np.vstack([table.rows, table.background]) if cells is None else cells
             cells[:, j] = (np.cumsum(held) - 1)[codes]
-            values = _unshared(values) if polars else values
+            values = _unshared(values, polars)
         fields[j] = replace(field, values=values)
-        if mask and _lists_identifiers(field, len(values), codes[n:]):
+        listed = hasattr(getattr(field.dtype, "categories", None), "to_list")
+        if listed and mask_if and mask_if(field, len(values), codes[n:]):
             values = _masked(values, polars)
             fields[j] = replace(field, values=values, dtype=values.dtype)
     sides: dict[str, Any] = {} if cells is None else {"rows": cells[:n], "background": cells[n:]}
     return cast(T, replace(table, fields=tuple(fields), index=_labels(table.index), **sides))
 
 
-def _unshared(series: Any) -> Any:
-    """A gathered polars series shares its buffers of text with the whole one, and pickles them."""
+def _unshared(series: Any, polars: bool) -> Any:
+    """Gathered Arrow data shares its text or its dictionary with the whole, and pickles that."""
+    if not polars:
+        coded = hasattr(getattr(series.dtype, "pyarrow_dtype", None), "index_type")
+        return type(series)._from_sequence(series.tolist(), dtype=series.dtype) if coded else series
     if series.dtype.is_numeric() or series.dtype.is_temporal() or series.dtype.is_object():
         return series
     copy = type(series)(series.to_list(), dtype=series.dtype)
     return copy if copy.equals(series) else series
-
-
-def _lists_identifiers(field: Field, n_used: int, background: Ints) -> bool:
-    """Whether the field's dtype has categories that look like other rows' identifiers.
-
-    A model may rely on the list of categories, so it is kept unless many rows that are gone had
-    their own, and the background repeats none. Without a background no model is asked again.
-    """
-    names: Any = getattr(field.dtype, "categories", None)
-    if not hasattr(names, "to_list"):
-        return False
-    gone = len(field.values if len(background) else names) - n_used
-    return gone > MOST_LEVELS and len(np.unique(background)) == len(background)
 
 
 def _masked(values: Any, polars: bool) -> Any:
