@@ -149,7 +149,7 @@ def test_refine_takes_over_a_model_that_turns_out_to_jitter(d):
 
 
 @pytest.mark.parametrize(
-    ("independent", "rows", "budget"), [(0, 1, 100), (0, 40, 1000), (0.2, 40, 4000)]
+    ("independent", "rows", "budget"), [(0, 1, 100), (0, 40, 1000), (0.2, 40, 4000), (0.1, 40, 500)]
 )
 def test_noise_that_a_batch_shares_is_named(independent, rows, budget):
     with pytest.warns(UserWarning, match="batch"):

@@ -23,6 +23,7 @@ from bayeshap._run.fingerprint import precision
 FEWEST, MOST = 2, 8  # repeats, one for every `EVERY` evaluations allowed
 EVERY = 48
 BATCHES, COPIES = 4, 16  # of the explained row, where a noisy table's budget has room for them
+FEW_COPIES, SHARE = 4, 0.05  # or these, where they take at most that share of the budget
 FALSE_ALARM = 1e-4
 RANDOM = (
     "The model gave two different answers to one input, so these values are not exact and their "
@@ -47,8 +48,10 @@ def count_repeats(game: Game, noisy: bool, left: int, least: int) -> int:
     """How many inputs to repeat. They never stand between a budget and a first or exact answer."""
     if not game.n_players or compiled_of(game):  # our own evaluation is never random
         return 0
-    if noisy and game.n_rows > 1 and min(left / EVERY, left - least) >= BATCHES * COPIES:
-        return BATCHES * COPIES
+    if noisy and game.n_rows > 1:
+        for copies, room in ((COPIES, left / EVERY), (FEW_COPIES, left * SHARE)):
+            if min(room, left - least) >= BATCHES * copies:
+                return BATCHES * copies
     exact = exact_cost(game)
     wanted = 2 * int(np.clip(min(left / EVERY, exact / 4), FEWEST, FEWEST if noisy else MOST) / 2)
     return int(max(min(wanted, left - (exact if exact <= left else least)), 0))
@@ -56,10 +59,10 @@ def count_repeats(game: Game, noisy: bool, left: int, least: int) -> int:
 
 def repeated(own: Query, queries: Sequence[Query], count: int, noisy: bool) -> tuple[Query, ...]:
     """`count` repeats: of the explained input `own`, and of inputs in the round's `queries`."""
-    if count == BATCHES * COPIES:
+    if count >= BATCHES * FEW_COPIES:
         # Queries share a call only if they are assembled by the same function.
         apart = (replace(own, assemble=partial(own.assemble)) for _ in range(BATCHES))
-        return tuple(query for query in apart for _ in range(COPIES))
+        return tuple(query for query in apart for _ in range(count // BATCHES))
     if noisy or not queries or queries[0].size < count:
         return (own,) * count
     return own, stretch(queries[0], (queries[0].size - count) // 3, count - 1)
@@ -82,7 +85,7 @@ def judged(
     known = np.concatenate([own, first])
     rounding = precision(known) * np.abs(known).max() + 1e-4 * np.ptp(known)
     if noisy:
-        batches = [own, *np.split(again, max(len(again) // COPIES, 1))]
+        batches = [own, *np.split(again, BATCHES if len(again) > MOST else 1)]
         return Finding(shared=_shares_noise(batches, known, rounding))
     before = own
     if len(first) >= len(again):
