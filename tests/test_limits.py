@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from run_cases import CASES, TEXT, TRAIN, Counted, assert_same, game, on_texts, score
 from sklearn.linear_model import LinearRegression
+from sklearn.tree import DecisionTreeRegressor
 
 import bayeshap as bs
 
@@ -144,3 +145,16 @@ def test_a_rule_that_time_cut_short_warns(slow):
 def test_bad_limits_are_refused_before_any_call(option):
     with pytest.raises((TypeError, ValueError), match=next(iter(option))):
         CASES["game"](Counted(game, 1, AssertionError), **option)
+
+
+def test_a_time_limit_leaves_exact_interactions_for_refine():
+    rows = np.random.default_rng(0).normal(size=(100, 3))
+    scores = np.column_stack([rows[:, 0] * rows[:, 1], rows[:, 2]])
+    tree = DecisionTreeRegressor(max_depth=4, random_state=0).fit(rows, scores)
+    options = {"order": 2, "target": np.arange(100) % 2}
+    whole = bs.explain(tree, rows, rows, **options)
+    with pytest.warns(UserWarning, match="before a first estimate for 36 of 100"):
+        cut = bs.explain(tree, rows, rows, seconds=1e-9, **options)
+    assert np.isnan(cut.interactions.values[64:]).all()
+    np.testing.assert_array_equal(cut.interactions.values[:64], whole.interactions.values[:64])
+    np.testing.assert_array_equal(cut.refine(tree).interactions.values, whole.interactions.values)

@@ -6,12 +6,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from bayeshap._core.exact import ExactAnswers
+from bayeshap._core.nested import field_values
+from bayeshap._core.pair_answers import ExactWithPairs
 from bayeshap._core.types import Floats
-from bayeshap._estimators.interactions.exact import has_exact_pairs, with_exact_pairs
+from bayeshap._estimators.additive import Cells
+from bayeshap._estimators.interactions.exact import exact_index, has_exact_pairs
 from bayeshap._estimators.reading.read import Read
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
@@ -21,6 +25,7 @@ from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
 from bayeshap._run.workers import count_workers
 
+Compute = Callable[[Cells, int, Callable[[float], None]], Floats]  # (rows, workers, report)
 FIRST_ROWS = 64  # under a time limit; their time sets the size of the next part
 # What would make an output a sum, for each of the model's own links.
 REMEDIES = {"identity": "without a link", "logit": "with link='logit'", "log": "with link='log'"}
@@ -54,9 +59,15 @@ def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
 def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execution) -> Record:
     problem, reading = seen.problem, seen.reading
     shared, predictions = reading.background.margins @ seen.matrix, seen.rows.margins @ seen.matrix
-    # Pairs need every row, so a time limit can only be reported to have passed.
-    values = _in_time(seen, replace(execution, seconds=None) if settings.order == 2 else execution)
-    values = values @ seen.matrix[seen.margins] + 0.0  # which turns -0.0 into 0.0
+    marginal, cells, index = seen.marginal(), seen.rows.cells, None
+    if settings.order == 2:  # the pairs take far longer, so they decide which rows are reached
+        index = _in_time(partial(exact_index, seen), cells, execution)
+        rest = replace(execution, seconds=None, progress=False)
+        values = _in_time(marginal.values, cells[: len(index)], rest)
+        index = problem.pick(_of_outputs(index, seen))
+    else:
+        values = _in_time(marginal.values, cells, execution)
+    values = _of_outputs(values, seen)
     if problem.players.has_fixed:  # each row has its own background
         shared, bases = shared[:0], predictions - values.sum(axis=1)
     else:
@@ -64,32 +75,37 @@ def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execu
     values, bases, predictions = map(problem.pick, (values, bases, predictions))
     cost = reading.cost + len(model.predicted)
     found = ExactAnswers(values, bases, predictions, cost, reading.additive.estimator)
-    if settings.order == 2:
-        with _progress(execution.progress) as report:
-            found = with_exact_pairs(found, seen, count_workers(execution.n_jobs), report)
+    if index is not None:
+        found = ExactWithPairs(**field_values(found), index=index)
     if found.certain:  # or else the rows left out are warned of
         warn_if_late(execution)
     path = f"Computed from the model's {reading.additive.title}, and checked against its answers."
     return Record(problem, settings, model.outputs, shared, (), found=found, path=path)
 
 
-def _in_time(seen: Read, execution: Execution) -> Floats:
-    """(rows, players, margins), with NaN for the last rows if `seconds` runs out."""
-    marginal, cells, workers = seen.marginal(), seen.rows.cells, count_workers(execution.n_jobs)
-    n = cells.shape[0]
+def _in_time(compute: Compute, cells: Cells, execution: Execution) -> Floats:
+    """What `compute` gives for the rows, less the last ones if `seconds` runs out."""
+    n, workers = cells.shape[0], count_workers(execution.n_jobs)
     with _progress(execution.progress) as report:
         if execution.seconds is None:
-            return marginal.values(cells, workers, report)
-        values = np.full((n, len(seen.problem.feature_names), len(seen.margins)), np.nan)
-        done, size = 0, FIRST_ROWS
+            return compute(cells, workers, report)
+        parts, done, size = [], 0, FIRST_ROWS
         while done < n and size > 0:
-            began, part = time.time(), slice(done, done + size)
-            values[part] = marginal.values(cells[part], workers, lambda share: None)
+            began = time.time()
+            parts.append(compute(cells[done : done + size], workers, lambda share: None))
             done, now = done + size, time.time()
             report(min(done / n, 1))
             left = execution.started + execution.seconds - now
             size = int(size * min(left / max(now - began, 1e-6), 4))
-    return values
+    return np.concatenate(parts)
+
+
+def _of_outputs(found: Floats, seen: Read) -> Floats:
+    """From margins to the explained outputs, with NaN for the rows that were not reached."""
+    whole = np.full((len(seen.rows.margins), found.shape[1], seen.matrix.shape[1]), np.nan)
+    np.matmul(found, seen.matrix[seen.margins], out=whole[: len(found)])
+    whole += 0.0  # which turns -0.0 into 0.0
+    return whole
 
 
 def _mean(values: Floats, weights: Floats) -> Floats:

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from bayeshap._core.exact import ExactAnswers
+from bayeshap._core.pair_answers import ExactWithPairs
 from bayeshap._estimators.additive import Unreadable
 from bayeshap._estimators.interactions.choose import check_order
 from bayeshap._estimators.reading.check import final_function
@@ -111,6 +112,10 @@ def finish_exactly(record: Record, model: Model, execution: Execution) -> Record
         raise ValueError("This is not the model that was explained: its predictions differ.")
     values, bases = found.mean, found.base
     values[found.late], bases[found.late] = more.mean, more.base
+    if isinstance(found, ExactWithPairs) and isinstance(more, ExactWithPairs):
+        index = found.index.copy()
+        index[found.late] = more.index
+        found = replace(found, index=index)
     return _warned(replace(record, found=replace(found, values=values, bases=bases)))
 
 
