@@ -33,6 +33,7 @@ from bayeshap._estimators.meta import features, network
 from bayeshap._estimators.meta.fit import Rescaled, fit_meta, predicted_hyperparameters
 
 HERE = Path(__file__).parent
+SHIPPED = HERE.parent / "bayeshap/_estimators/meta/weights.npz"
 SHAPES = {
     (64, 16): 24,
     (136, 32): 8,
@@ -210,6 +211,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--effort", type=float, default=1.0, help="scales the games and steps")
     parser.add_argument("--out", type=Path, help="a folder to write to, in place of the project")
+    parser.add_argument("--widths", action="store_true", help="only fit the overall width again")
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
 
@@ -219,11 +221,21 @@ def main() -> None:
     def some(count: int) -> int:
         return max(int(count * options.effort), 20)
 
+    def save(weights: Weights, path: Path) -> None:
+        path = options.out / path.name if options.out else path
+        np.savez(path, **{name: matrix.astype(np.float32) for name, matrix in weights.items()})
+        log(f"wrote {path}")
+
+    if options.widths:
+        weights = dict(network.shipped())
+        plain = weights | {"stretch.own": np.zeros_like(weights["stretch.own"])}
+        save(widened(weights, list(stretch_cases(some(150), plain, rng(4)))), SHIPPED)
+        return
     start = first_weights(rng(0))
     cases = list(prior_cases(some(3000), start, rng(1)))
     log(f"{len(cases)} cases for the prior")
     for constant, steps, games, path in (
-        (False, 2400, 500, HERE.parent / "bayeshap/_estimators/meta/weights.npz"),
+        (False, 2400, 500, SHIPPED),
         (True, 400, 60, HERE / "constants.npz"),
     ):
         weights = trained(start, "prior", cases, some(steps), rng(2), constant)
@@ -232,9 +244,7 @@ def main() -> None:
         log(f"{len(runs)} and {len(fresh)} cases for the intervals")
         weights = trained(weights, "stretch", runs, some(steps // 2), rng(5), constant)
         weights = widened(weights, fresh)
-        path = options.out / path.name if options.out else path
-        np.savez(path, **{name: matrix.astype(np.float32) for name, matrix in weights.items()})
-        log(f"wrote {path}")
+        save(weights, path)
 
 
 if __name__ == "__main__":
