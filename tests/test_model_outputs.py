@@ -249,3 +249,8 @@ def test_a_transposed_answer_is_noticed_where_the_only_batch_is_square():
 def test_labels_and_ragged_parts_beside_scores_are_refused(wrap):
     with pytest.raises(ValueError, match="Wrap it in a function"):
         bs.explain(lambda x: wrap(two(x)), ROW, CELLS)
+
+
+def test_the_one_text_among_numbers_is_the_one_that_is_named():
+    with pytest.raises(ValueError, match="'timed out'"):
+        bs.explain(lambda x: [*score(x)[1:], "timed out"], ROW, CELLS)

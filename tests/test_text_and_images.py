@@ -376,3 +376,9 @@ def test_a_mask_joins_no_words_that_were_apart():
     assert {"tasty soup", "tasty"} <= set(texts_seen("tasty😀soup", mask="")[1])
     assert {"tasty UNK soup", "UNK UNK soup"} <= set(texts_seen("tasty😀soup", mask="UNK")[1])
     assert "ANNT" in texts_seen("ACGT", tokens=list, mask="N")[1]
+
+
+def test_a_short_name_ends_a_sentence_and_a_short_month_does_not():
+    text = "I saw Bob. 2 more came on Jan. 5 at noon."
+    result = bs.explain_text(lambda texts: list(map(len, texts)), text, tokens="sentences")
+    assert result.data == ["I saw Bob.", "2 more came on Jan. 5 at noon."]

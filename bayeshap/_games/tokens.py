@@ -25,6 +25,11 @@ _ABBREVIATION = re.compile(
     r"(?:\b(?:(?i:mrs?|dr|prof|vs|cf|e\.g|i\.e|et al|approx)|Ms|St|Mt|Figs?|Eq|[A-HJ-Z])"
     r"|(?:^|\n)[^\S\n]*\d{1,2})\Z"
 )
+# After these, a full stop ends a sentence only if a capital follows.
+_MAY_GO_ON = re.compile(
+    r"\b(?:etc|Inc|Ltd|Co|Corp|No|Jr|Vol|Art|Sec|Ref|Ave|pp?|\w\.\w"
+    r"|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri)\Z"
+)
 
 
 def find_tokens(text: str, tokens: Any) -> list[Span]:
@@ -46,8 +51,7 @@ def _sentence_ends(text: str) -> Iterator[int]:
         after = text[end.end() : end.end() + 8].lstrip()[:1]
         # Where a text uses capitals at all, a sentence does not start without one.
         goes_on = (after.islower() and not text.islower() and mark != ".") or (
-            (after.islower() or after.isdigit())
-            and re.search(r"\b(?:etc|Inc|Ltd|Co|No|Jr|pp?|[A-Z][a-z]{2}|\w\.\w)\Z", before)
+            (after.islower() or after.isdigit()) and _MAY_GO_ON.search(before)
         )
         if mark[0] == "\n" or not (goes_on or (mark == "." and _ABBREVIATION.search(before))):
             yield end.end()

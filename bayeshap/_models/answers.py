@@ -85,7 +85,8 @@ def as_floats(returned: Any, size: int, what: str = "model") -> Floats:
     if values.dtype.kind in "Mmc" or values.dtype.names:
         raise ValueError(f"The {what} returned {values.dtype} values. It must return real numbers.")
     if values.dtype.kind in "OUST":
-        label = next(v for v in values.ravel().tolist() if isinstance(v, str | bytes))
+        cells = np.asarray(returned, object) if isinstance(returned, list | tuple) else values
+        label = next(v for v in cells.ravel().tolist() if isinstance(v, str | bytes))
         raise ValueError(
             f"The {what} returned labels such as {label!r}, not real numbers. {USE_SCORES}"
         )
