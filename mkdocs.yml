@@ -14,6 +14,8 @@ nav:
       - Three uncertainties: uncertainty.md
       - Stopping rules: stopping.md
       - Plots and diagnosis: plots.md
+      - Reason codes: reasons.md
+      - Reports: reports.md
       - Inputs and limits: inputs.md
       - Long and distributed runs: long-runs.md
       - Costly models: costly-models.md

@@ -10,8 +10,8 @@ from bayeshap._core.joined import Joined
 from bayeshap._core.pooled import Pooled
 from bayeshap._games.joined import JoinedProblem
 from bayeshap._games.selected import SelectedProblem, refuse_selection
-from bayeshap._result.alike import records_alike
-from bayeshap._result.explanation import Explanation
+from bayeshap._result.alike import require_alike
+from bayeshap._result.explanation import Explanation, records_of
 from bayeshap._run.digest import digest
 
 
@@ -43,13 +43,14 @@ def concat(results: Iterable[Explanation]) -> Explanation:
     named = {f"results[{place}]": result for place, result in enumerate(results)}
     if not named:
         raise ValueError("concat got no results. Give at least one.")
-    records = records_alike(named, "concat", ordered=True)
-    for name, record in zip(named, records, strict=True):
+    given = records_of(named, "concat")
+    require_alike(given, "concat", ordered=True)
+    for name, record in given.items():
         if isinstance(record.problem, SelectedProblem):
             refuse_selection("concat")
         if not record.problem.per_row:
             raise ValueError(f"{name} has no rows to join. Set two such side by side with compare.")
-    records = [reported(record) for record in records]
+    records = [reported(record) for record in given.values()]
     first, answers = records[0], _joined([record.answers for record in records])
     settings = min((record.settings for record in records), key=lambda own: own.order)
     if any(record.settings.rule != settings.rule for record in records):  # none holds for all

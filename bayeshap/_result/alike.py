@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from bayeshap._core.checks import listing
-from bayeshap._result.explanation import Explanation
 from bayeshap._run.record import Record
 
 
-def records_alike(results: Mapping[str, Any], action: str, *, ordered: bool) -> list[Record]:
+def require_alike(records: Mapping[str, Record], action: str, *, ordered: bool) -> None:
     """The keys name the results in errors. `ordered`: whether the features' order must agree."""
-    for name, result in results.items():
-        if not isinstance(result, Explanation):
-            raise TypeError(
-                f"{action} takes results of explain or its kin, and {name} is a "
-                f"{type(result).__name__}."
-            )
-    (first, usual), *others = ((name, result._record) for name, result in results.items())
+    (first, usual), *others = records.items()
     for name, record in others:
         ours, theirs = usual.problem.feature_names, record.problem.feature_names
         if set(ours) != set(theirs):
@@ -37,7 +29,6 @@ def records_alike(results: Mapping[str, Any], action: str, *, ordered: bool) -> 
                 f"{first} has {_explained(usual)}, and {name} has {_explained(record)}. To "
                 f"{action} them, explain both with the same call, output= and link=."
             )
-    return [result._record for result in results.values()]
 
 
 def _explained(record: Record) -> str:

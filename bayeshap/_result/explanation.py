@@ -675,6 +675,48 @@ class Explanation:
         one_of("evidence", evidence, (True, False))
         write(path, self._record, one_row=not self._has_rows, evidence=evidence)
 
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        title: str | None = None,
+        rows: Any = None,
+        text: Mapping[Any, str] | None = None,
+        compare: Any = None,
+        *,
+        exclude: Iterable[Any] = (),
+    ) -> None:
+        """Write one HTML file for a reader who has no Python, and perhaps no network.
+
+        It shows the explained rows, and no background row. Of several outputs it details the one
+        that the plots take by default; `sel(output=...)` picks another.
+
+        Parameters
+        ----------
+        path : path
+            Any file there is replaced.
+        title : str, optional
+            The page's heading.
+        rows : int, slice, list of positions or mask, optional
+            How many rows to list one by one, or which. By default all, up to 2,000. The charts
+            cover every row in any case.
+        text, exclude : optional
+            As for `reasons`. The charts still show an excluded feature.
+        compare : Explanation or DataFrame, optional
+            An earlier result to compare this one with, or a table from `bayeshap.compare`.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import bayeshap as bs
+        >>> result = bs.explain_game(lambda s: s @ [1, -3], 2)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result.report(f"{folder}/game.html", title="Two players")
+        """
+        from bayeshap._result.report.write import write_report
+
+        other = compare._record if isinstance(compare, Explanation) else compare
+        write_report(self._record, path, title, rows, text, other, exclude)
+
     def __repr__(self) -> str:
         return repr(self._tables.glance())
 
@@ -724,6 +766,17 @@ class Explanation:
     @property
     def _tables(self) -> Tables:
         return Tables(self._record, self._has_rows)
+
+
+def records_of(results: Mapping[str, Any], action: str) -> dict[str, Record]:
+    """The keys name the results in errors."""
+    for name, result in results.items():
+        if not isinstance(result, Explanation):
+            raise TypeError(
+                f"{action} takes results of explain or its kin, and {name} is a "
+                f"{type(result).__name__}."
+            )
+    return {name: result._record for name, result in results.items()}
 
 
 def solved(problem: Problem, model: Model, settings: Settings, execution: Execution) -> Explanation:

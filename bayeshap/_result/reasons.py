@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayeshap._core.answers import Answers
 from bayeshap._core.checks import listing, whole
 from bayeshap._games.base import Problem
 from bayeshap._games.joined import JoinedProblem
@@ -21,6 +22,8 @@ from bayeshap._stopping.topk import TopK
 if TYPE_CHECKING:
     import pandas as pd
 
+MEMBERS = {"models": "model", "refits": "refit", "draws": "posterior draw"}  # by kind of ensemble
+
 
 def reasons_table(
     record: Record, k: int, text: Mapping[Any, str] | None, exclude: Any
@@ -30,7 +33,8 @@ def reasons_table(
     from bayeshap._result.frame import of_one_type, report
 
     answers, names = record.answers, np.array(record.problem.feature_names, object)
-    phrases, found = np.array(wording(record, text), object), find_reasons(record, k, exclude)
+    phrases, excluded = np.array(wording(record, text), object), barred(record, exclude)
+    found = find_reasons(answers, record, k, excluded)
     # An unfinished row keeps a line, so that a file never passes it off as having no reasons.
     lines = found.given.copy()
     lines[:, 0] |= found.states == CUT_SHORT
@@ -55,19 +59,18 @@ def reasons_table(
     given = pd.Series(found.given[row, rank, output])
     frame = pd.concat([pd.DataFrame(about), pd.DataFrame(own).where(given, axis=0)], axis=1)
     heading = f"Up to {k} reason{'s' * (k != 1)}: what most raises the output, with 95% intervals"
-    return report(frame, heading, "\n".join(_notes(record, found, _listed(exclude))))
+    return report(frame, heading, "\n".join(_notes(record, found, excluded)))
 
 
-def find_reasons(record: Record, k: int, exclude: Any) -> Reasons:
-    """A tie is judged as by the run's own `TopK`, if it has one."""
+def find_reasons(answers: Answers, record: Record, k: int, excluded: Sequence[str]) -> Reasons:
+    """For some of the record's answers. A tie is judged as by its own `TopK`, if it has one."""
     names, until = record.problem.feature_names, record.settings.until
-    barred = _known("exclude", _listed(exclude), record)
-    allowed = np.array([j for j, name in enumerate(names) if name not in barred], int)
+    allowed = np.array([j for j, name in enumerate(names) if name not in excluded], int)
     if not len(allowed):
         raise ValueError("exclude names every feature, so none is left to be a reason.")
     leaves = () if until is None else until._leaves()
     rule = next((leaf for leaf in leaves if isinstance(leaf, TopK)), TopK(1))
-    return Reasons.of(record.answers, replace(rule, k=whole("k", k)), allowed)
+    return Reasons.of(answers, replace(rule, k=whole("k", k)), allowed)
 
 
 def wording(record: Record, text: Mapping[Any, str] | None) -> list[str]:
@@ -75,7 +78,7 @@ def wording(record: Record, text: Mapping[Any, str] | None) -> list[str]:
     if text is not None and not hasattr(text, "items"):
         raise TypeError(f"text must map features to their wording, not be a {type(text).__name__}.")
     given = {} if text is None else {str(name): words for name, words in text.items()}
-    _known("text", given, record)
+    _require_known("text", given, record)
     for name, words in given.items():
         if not isinstance(words, str):
             raise TypeError(f"text[{name!r}] must be a string, not {words!r}.")
@@ -101,12 +104,14 @@ def _target(problem: Problem, row: int, record: Record) -> str | None:
     return None
 
 
-def _listed(exclude: Any) -> list[str]:
+def barred(record: Record, exclude: Any) -> list[str]:
     several = isinstance(exclude, Iterable) and not isinstance(exclude, str)
-    return [str(name) for name in (exclude if several else [exclude] * (exclude is not None))]
+    names = [str(name) for name in (exclude if several else [exclude] * (exclude is not None))]
+    _require_known("exclude", names, record)
+    return names
 
 
-def _known(option: str, given: Iterable[Hashable], record: Record) -> set[Hashable]:
+def _require_known(option: str, given: Iterable[str], record: Record) -> None:
     """A misspelt name would put a barred feature in a notice, so it is refused."""
     names = record.with_all_features().problem.feature_names
     if unknown := [name for name in given if name not in names]:
@@ -114,10 +119,9 @@ def _known(option: str, given: Iterable[Hashable], record: Record) -> set[Hashab
             f"{option} names {listing(unknown, 8)}, and the features are {listing(names)}. "
             f"Correct it, or leave it out."
         )
-    return set(given)
 
 
-def _notes(record: Record, found: Reasons, barred: list[str]) -> list[str]:
+def _notes(record: Record, found: Reasons, excluded: list[str]) -> list[str]:
     def where(flags: Any) -> str:
         rows = np.flatnonzero(flags.any(axis=1)).tolist()
         return f" in {record.name_rows(rows)}" * (len(record.answers) > 1)
@@ -127,7 +131,7 @@ def _notes(record: Record, found: Reasons, barred: list[str]) -> list[str]:
         lines.append("p_top is the chance that the feature is among the exact reasons.")
         tie = "a reason is too close to the next feature, or to zero, to tell them apart"
     else:
-        member = {"refits": "refit", "draws": "posterior draw"}.get(pooled.kind, "member")
+        member = MEMBERS[pooled.kind]
         lines.append(f"p_top is the chance that one more {member} gives this reason too.")
         tie = f"another {member} may well give another list"
     if (tied := found.states == TIED).any():
@@ -136,6 +140,6 @@ def _notes(record: Record, found: Reasons, barred: list[str]) -> list[str]:
         lines.append(f"Cut short{where(cut)}: more evaluations may change the list. Use refine.")
     if (none := ~found.given[:, 0] & ~cut).any():
         lines.append(f"No reason{where(none)}: nothing that may be named raises the output.")
-    if barred:
-        lines.append(f"Never named: {', '.join(barred)}.")
+    if excluded:
+        lines.append(f"Never named: {', '.join(excluded)}.")
     return [*lines, notes.coverage(record.with_all_features())]

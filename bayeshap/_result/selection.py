@@ -37,7 +37,7 @@ def by_index(record: Record, has_rows: bool, key: Any) -> Places:
     if len(keys) > len(axes):
         raise IndexError(f"{key!r} has too many entries: this result's axes are {listing(axes)}.")
     return {
-        axis: _indexed(record, axis, each)
+        axis: indexed(record, axis, each)
         for axis, each in zip(axes, keys, strict=False)
         if not (isinstance(each, slice) and each == slice(None))
     }
@@ -112,7 +112,7 @@ def _names(record: Record, axis: str) -> Sequence[str]:
     return names or [str(place) for place in range(record.answers.shape[2])]
 
 
-def _indexed(record: Record, axis: str, key: Any) -> Ints:
+def indexed(record: Record, axis: str, key: Any) -> Ints:
     """Numbers are positions, and strings are names."""
     count = len(record.answers) if axis == "row" else len(_names(record, axis))
     given: Any = key if isinstance(key, slice) else np.asarray(key)

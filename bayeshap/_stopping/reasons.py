@@ -14,7 +14,7 @@ from bayeshap._core.exact import certain_ranks
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._stopping.claims import ROUNDING, Claims
-from bayeshap._stopping.ranks import drawn_rows
+from bayeshap._stopping.ranks import DRAWS, drawn_rows
 from bayeshap._stopping.rule import share_of_alpha
 from bayeshap._stopping.topk import TopK
 
@@ -46,13 +46,14 @@ class Reasons:
         chances = np.take_along_axis(shares, top, axis=1)
         states = np.where((given & (chances < 1)).any(axis=1), TIED, SETTLED).astype(object)
         unsettled = _unsettled(answers) if isinstance(answers, Pooled) else None
+        tiebreak = np.random.default_rng(0).random((DRAWS, len(allowed)))
         for row, drawn in drawn_rows(answers):
             if drawn is None:
                 states[row] = CUT_SHORT
                 continue
             for output in range(values.shape[2]):
                 own, listed = top[row, :, output], given[row, :, output]
-                among = _among(drawn[:, allowed, output], k, zero[row, 0, output])
+                among = _among(drawn[:, allowed, output], k, zero[row, 0, output], tiebreak)
                 chances[row, :, output] = among[:, own].mean(axis=0)
                 if unsettled is None:
                     ranked = allowed[order[row, :, output]]
@@ -64,9 +65,9 @@ class Reasons:
         return cls(allowed[top], given, chances, states)
 
 
-def _among(drawn: Floats, k: int, zero: float) -> Bools:
+def _among(drawn: Floats, k: int, zero: float, tiebreak: Floats) -> Bools:
     """(draw, feature) whether each is one of the k highest values, and above zero."""
-    untied = drawn + zero * np.random.default_rng(0).random(drawn.shape)
+    untied = drawn + zero * tiebreak
     among: Bools = (untied >= np.sort(untied)[:, -k, None]) & (drawn > zero)
     return among
 

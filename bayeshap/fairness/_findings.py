@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -132,6 +133,32 @@ class Audit:
             notes.append(f"proxies in the population: {', '.join(names[:4]) or 'none shown'}{more}")
         canvas.title(ax, self._headline, notes)
         return ax
+
+    def report(self, path: str | os.PathLike[str], title: str | None = None) -> None:
+        """Write the audit as one HTML file, which needs no network and shows no person's row.
+
+        Parameters
+        ----------
+        path : path
+            Any file there is replaced.
+        title : str, optional
+            The page's heading.
+        """
+        from bayeshap._result.report.audit import write_audit
+
+        write_audit(
+            self.gap._record,
+            path,
+            gap=self._people.gap_in_population(self._scores, 0.95),
+            title=f"Fairness audit: {self._people.name}" if title is None else title,
+            people=self._people,
+            verdict=self.verdict,
+            finding=self._finding(),
+            proxies=self.proxies,
+            proxy_finding=self._proxy_finding(),
+            intervals=self._intervals(0.95),
+            options={"alpha": self._use.alpha, "evaluations in all": self.n_evaluations},
+        )
 
     @property
     def _headline(self) -> str:
