@@ -29,6 +29,7 @@ def test_the_budget_is_spent_in_so_many_calls(name, rounds):
         ({"until": bs.Width(relative=0.2)}, "met"),
         ({"method": "exact"}, "exact"),
         ({"noisy": True, "budget": 400}, "budget"),
+        ({"noisy": True, "order": 2, "budget": 3000}, "budget"),
     ],
 )
 def test_two_rounds_are_enough_for_other_options(options, reason):
@@ -36,6 +37,14 @@ def test_two_rounds_are_enough_for_other_options(options, reason):
     result = bs.explain_game(model, 12, rounds=2, **options)
     assert model.calls <= 2
     assert (result.stop_reason, result.n_evaluations) == (reason, model.inputs)
+
+
+def test_the_last_round_of_an_ensemble_is_large_enough_for_the_rule():
+    members = [Counted(game), Counted(lambda coalitions: 1.0001 * game(coalitions))]
+    rule = bs.Width(relative=0.02)
+    result = bs.explain_game(bs.Ensemble(members), 12, until=rule, budget=1200, rounds=2)
+    assert result.stop_reason == "met"
+    assert [member.calls for member in members] == [2, 2]
 
 
 def test_refine_is_not_bound_by_the_first_calls_rounds():

@@ -9,6 +9,7 @@ from bayeshap._core.answers import Listed
 from bayeshap._core.run import Run
 from bayeshap._estimators.settings import Settings
 from bayeshap._stopping.importance import needs
+from bayeshap._stopping.rounds import Rounds
 
 GROWTH = 2  # of the evaluations so far, from each round to the next
 MARGIN = 4  # on a rule's forecast need, since no round can follow the last one
@@ -19,9 +20,10 @@ def round_size(run: Run, settings: Settings, names: Sequence[str], left: int) ->
     if settings.rounds is None:
         return 0
     rounds, used, rule = settings.rounds - len(run.history), run.spent - run.upfront, settings.rule
-    if rule is not None and run.fit is not None:
+    if rule is not None and run.fit is None and rounds > 1:
+        return 0  # a small first round, from which to forecast
+    # An ensemble's member has no forecast, since the user's rule is judged on them all.
+    if rule is not None and run.fit is not None and not isinstance(rule, Rounds):
         (need,) = needs(Listed((run,)), rule, names, [0])
         left = int(min(left, max(MARGIN * need, used)))
-    elif rule is not None and rounds > 1:
-        return 0  # a small first round, from which to forecast
     return max(math.ceil((used + left) * GROWTH ** (1.0 - rounds)) - used, 0)

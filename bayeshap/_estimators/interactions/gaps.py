@@ -87,7 +87,7 @@ class Gaps:
 
         A few such rows may carry much of an index, and a run that missed them would be too sure.
         """
-        totals = self.population.totals
+        totals = np.nan_to_num(self.population.totals)  # a game's ends may go with its first round
         apart = np.abs(totals - self.weights @ totals)
         apart = (apart / np.maximum(self.weights @ apart, 1e-300)).max(axis=1)
         seldom = 1 / np.maximum(self._squares[DIFFERS], 1e-300)
