@@ -47,6 +47,12 @@ def test_the_last_round_of_an_ensemble_is_large_enough_for_the_rule():
     assert [member.calls for member in members] == [2, 2]
 
 
+def test_a_new_checkpoint_costs_no_round(tmp_path):
+    model = Counted(game)
+    result = bs.explain_game(model, 12, budget=100, rounds=2, checkpoint=tmp_path / "run")
+    assert (model.calls, model.inputs) == (2, result.n_evaluations)
+
+
 def test_refine_is_not_bound_by_the_first_calls_rounds():
     assert CASES["game"](rounds=1).refine(game, budget=200).n_evaluations > 190
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -82,12 +82,14 @@ def check_initial(
     _require_same_model(evaluator, questions)
 
 
-def check_rounds(evaluator: Evaluator, record: Record) -> None:
-    """Two models may agree on the initial evaluations, so some answers of a round are tried too."""
+def check_rounds(evaluator: Evaluator, record: Record, games: Container[int]) -> None:
+    """Two models may agree on the initial evaluations, so some answers of a round are tried too.
+
+    `games` had answers in the file before this call, whose own need no check.
+    """
     assert evaluator.journal is not None
     initial = digest(record.shared, [run.initial for run in record.runs])
     evaluator.journal.bind("model", [initial], "another model")
-    games = evaluator.journal.games()
     for index, run in enumerate(record.runs):
         if run.reason == "interrupted" and index in games:
             questions = about_next_round(evaluator, Task.of(record, index, run), index, run)

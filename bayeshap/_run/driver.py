@@ -64,6 +64,7 @@ def solve(
             if (prepared := execution.prepared) is not None:
                 prepared.shared, prepared.clipped = shared.values, model.clipped
         early = _first_round(problem, settings, evaluator)
+        stored = evaluator.journal.games() if evaluator.journal else ()
 
         def begun() -> Record:
             runs, pending = [], evaluator.receipts(early)
@@ -81,7 +82,10 @@ def solve(
                 salvage(error, begun())
             raise
         asked = sum(request.query.size for request in (*requests, *early))
-        record = _drive(begun(), evaluator, execution, bar, salvage, asked)
+        record = begun()
+        if evaluator.journal:
+            check_rounds(evaluator, record, stored)
+        record = _drive(record, evaluator, execution, bar, salvage, asked)
     if all(run.spent == run.upfront and run.reason == "exact" for run in record.runs):
         require_not_transposed(model, own.query)
     return _concluded(record, evaluator)
@@ -91,6 +95,8 @@ def advance(record: Record, model: Model, execution: Execution, salvage: Salvage
     """Take every run whose reason is "interrupted" on, until the record's settings stop it."""
     calls = [call.settings for call in record.earlier] + [record.settings]
     evaluator = _evaluator(record.problem, model, calls, execution)
+    if evaluator.journal:
+        check_rounds(evaluator, record, evaluator.journal.games())
     with _bar(execution, 0) as bar:
         record = _drive(
             record, replace(evaluator, tick=bar.tick if bar else None), execution, bar, salvage
@@ -175,8 +181,6 @@ def _drive(
     asked: int = 4,
 ) -> Record:
     """`asked` counts the inputs that the call has had answered so far."""
-    if evaluator.journal:
-        check_rounds(evaluator, record)
     if execution.seconds is not None:
         evaluator = replace(evaluator, deadline=execution.started + execution.seconds)
     schedule = Schedule(record, evaluator, count_workers(execution.n_jobs), bar)
