@@ -86,7 +86,9 @@ def whole_background(case: PeerCase, rows: int, quick: bool) -> list[dict]:
     n, d = case.background.shape
     exact = np.array([case.solve(row, case.background) for row in case.rows[:rows]])
     plans = [("bayeshap", None, None, USUAL)]
-    plans += [("bayeshap", None, b, b) for b in (n + 2000, *(() if quick else BUDGETS))]
+    plans += [
+        ("bayeshap", None, b, b) for b in (n + 2000, *(() if quick else (n + 32 * d, *BUDGETS)))
+    ]
     for tool in PEERS:
         plans.append((tool, 5 if quick else 100, None, USUAL))
         for budget, size in product(() if quick else BUDGETS, SPLITS):
