@@ -185,3 +185,12 @@ def test_bad_input_fails_before_any_model_call():
         fast.fit(TRAIN, budget=1000)
     with pytest.raises(ValueError, match="hidden"):
         bs.FastSHAP(model, BACKGROUND, hidden=64)
+
+
+def test_a_random_models_network_is_not_trustworthy():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(120, 3))
+    fast = bs.FastSHAP(lambda x: x.sum(axis=1) + rng.normal(size=len(x)), rows[:10], hidden=[16])
+    with pytest.warns(UserWarning, match="noisy=True|still improving"):
+        fast.fit(rows, budget=40_000, max_steps=1)
+    assert not fast.explain(rows[:1]).diagnose().trustworthy

@@ -177,7 +177,7 @@ class _Reading:
 
 def _layout(rows: Any) -> tuple[Any, ...]:
     """The kind of table, its column labels and its dtypes."""
-    if hasattr(rows, "columns") and hasattr(rows, "dtypes"):
+    if hasattr(rows, "shape") and hasattr(rows, "columns") and hasattr(rows, "dtypes"):
         return type(rows), tuple(rows.columns), tuple(rows.dtypes)
     first = rows[0] if isinstance(rows, list | tuple) and rows else rows
     labels = tuple(first.keys()) if hasattr(first, "keys") else None

@@ -160,6 +160,7 @@ def fitted(
         seed=seed,
         spent=spent,
         error=error(weights, calibrating),
+        random=any(run.jitter for run in record.runs),
     )
 
 

@@ -19,7 +19,9 @@ FORMAT = "bayeshap.FastSHAP"
 VERSION = 2  # rises with any change to what the network computes
 PARTS = (
     Part(
-        "fastshap", Trained, "problem outputs shared reader weights support errors seed spent error"
+        "fastshap",
+        Trained,
+        "problem outputs shared reader weights support errors seed spent error random",
     ),
     Part("fastshap.reader", Reader, "features base unit"),
     Part(

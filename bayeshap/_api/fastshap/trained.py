@@ -19,6 +19,7 @@ from bayeshap._estimators.settings import Settings
 from bayeshap._games.local import TableProblem
 from bayeshap._models.model import Outputs
 from bayeshap._run.record import Record
+from bayeshap._run.repeats import RANDOM
 
 _REMEDY = (
     "Their values may be far off, and their intervals are not calibrated. Use bayeshap.explain "
@@ -56,6 +57,7 @@ class Trained:
     seed: int
     spent: int  # model inputs, for training and calibration
     error: float  # on the calibration rows
+    random: bool = False  # whether the model gave two answers to one input
 
     def record(self, problem: TableProblem, predictions: Floats) -> tuple[Record, str | None]:
         """The result for the problem's rows, and a warning if they are unlike the training rows."""
@@ -91,7 +93,13 @@ class Trained:
                     estimator="amortized",
                     upfront=1,
                     spent=1,
-                    fit=Posterior(mean, scale, dof, sources={"network": variance}),
+                    fit=Posterior(
+                        mean,
+                        scale,
+                        dof,
+                        sources={"network": variance},
+                        cautions=(RANDOM,) * self.random,
+                    ),
                     reason="budget",  # the one model call is spent, and no rule was tested
                 )
                 answers.append(answer)

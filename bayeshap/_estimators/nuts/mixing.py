@@ -33,7 +33,8 @@ class Mixing:
         if moves.any():
             ess[moves] = array_stats.ess(scaled, chain_axis=0, draw_axis=1)
             if len(scaled) > 1:
-                rhat[moves] = array_stats.rhat(scaled, chain_axis=0, draw_axis=1)
+                with np.errstate(divide="ignore"):  # chains that never move: an infinite R-hat
+                    rhat[moves] = array_stats.rhat(scaled, chain_axis=0, draw_axis=1)
         return cls(rhat, ess, int(np.sum(posterior.sample_stats.get("diverging", 0))))
 
     @property
