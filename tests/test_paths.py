@@ -248,3 +248,12 @@ def test_a_time_limit_leaves_rows_for_refine():
         assert (result.base_values == whole.base_values).all()
     with pytest.raises(ValueError, match="not the model that was explained"):
         cut.refine(DecisionTreeRegressor(max_depth=2).fit(NUMBERS, SCORE))
+
+
+def test_a_reading_that_is_refused_counts_against_the_budget(monkeypatch):
+    sizes, predict = [], Ridge.predict
+    monkeypatch.setattr(
+        Ridge, "predict", lambda self, x: sizes.append(len(x)) or predict(self, x) ** 3
+    )
+    result = bs.explain(Ridge().fit(NUMBERS, SCORE), NUMBERS[:1], NUMBERS, budget=600)
+    assert sum(sizes) == result.n_evaluations[0] <= 600

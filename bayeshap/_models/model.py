@@ -65,6 +65,8 @@ class Model:
         The labels that the outputs stand for, or None.
     noisy
         Whether the user said that it is random. If not, a network must be in evaluation mode.
+    checked
+        The inputs that were spent on checking a reading of the model's structure.
     predicted
         Its answers for the explained inputs, or each member's, if `target=` has needed them.
     ensemble
@@ -89,6 +91,7 @@ class Model:
         self._module = module_of(self.estimator)
         self._torch = TorchCaller(self._module if self._module is self.estimator else None)
         self.predicted: list[Floats] = []
+        self.checked = 0
         # A binary margin favours the second class. Its negative is the first's, if that is needed.
         self.both_classes = len(outputs.names) == 2 or (
             outputs.link == "margin" and outputs.wanted is not None and not outputs.names

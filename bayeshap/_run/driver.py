@@ -72,6 +72,9 @@ def solve(
                 game = problem.game(index, initial, shared.values, settings.noisy)
                 task = Task(game, settings, problem.feature_names)
                 run = task.begin(initial, len(initial) + len(shared.values))
+                if execution.wasted:
+                    room = task.left(run) - task.estimator(run.estimator).least
+                    run = run.but(owed=min(execution.wasted, room))
                 runs.append(run.but(pending=pending) if pending else run)
             return Record(problem, settings, model.outputs, shared.values, tuple(runs))
 

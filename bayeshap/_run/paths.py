@@ -144,6 +144,7 @@ def _sampled_path(
     if predictions is None:
         return Path(problem, problem, model, execution)
     why = seen
+    execution = replace(execution, wasted=0 if isinstance(seen, Read) else model.checked)
     if isinstance(seen, Read):
         why = why_sampled(problem, seen, settings) or "the call began as a sampled one"
         if isinstance(seen.rows.cells, np.ndarray):

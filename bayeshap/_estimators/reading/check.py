@@ -22,6 +22,7 @@ from bayeshap._tables.read import read_table
 
 PROBES = 128  # mixes of background rows, and as many inputs with cells on thresholds
 MIXES = 32  # of the rows with the background, beyond one for each row
+FIRST_CHECKED = 32  # background rows
 # A margin's rounding error, as a share of its terms' absolute sum; and that of a probability.
 SINGLE, DOUBLE = (2e-6, 3e-7), (1e-11, 1e-14)
 
@@ -52,7 +53,9 @@ def read_model(model: Model, table: Table, probes: int, batch_size: int) -> Read
         raise Unreadable(f"the budget is too small to check a reading of its {additive.title}")
     answers = _Answers(model, additive, batch_size)
     parts = []
-    for others in _ranges(table.n_background, table.batch_size):
+    # A few rows first, so that a wrong reading is found at little cost.
+    first, *later = _ranges(table.n_background, table.batch_size)
+    for others in filter(len, [first[:FIRST_CHECKED], first[FIRST_CHECKED:], *later]):
         keep = np.zeros((len(others), len(table.columns)), bool)
         batch = partial(_mixed, table, 0 * others, others, keep)
         cells = additive.encode(transformed(model.steps, batch(np.arange(len(others)))))
@@ -135,6 +138,7 @@ class _Answers:
         """The margins of `cells`, which stand for the inputs `batch(places)`."""
         additive, found = self._additive, []
         for part in _ranges(cells.shape[0], self._batch_size):
+            self._model.checked += len(part)
             reply = read_reply(function(batch(part)), len(part))
             self._model.select(reply.values, reply.names)  # which learns the outputs' names
             found.append(reply.values)

@@ -103,8 +103,9 @@ def _first_reading(
             with _reasoned():
                 return read_model(model, table, probes * (probes >= FEWEST_PROBES), batch_size)
         except Unreadable as reason:
-            cache["refusal", probes] = str(reason)
-    raise Unreadable(cache["refusal", probes])
+            cache["refusal", probes] = str(reason), model.checked
+    why, model.checked = cache["refusal", probes]
+    raise Unreadable(why)
 
 
 def read_steps(
