@@ -211,7 +211,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--effort", type=float, default=1.0, help="scales the games and steps")
     parser.add_argument("--out", type=Path, help="a folder to write to, in place of the project")
-    parser.add_argument("--widths", action="store_true", help="only fit the overall width again")
+    parser.add_argument("--widths", action="store_true", help="only train the second network again")
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
 
@@ -226,12 +226,17 @@ def main() -> None:
         np.savez(path, **{name: matrix.astype(np.float32) for name, matrix in weights.items()})
         log(f"wrote {path}")
 
-    if options.widths:
-        weights = dict(network.shipped())
-        plain = weights | {"stretch.own": np.zeros_like(weights["stretch.own"])}
-        save(widened(weights, list(stretch_cases(some(150), plain, rng(4)))), SHIPPED)
-        return
+    def with_widths(weights: Weights, games: int, steps: int, constant: bool) -> Weights:
+        runs = list(stretch_cases(some(games), weights, rng(3)))
+        fresh = list(stretch_cases(some(150), weights, rng(4)))
+        log(f"{len(runs)} and {len(fresh)} cases for the intervals")
+        return widened(trained(weights, "stretch", runs, some(steps), rng(5), constant), fresh)
+
     start = first_weights(rng(0))
+    if options.widths:
+        prior = {name: own for name, own in network.shipped().items() if name.startswith("prior")}
+        save(with_widths(start | prior, 500, 1200, constant=False), SHIPPED)
+        return
     cases = list(prior_cases(some(3000), start, rng(1)))
     log(f"{len(cases)} cases for the prior")
     for constant, steps, games, path in (
@@ -239,12 +244,7 @@ def main() -> None:
         (True, 400, 60, HERE / "constants.npz"),
     ):
         weights = trained(start, "prior", cases, some(steps), rng(2), constant)
-        runs = list(stretch_cases(some(games), weights, rng(3)))
-        fresh = list(stretch_cases(some(150), weights, rng(4)))
-        log(f"{len(runs)} and {len(fresh)} cases for the intervals")
-        weights = trained(weights, "stretch", runs, some(steps // 2), rng(5), constant)
-        weights = widened(weights, fresh)
-        save(weights, path)
+        save(with_widths(weights, games, steps // 2, constant), path)
 
 
 if __name__ == "__main__":
