@@ -24,8 +24,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 import bayeshap as bs
 from bayeshap._run import task
-from bayeshap._run.input_digests import input_digests
-from bayeshap._run.journal import sqlite_uri
+from bayeshap._run.journal.database import sqlite_uri
+from bayeshap._run.journal.input_digests import input_digests
 
 pytestmark = pytest.mark.filterwarnings("error")
 FIXTURES = Path(__file__).parent / "fixtures"

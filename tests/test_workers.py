@@ -211,7 +211,7 @@ def test_a_killed_worker_changes_no_answer(serial, tmp_path):
 
 
 def test_a_model_that_always_kills_its_worker_is_given_up(monkeypatch):
-    monkeypatch.setattr("bayeshap._run.workers.MOST_DEATHS", 1)
+    monkeypatch.setattr("bayeshap._run.workers.pool.MOST_DEATHS", 1)
     with pytest.raises(BrokenExecutor, match="partial_result"):
         explain(away(lambda: os._exit(1)), n_jobs=2)
 

@@ -21,7 +21,7 @@ from bayeshap._io.part import Part
 from bayeshap._result.explanation import Explanation
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.plan import check_plan
-from bayeshap._run.study import Progress
+from bayeshap._run.study.state import Progress
 from bayeshap._run.threads import one_thread
 from bayeshap._stopping.rule import Rule
 from bayeshap._version import __version__

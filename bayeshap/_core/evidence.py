@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from bayeshap._core.memo import Known
+from bayeshap._core.known import Known
 from bayeshap._core.types import Bools, Floats, Ints
 
 

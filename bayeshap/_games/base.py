@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayeshap._core.memo import Known, Memo
+from bayeshap._core.known import Known, Memo
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Cells, Query, Step

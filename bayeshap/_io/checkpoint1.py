@@ -16,7 +16,7 @@ from bayeshap._io import schema
 from bayeshap._io.tables.trees import to_plain
 from bayeshap._models.model import Outputs
 from bayeshap._run.digest import digest
-from bayeshap._run.journal import Journal
+from bayeshap._run.journal.database import Journal
 from bayeshap._tables.base import Table
 
 # A tag -> its class's name then, and its fields in order, by their names in saved files.

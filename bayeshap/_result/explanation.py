@@ -22,21 +22,21 @@ from bayeshap._io import checkpoint1
 from bayeshap._models.model import Model
 from bayeshap._result import selection
 from bayeshap._result.audit_record import audit_record
-from bayeshap._result.diagnosis import Diagnosis, diagnose
-from bayeshap._result.interactions import Interactions
+from bayeshap._result.diagnosis.diagnosis import Diagnosis, diagnose
+from bayeshap._result.exports.to_shap import to_shap
+from bayeshap._result.interactions.interactions import Interactions
 from bayeshap._result.plotting import Plots
 from bayeshap._result.reasons import reasons_table
 from bayeshap._result.tables import Tables
-from bayeshap._result.to_shap import to_shap
 from bayeshap._run.driver import refit
 from bayeshap._run.ensemble import refine_ensemble, refit_ensemble, solve_ensemble
 from bayeshap._run.evaluations import evaluations_table
-from bayeshap._run.handed_back import require_same_background, with_functions
 from bayeshap._run.members import pooled_of
 from bayeshap._run.paths import solve_by_path
 from bayeshap._run.record import Record
-from bayeshap._run.refine import refine
-from bayeshap._run.second_order import with_second_order
+from bayeshap._run.refining.handed_back import require_same_background, with_functions
+from bayeshap._run.refining.refine import refine
+from bayeshap._run.refining.second_order import with_second_order
 from bayeshap._stopping.claims import checked_order
 from bayeshap._stopping.importance import needs
 from bayeshap._stopping.rule import Rule
@@ -514,7 +514,7 @@ class Explanation:
         >>> dict(result.to_arviz().posterior.sizes)
         {'chain': 4, 'draw': 1000, 'feature': 12}
         """
-        from bayeshap._result.to_arviz import to_arviz
+        from bayeshap._result.exports.to_arviz import to_arviz
 
         one_of("predictive", predictive, (True, False))
         return to_arviz(

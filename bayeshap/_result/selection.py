@@ -13,7 +13,7 @@ from bayeshap._core.checks import listing
 from bayeshap._core.selected import FEATURES, OUTPUTS, selected
 from bayeshap._core.types import Ints
 from bayeshap._games.selected import SelectedProblem
-from bayeshap._result.to_shap import feature_table
+from bayeshap._result.exports.to_shap import feature_table
 from bayeshap._run.record import Record
 
 Places = dict[str, Ints]  # by axis; an array of no dimension drops that axis

@@ -26,9 +26,9 @@ from bayeshap._run.fingerprint import (
     explained_rows,
     noise_bound,
 )
-from bayeshap._run.input_digests import background_digest, input_digests
-from bayeshap._run.journal import Journal
-from bayeshap._run.member_journal import MemberCheckpoint, MemberJournal
+from bayeshap._run.journal.database import Journal
+from bayeshap._run.journal.input_digests import background_digest, input_digests
+from bayeshap._run.journal.member import MemberCheckpoint, MemberJournal
 from bayeshap._run.record import Record
 from bayeshap._run.request import Request
 from bayeshap._run.task import Task

@@ -23,7 +23,7 @@ from bayeshap._run.cautions import give_warnings
 from bayeshap._run.checkpoint import check_initial, check_rounds, open_journal
 from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.fingerprint import about_request, contradiction, require_not_transposed
-from bayeshap._run.journal import INITIAL
+from bayeshap._run.journal.database import INITIAL
 from bayeshap._run.plan import blank_record, check_execution, check_plan
 from bayeshap._run.progress import Bar, wants_bar
 from bayeshap._run.record import Record
@@ -31,7 +31,7 @@ from bayeshap._run.request import Request
 from bayeshap._run.schedule import Schedule, settle
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
-from bayeshap._run.workers import count_workers
+from bayeshap._run.workers.pool import count_workers
 from bayeshap._stopping.importance import Importance
 
 RECALL_CHECKS = 8  # more than the two extremes, which are 0 and 1 for any sure classifier

@@ -27,7 +27,7 @@ from bayeshap._models.members import Members, require_alike
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.driver import Salvage, refit
-from bayeshap._run.member_journal import MemberCheckpoint
+from bayeshap._run.journal.member import MemberCheckpoint
 from bayeshap._run.members import (
     NOT_BEGUN,
     SMALL_ERROR,
@@ -42,7 +42,7 @@ from bayeshap._run.paths import advance_by_path, finish_exactly, solve_by_path
 from bayeshap._run.plan import BudgetTooSmall, check_execution
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
-from bayeshap._run.refine import refine
+from bayeshap._run.refining.refine import refine
 from bayeshap._stopping.importance import Importance
 from bayeshap._stopping.rule import Rule
 

@@ -19,11 +19,11 @@ from bayeshap._core.types import Floats, Ints
 from bayeshap._models.each import Each
 from bayeshap._models.model import Model, Outputs
 from bayeshap._run.calls import ModelCall, arrivals
-from bayeshap._run.input_digests import Keys, input_digests
-from bayeshap._run.journal import Entry, Journal, Place
-from bayeshap._run.recall import Answered
+from bayeshap._run.journal.database import Entry, Journal, Place
+from bayeshap._run.journal.input_digests import Keys, input_digests
+from bayeshap._run.journal.recall import Answered
 from bayeshap._run.request import Request, ranges
-from bayeshap._run.workers import NotPortable, Workers
+from bayeshap._run.workers.pool import NotPortable, Workers
 
 Piece = tuple[Request, int, int]  # a range of a query's inputs
 

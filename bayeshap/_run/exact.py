@@ -23,7 +23,7 @@ from bayeshap._models.model import Model
 from bayeshap._run.cautions import warn_if_late
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
-from bayeshap._run.workers import count_workers
+from bayeshap._run.workers.pool import count_workers
 
 Compute = Callable[[Cells, int, Callable[[float], None]], Floats]  # (rows, workers, report)
 FIRST_ROWS = 64  # under a time limit; their time sets the size of the next part

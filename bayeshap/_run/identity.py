@@ -7,7 +7,7 @@ from typing import Any
 from bayeshap._core.nested import find
 from bayeshap._games.local import TableProblem
 from bayeshap._run.digest import digest
-from bayeshap._run.input_digests import background_digest
+from bayeshap._run.journal.input_digests import background_digest
 from bayeshap._run.record import Record
 
 

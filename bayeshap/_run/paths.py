@@ -35,10 +35,10 @@ from bayeshap._run.checkpoint import open_journal
 from bayeshap._run.digest import digest
 from bayeshap._run.driver import Salvage, advance, solve
 from bayeshap._run.exact import sampling_option, solve_exactly, why_sampled
-from bayeshap._run.input_digests import input_digests
-from bayeshap._run.journal import Entry, Journal
+from bayeshap._run.journal.database import Entry, Journal
+from bayeshap._run.journal.input_digests import input_digests
+from bayeshap._run.journal.recall import Answered
 from bayeshap._run.plan import check_execution
-from bayeshap._run.recall import Answered
 from bayeshap._run.record import Record
 
 FEW_EVALUATIONS = 2**13

@@ -10,7 +10,7 @@ from bayeshap._core.query import Query
 from bayeshap._core.run import Receipt
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._run.digest import digest
-from bayeshap._run.journal import Place
+from bayeshap._run.journal.database import Place
 
 
 class Request:

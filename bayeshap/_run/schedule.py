@@ -21,7 +21,7 @@ from bayeshap._run.evaluate import Evaluator, OutOfTime
 from bayeshap._run.loop import Report, Turn, loop
 from bayeshap._run.progress import Bar
 from bayeshap._run.record import Record
-from bayeshap._run.workers import Workers
+from bayeshap._run.workers.pool import Workers
 from bayeshap._stopping.importance import Importance
 
 SPARE_TIME = 0.2  # of what a pass plans to take, in case it is slower than the last one

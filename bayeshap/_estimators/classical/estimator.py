@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeshap._core.answer import Outlook
 from bayeshap._core.evidence import Permutations
-from bayeshap._core.memo import Known
+from bayeshap._core.known import Known
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.query import Step

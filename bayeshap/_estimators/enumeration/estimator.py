@@ -10,7 +10,7 @@ from math import comb
 import numpy as np
 
 from bayeshap._core.evidence import Permutations
-from bayeshap._core.memo import Known
+from bayeshap._core.known import Known
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.query import Step
 from bayeshap._core.types import Bools, Floats, Ints

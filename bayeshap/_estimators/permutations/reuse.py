@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from bayeshap._core.evidence import Permutations
-from bayeshap._core.memo import NOTHING, Known
+from bayeshap._core.known import NOTHING, Known
 from bayeshap._estimators.base import exact_cost
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game

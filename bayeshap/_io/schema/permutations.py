@@ -1,7 +1,7 @@
 """The evaluations and the cache of the estimators that sample rows, or enumerate them."""
 
 from bayeshap._core.evidence import Permutations
-from bayeshap._core.memo import Known
+from bayeshap._core.known import Known
 from bayeshap._estimators.classical.estimator import Draws
 from bayeshap._estimators.enumeration.estimator import Sums
 from bayeshap._estimators.permutations.control_variate import WithGradients

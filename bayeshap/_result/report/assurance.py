@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from bayeshap._result.audit_record import audit_record
-from bayeshap._result.diagnosis import diagnose
+from bayeshap._result.diagnosis.diagnosis import diagnose
 from bayeshap._result.reasons import MEMBERS
 from bayeshap._run import notes
 from bayeshap._run.members import pooled_of

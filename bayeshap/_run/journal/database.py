@@ -19,8 +19,8 @@ import numpy as np
 
 from bayeshap._core.run import Receipt
 from bayeshap._core.types import Floats
-from bayeshap._run.input_digests import KEY
-from bayeshap._run.recall import Answered, Stock
+from bayeshap._run.journal.input_digests import KEY
+from bayeshap._run.journal.recall import Answered, Stock
 
 Place = tuple[int, int]  # a game and one of its rounds
 INITIAL: Place = (-1, 0)

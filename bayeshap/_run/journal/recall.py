@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeshap._core.types import Floats, Ints
-from bayeshap._run.input_digests import Keys
+from bayeshap._run.journal.input_digests import Keys
 
 _FREE = np.iinfo(np.int64).max
 

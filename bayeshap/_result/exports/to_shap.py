@@ -15,7 +15,7 @@ def to_shap(record: Record, has_rows: bool, level: float) -> Any:
     try:
         from slicer import Alias
 
-        from bayeshap._result.shap_explanation import Explanation
+        from bayeshap._result.exports.shap_explanation import Explanation
     except ImportError as error:
         raise ImportError("to_shap() needs the shap package: pip install shap") from error
     answers, problem = record.answers, record.problem

@@ -11,9 +11,9 @@ from bayeshap._core.feature_pairs import as_matrix
 from bayeshap._core.pair_answers import NoInteractions, pairs_of
 from bayeshap._core.types import Floats
 from bayeshap._games.selected import SelectedProblem
-from bayeshap._result.interaction_exports import require_room, to_arviz, to_shap, to_shapiq
-from bayeshap._result.interaction_plotting import InteractionPlots
-from bayeshap._result.interaction_tables import InteractionTables
+from bayeshap._result.interactions.exports import require_room, to_arviz, to_shap, to_shapiq
+from bayeshap._result.interactions.plotting import InteractionPlots
+from bayeshap._result.interactions.tables import InteractionTables
 from bayeshap._run.record import Record
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from scipy.special import ndtri, stdtrit
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.posterior import DATA_ROWS, MODELS
 from bayeshap._core.spread import MANY
-from bayeshap._result import findings as find
-from bayeshap._result.findings import Finding
+from bayeshap._result.diagnosis import findings as find
+from bayeshap._result.diagnosis.findings import Finding
 from bayeshap._run.members import member_record, out_of_reach, pooled_of
 from bayeshap._run.record import Record
 

@@ -25,8 +25,8 @@ from bayeshap._models.model import Outputs
 from bayeshap._run.plan import blank_record
 from bayeshap._run.record import Record
 from bayeshap._run.rounds import round_size
+from bayeshap._run.study.told import Told
 from bayeshap._run.task import Proposal, Task
-from bayeshap._run.told import Told
 from bayeshap._stopping.importance import Importance
 
 

@@ -11,7 +11,7 @@ from bayeshap._core.answers import Answers
 from bayeshap._core.checks import listing, position
 from bayeshap._core.feature_pairs import n_pairs
 from bayeshap._core.types import Floats
-from bayeshap._result.to_shap import to_shap as values_to_shap
+from bayeshap._result.exports.to_shap import to_shap as values_to_shap
 from bayeshap._run.record import Record
 from bayeshap._version import __version__
 
@@ -39,7 +39,7 @@ def to_arviz(
 ) -> DataTree:
     import xarray as xr
 
-    from bayeshap._result.to_arviz import CHAINS, INDEPENDENT
+    from bayeshap._result.exports.to_arviz import CHAINS, INDEPENDENT
 
     (rows, width, k), names = pairs.shape, record.problem.feature_names
     draws = draws or int(np.clip(USUAL_NUMBERS // (CHAINS * rows * width * k), 25, 1000))

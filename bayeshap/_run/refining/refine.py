@@ -18,8 +18,8 @@ from bayeshap._run.fingerprint import explained_rows
 from bayeshap._run.paths import advance_by_path, finish_exactly, solve_by_path
 from bayeshap._run.plan import check_execution, check_plan
 from bayeshap._run.record import Record
-from bayeshap._run.same_model import require_same_model
-from bayeshap._run.takeover import as_noisy
+from bayeshap._run.refining.same_model import require_same_model
+from bayeshap._run.refining.takeover import as_noisy
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
 from bayeshap._stopping.rule import Rule

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayeshap._estimators.settings import Settings
-from bayeshap._run.journal import Entry, Journal, Place
+from bayeshap._run.journal.database import Entry, Journal, Place
 
 GAMES = 2**32  # member m's game g is stored as game m * GAMES + g
 

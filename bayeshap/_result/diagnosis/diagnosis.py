@@ -6,9 +6,9 @@ import textwrap
 from dataclasses import dataclass
 from html import escape
 
-from bayeshap._result import findings as find
-from bayeshap._result import member_findings
-from bayeshap._result.findings import Finding
+from bayeshap._result.diagnosis import findings as find
+from bayeshap._result.diagnosis import members as member_findings
+from bayeshap._result.diagnosis.findings import Finding
 from bayeshap._run import notes
 from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record

@@ -23,7 +23,7 @@ from bayeshap._models.model import Model
 from bayeshap._run.members import ensemble_record, member_record, member_settings, pooled_of
 from bayeshap._run.paths import solve_by_path
 from bayeshap._run.record import Record
-from bayeshap._run.refine import CHECKS
+from bayeshap._run.refining.refine import CHECKS
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
 from bayeshap._stopping.limited import LimitedByData

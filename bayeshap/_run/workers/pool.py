@@ -20,7 +20,7 @@ import numpy as np
 
 from bayeshap._core.query import by_value, from_value
 from bayeshap._models.thread_state import ThreadState
-from bayeshap._run.portable import pack_error, unpack_error
+from bayeshap._run.workers.portable import pack_error, unpack_error
 
 MOST_DEATHS = 3  # in a row, with no job finished in between
 

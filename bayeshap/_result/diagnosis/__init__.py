@@ -1,0 +1,1 @@
+"""What `result.diagnose()` checks, and says."""

@@ -1,0 +1,1 @@
+"""What `result.interactions` gives."""

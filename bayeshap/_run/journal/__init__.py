@@ -1,0 +1,1 @@
+"""The checkpoint's file: the model's answers, found by their inputs."""

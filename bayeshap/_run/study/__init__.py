@@ -1,0 +1,1 @@
+"""The loop for a caller who evaluates each round elsewhere."""
