@@ -22,7 +22,7 @@ _MIDDLE = np.array([0.4, 1.0, 0.7, -3, 0, -4, -4.5, 0, 0])
 _REACH = np.array([2.5, 2, 1.5, 8, 10, 10, 10, 8, 8])
 _OWN_REACH = 4.0
 _STRETCH_REACH = 6.0
-_LEAST_STRETCH = 0.85
+_LEAST_STRETCH = 0.7
 
 
 class Features(NamedTuple):
