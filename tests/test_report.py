@@ -103,6 +103,7 @@ def test_a_waterfall_leads_from_the_base_value_to_the_prediction(tmp_path):
     spans = [re.findall(r"[\d.]+", style) for style in page.values("style", "b")]
     assert np.array(spans, float).tolist() == [[0, 0], [0, 100], [50, 50], [50, 0]]
     assert "With all players12.0" in page.text
+    assert "Leading negative contribution: x1." in page.text
 
 
 KINDS = {
