@@ -8,40 +8,42 @@ validation:
   omitted_files: warn
 nav:
   - Guide: index.md
-  - Using it:
-      - How to choose: choosing.md
-      - Trees, linear models and Pipelines: trees.md
-      - Three uncertainties: uncertainty.md
-      - Stopping rules: stopping.md
-      - Plots and diagnosis: plots.md
-      - Reason codes: reasons.md
-      - Reports: reports.md
-      - Inputs and limits: inputs.md
-      - Long and distributed runs: long-runs.md
-      - Costly models: costly-models.md
-      - "Example: retrieved passages": passages.md
-      - "Example: data sources": data-sources.md
-      - Moving from shap: from-shap.md
-  - Other questions:
-      - Interactions: interactions.md
-      - Loss and global importance: loss-and-global.md
-      - Removing a feature: removal.md
-      - Text and images: text-and-images.md
-      - Fairness: fairness.md
-  - Other estimators:
-      - NumPyro: numpyro.md
-      - Gradients: gradients.md
-      - FastSHAP: fastshap.md
-      - MetaSHAP: meta.md
+  - How to:
+      - how-to/choosing.md
+      - how-to/stopping.md
+      - how-to/plots.md
+      - how-to/diagnosis.md
+      - how-to/reasons.md
+      - how-to/reports.md
+      - how-to/interactions.md
+      - how-to/loss-and-global.md
+      - how-to/fairness.md
+      - how-to/removal.md
+      - how-to/text-and-images.md
+      - how-to/games.md
+      - how-to/costly-models.md
+      - how-to/long-runs.md
+      - how-to/priors.md
+      - how-to/gradients.md
+      - how-to/fastshap.md
+      - how-to/from-shap.md
+  - Explanation:
+      - explanation/uncertainty.md
+      - explanation/limits.md
+      - explanation/coalitions.md
+      - explanation/permutations.md
+      - explanation/trees.md
+      - explanation/meta.md
   - Reference:
-      - API: api.md
-      - Glossary: glossary.md
-      - The method: method.md
-      - The permutation estimator: background.md
-      - Benchmarks: benchmarks.md
-      - File format: file-format.md
-      - Architecture: architecture.md
-      - Contributing: contributing.md
+      - reference/api.md
+      - reference/inputs.md
+      - reference/benchmarks.md
+      - reference/file-format.md
+      - reference/glossary.md
+      - reference/upgrading.md
+  - For maintainers:
+      - architecture.md
+      - contributing.md
 plugins:
   - search
   - mkdocstrings:

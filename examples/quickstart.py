@@ -1,4 +1,4 @@
-"""Train a model, explain one of its predictions, print the summary and save a plot."""
+"""Explain a model and its refits, print the values, and save a plot and a report."""
 
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import GradientBoostingRegressor
@@ -8,10 +8,16 @@ import bayeshap as bs
 
 X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
 train, patients, progression, _ = train_test_split(X, y, random_state=0)
-model = GradientBoostingRegressor(random_state=0).fit(train, progression)
+model = GradientBoostingRegressor(n_estimators=50, random_state=0).fit(train, progression)
 
-result = bs.explain(model, patients[:3], background=train)
+print("One fitted model. Its trees give exact values.\n")
+print(bs.explain(model, patients, background=train)[0].top(3))
 
+print("\nTwenty refits show how much of that is the luck of the training set.\n")
+refits = bs.Ensemble.bootstrap(model, train, progression)
+result = bs.explain(refits, patients, background=train)
 print(result[0].summary())
+
 result[0].plot.forest().figure.savefig("quickstart.png", dpi=150, bbox_inches="tight")
-print("Saved quickstart.png")
+result.report("quickstart.html", title="Diabetes a year later")
+print("\nSaved quickstart.png and quickstart.html")

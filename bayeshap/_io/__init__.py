@@ -1,1 +1,1 @@
-"""Saved results: a zip of JSON and .npy members, which docs/file-format.md describes."""
+"""Saved results: a zip of JSON and .npy members, which docs/reference/file-format.md describes."""

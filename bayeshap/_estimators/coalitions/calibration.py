@@ -1,7 +1,7 @@
 """From a Gaussian process's posterior to one that holds the exact values as often as it claims.
 
 That posterior takes the hyperparameters as known and the prior as true, and is too narrow. The
-scale matrix adds two estimates of error that assume neither (docs/method.md has the equations).
+scale matrix adds two estimates of error that assume neither (see docs/explanation/coalitions.md).
 Every constant that was fitted to exact values is in `FITTED`. `training/fit_calibration.py` fits
 them again, and shows what is lost without each.
 """

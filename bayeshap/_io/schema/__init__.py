@@ -1,7 +1,7 @@
 """Format 2: the only classes that a file can make the reader build, and their stored fields.
 
 Every module here lists some in `PARTS`. Tags and stored names are for ever, while classes and
-attributes may move or be renamed. docs/file-format.md says how to add a part.
+attributes may move or be renamed. docs/reference/file-format.md says how to add a part.
 """
 
 from __future__ import annotations
