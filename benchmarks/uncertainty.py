@@ -73,6 +73,20 @@ def refits(X, y, names, trials, n_fresh):
         assert ours > 0.85, f"{name}: the intervals hold {ours:.0%} of the means"
 
 
+def costs(X, y, names):
+    """Evaluations of refits behind functions, over those of one of them at the default rule."""
+    print(f"\nmodel     evaluations of {REFITS} black boxes/one's")
+    for name in names:
+        estimator, link = MODELS[name]
+        fitted = bs.Ensemble.bootstrap(estimator, X[:1000], y[:1000], n=REFITS)
+        boxes = [lambda x, model=model: model.predict_proba(x)[:, 1] for model in fitted]
+        many, one = (
+            bs.explain(each, X[1000:1020], X[:1000], link=link).n_evaluations.sum()
+            for each in (bs.Ensemble(boxes), boxes[0])
+        )
+        print(f"{name:10}{many / one:9.2f}")
+
+
 def comparisons(X, y, trials):
     """A shift makes one feature's values so much larger in the second sample."""
     estimator, link = MODELS["boosting"]
@@ -107,14 +121,16 @@ def comparisons(X, y, trials):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["refits", "compare"], help="by default, both")
+    parser.add_argument("part", nargs="?", choices=["refits", "cost", "compare"], help="or all")
     parser.add_argument("--quick", action="store_true", help="one model and few trials")
     options = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
     X, y = customers()
-    if options.part != "compare":
+    if options.part in (None, "refits"):
         refits(X, y, *((["linear"], 4, 30) if options.quick else (MODELS, 8, 40)))
-    if options.part != "refits":
+    if options.part in (None, "cost") and not options.quick:
+        costs(X, y, ["boosting", "forest", "network"])
+    if options.part in (None, "compare"):
         comparisons(X, y, 20 if options.quick else 300)
 
 

@@ -14,6 +14,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
+from truth import assert_covers, table_shapley
 
 import bayeshap as bs
 
@@ -72,6 +73,22 @@ def test_members_are_each_models_own_values_and_cost_less_than_that(result):
     np.testing.assert_allclose(result.values.sum(axis=1), result.predictions - result.base_values)
     assert result.n_evaluations.sum() < 0.5 * sum(one.n_evaluations.sum() for one in alone)
     assert alone[0].members is None
+
+
+def test_members_that_nearly_agree_share_one_run_and_still_cover():
+    shares, cost = [], []
+    for seed in range(24):
+        rng = np.random.default_rng(seed)
+        slopes = rng.normal(size=7) * (1 + 0.03 * rng.normal(size=(14, 7)))
+        row, background = rng.normal(size=7), rng.normal(size=(150, 7))
+        members, one = bs.Ensemble(map(Network, 3 * slopes[:8])), Network(3 * slopes[0])
+        low, high = bs.explain(members, row, background, seed=seed).interval()
+        bs.explain(one, row, background, seed=seed)
+        exact = np.array([table_shapley(Network(3 * s), row, background) for s in slopes[8:]])
+        shares.append(np.mean((low <= exact) & (exact <= high)))
+        cost.append([spent(members), one.inputs])
+    assert_covers(shares, 0.95)
+    assert np.divide(*np.sum(cost, axis=0)) < 3  # a run each would be 8
 
 
 def test_a_rows_answer_does_not_depend_on_the_others(result):
@@ -168,11 +185,11 @@ def test_a_saved_result_is_the_same_and_can_be_refined(result, tmp_path):
         whole.refine(models[0], budget=10**5)
 
 
-@pytest.mark.parametrize("limit", [0, 1000])
-def test_a_members_error_loses_nothing(result, tmp_path, limit):
+@pytest.mark.parametrize(("member", "limit"), [(3, 0), (3, 200), (1, 1000)])
+def test_a_members_error_loses_nothing(result, tmp_path, member, limit):
     models = networks()
-    models[3].limit = limit
-    with pytest.raises(RuntimeError, match="member 3") as failure:
+    models[member].limit = limit
+    with pytest.raises(RuntimeError, match=f"member {member}") as failure:
         bs.explain(models, X[:2], X, checkpoint=tmp_path / "file")
     first, models = spent(models), networks()
     resumed = bs.explain(models, X[:2], X, checkpoint=tmp_path / "file")

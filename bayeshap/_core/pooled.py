@@ -1,8 +1,7 @@
 """The answers of an ensemble's members, as one posterior: that of one more member's exact values.
 
-Its variance is the members' spread plus the estimator's. Members share their random numbers, and
-so a share rho of their error V. The spread of their estimates holds the part that they do not
-share, and the variance needed is that spread plus (2 rho - 1) V. Adding V covers every rho.
+Its variance is the members' spread plus the estimator's. The spread of their estimates already
+holds the error that they do not share, and their mean variance bounds the error that they do.
 """
 
 from __future__ import annotations
@@ -216,11 +215,13 @@ def _dof(spread: Spread, variances: Floats, dofs: Floats) -> Floats:
 
 
 def _history(answers: Sequence[Answer]) -> tuple[Round, ...]:
-    """A member that ended sooner than others stays at its last round."""
-    pasts = [answer.history or (_only_round(answer),) for answer in answers]
-    rounds = []
-    for number in range(max(len(answer.history) for answer in answers)):
+    """A member that ended sooner than others stays at its last round, until the result's own."""
+    reported = [_as_round(answer) for answer in answers]
+    pasts = [answer.history or (own,) for answer, own in zip(answers, reported, strict=True)]
+    rounds, count = [], max(len(answer.history) for answer in answers)
+    for number in range(count):
         then = [past[min(number, len(past) - 1)] for past in pasts]
+        then = reported if number == count - 1 else then
         spread = Spread(np.stack([each.mean for each in then]))
         variances = np.stack([each.spread for each in then]) ** 2
         rounds.append(
@@ -235,7 +236,7 @@ def _history(answers: Sequence[Answer]) -> tuple[Round, ...]:
     return tuple(rounds)
 
 
-def _only_round(answer: Answer) -> Round:
+def _as_round(answer: Answer) -> Round:
     posterior = answer.posterior
     return Round(answer.spent, posterior.mean, posterior.spread, posterior.dof, posterior.trusted)
 

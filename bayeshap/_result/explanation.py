@@ -90,7 +90,10 @@ class Explanation:
 
     @property
     def members(self) -> Floats | None:
-        """For an `Ensemble`, each member's values, of shape (members, *values.shape); else None."""
+        """For an `Ensemble`, each member's values, of shape (members, *values.shape); else None.
+
+        Sampled members are only as precise as their spread needs.
+        """
         if (pooled := pooled_of(self._record)) is None:
             return None
         return np.stack([self._by_feature(values) for values in pooled.spread.values])

@@ -1,7 +1,7 @@
 """An ensemble's members through the one loop, a round at a time, until each row is settled.
 
-Each member takes the path that it would take alone. The rule is judged between rounds, on the
-pooled posterior.
+Each member takes the path that it would take alone. Between rounds, `member_rounds` judges the
+rule on the pooled posterior and says who goes on.
 """
 
 from __future__ import annotations
@@ -9,15 +9,14 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bayeshap._core.answer import Answer, Reason
-from bayeshap._core.answers import Answers
+from bayeshap._core.answer import Reason
 from bayeshap._core.checks import warn
 from bayeshap._core.prepared import Prepared
 from bayeshap._estimators.settings import Execution, Settings
@@ -28,11 +27,12 @@ from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.driver import Salvage, refit
 from bayeshap._run.journal.member import MemberCheckpoint
+from bayeshap._run.member_rounds import budget_share, next_step, verdicts
 from bayeshap._run.members import (
     NOT_BEGUN,
     SMALL_ERROR,
-    Case,
     ensemble_record,
+    is_multilevel,
     member_record,
     member_settings,
     out_of_reach,
@@ -43,7 +43,6 @@ from bayeshap._run.plan import BudgetTooSmall, check_execution
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
 from bayeshap._run.refining.refine import refine
-from bayeshap._stopping.importance import Importance
 from bayeshap._stopping.rule import Rule
 
 T = TypeVar("T")
@@ -101,7 +100,7 @@ def refit_ensemble(record: Record, settings: Settings) -> Record:
     assert pooled is not None
     record, own = record.under(settings), member_settings(settings, len(pooled.members))
     members = [refit(member_record(record, m), own) for m in range(len(pooled.members))]
-    verdict = _verdicts([member.answers for member in members], record)
+    verdict = verdicts([member.answers for member in members], record)
     endings = [
         reason if reason in ("exact", "interrupted", "time") else verdict(row) or "budget"
         for row, reason in enumerate(pooled.reasons)
@@ -133,6 +132,7 @@ class _Work:
         self.endings: list[Reason] = ["interrupted"] * len(call.problem)
         self.unchecked = {number for number, member in enumerate(members) if member is not None}
         self.prepared = Prepared() if execution.prepared is None else execution.prepared
+        self.share = budget_share(call.settings.budget, members)
 
     def finish(self, salvage: Salvage) -> Record:
         try:
@@ -170,7 +170,7 @@ class _Work:
 
     def _begin(self, number: int) -> None:
         count, total = len(self.members), self.call.settings.budget
-        settings, model = member_settings(self.call.settings, count), self.models[number]
+        settings, model = self._settings(1), self.models[number]
         try:
             self._run(number, partial(solve_by_path, self.call.problem, model, settings))
         except BudgetTooSmall as error:
@@ -196,8 +196,7 @@ class _Work:
             else run
             for row, run in enumerate(runs)
         )
-        settings = member_settings(self.call.settings, len(self.members), rounds)
-        member = replace(member, settings=settings, runs=runs)
+        member = replace(member, settings=self._settings(rounds), runs=runs)
         if number in self.unchecked:  # which `refine` does before it goes on
             self._run(number, partial(refine, member, self.ensemble[number], None, None))
             self.unchecked.remove(number)
@@ -224,48 +223,30 @@ class _Work:
 
     def _next_round(self) -> dict[int, dict[int, list[int]]]:
         """End the rows that are settled. For the others: member -> rounds to reach -> rows."""
-        members = [member for member in self.members if member is not None]
-        answers = [member.answers for member in members]
+        answers = [member.answers for member in self.members if member is not None]
         orders: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-        judge, seconds = _verdicts(answers, self.call), self.execution.seconds
+        judge, seconds = verdicts(answers, self.call), self.execution.seconds
         past_deadline = seconds is not None and time.time() >= self.execution.started + seconds
         for row, reasons in enumerate(zip(*(each.reasons for each in answers), strict=True)):
             if self.endings[row] != "interrupted":
                 continue
             if set(reasons) == {"exact"}:
                 self.endings[row] = "exact"
-                continue
-            own = [each[row] for each in answers]
-            done = {m: _rounds(answer) for m, answer in enumerate(own) if _can_go_on(answer)}
-            # Members are uneven only after an interruption, and are then levelled first.
-            late = past_deadline and "time" in reasons  # else a member only outran its share
-            verdict = judge(row) if late or len(set(done.values())) <= 1 else None
-            if verdict or late or not done:
-                self.endings[row] = verdict or ("time" if late else "budget")
-                continue
-            least = min(done.values())
-            for number in (number for number, rounds in done.items() if rounds == least):
-                orders[number][least + 1].append(row)
-        return orders
+            elif past_deadline and "time" in reasons:  # else a member only outran its share
+                self.endings[row] = judge(row) or "time"
+            else:
+                step = next_step([each[row] for each in answers], self.call, partial(judge, row))
+                if isinstance(step, str):
+                    self.endings[row] = step
+                    continue
+                for number, rounds in step.items():
+                    orders[number][rounds].append(row)
+        return dict(sorted(orders.items()))
 
-
-def _rounds(answer: Answer) -> int:
-    return sum(past.trusted for past in answer.history)
-
-
-def _can_go_on(answer: Answer) -> bool:
-    return answer.reason != "budget" and not (answer.fit is not None and answer.fit.exact)
-
-
-def _verdicts(members: Sequence[Answers], call: Record) -> Callable[[int], Reason | None]:
-    """From a row to the rule's verdict on it."""
-    rule, names = call.settings.rule, call.problem.feature_names
-    if rule is None:
-        return lambda row: None
-    if isinstance(rule, Importance):
-        overall = cache(lambda: Case.of_all(members, rule, names).verdict)
-        return lambda row: overall()
-    return lambda row: Case.of([member[row] for member in members], rule, names).verdict
+    def _settings(self, rounds: int) -> Settings:
+        call, count = self.call, len(self.members)
+        settings = member_settings(call.settings, count, rounds, is_multilevel(call))
+        return replace(settings, budget=self.share)
 
 
 def _new_settings(record: Record, budget: int | None, until: Rule | None) -> Settings:

@@ -13,12 +13,14 @@ from bayeshap._core.answers import Answers, Listed
 from bayeshap._core.pooled import Judged, Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.run import Run
+from bayeshap._estimators.conjugate import Conjugate
 from bayeshap._estimators.settings import Settings
+from bayeshap._run import multilevel
 from bayeshap._run.digest import digest
 from bayeshap._run.record import Record
 from bayeshap._stopping.importance import Importance, too_thin
 from bayeshap._stopping.limited import LimitedByData
-from bayeshap._stopping.rounds import Rounds
+from bayeshap._stopping.rounds import Rounds, SharedRounds
 from bayeshap._stopping.rule import Rule
 
 NOT_BEGUN = "none"  # the estimator of a member that an interrupted call never reached
@@ -31,10 +33,34 @@ def pooled_of(record: Record) -> Pooled | None:
     return record.found if isinstance(record.found, Pooled) else None
 
 
-def member_settings(settings: Settings, n_members: int, rounds: int = 1) -> Settings:
+def is_multilevel(call: Record) -> bool:
+    """Whether some members may stop before others: only a rule has ever set the rounds, on
+    first-order values, with no prior to pull a few evaluations' estimates together."""
+    return all(
+        settings.method == "bayes"
+        and settings.engine in (None, Conjugate())
+        and (settings.budget, settings.rounds, settings.order) == (None, None, 1)
+        and not (settings.noisy or isinstance(settings.rule, Importance))
+        for settings in (*(past.settings for past in call.earlier), call.settings)
+    )
+
+
+def member_settings(
+    settings: Settings, n_members: int, rounds: int = 1, shared: bool = False
+) -> Settings:
     """Each member has an equal share of a budget. A rule is judged on all of them together."""
     budget = None if settings.budget is None else settings.budget // n_members
-    return replace(settings, budget=budget, until=None if settings.rule is None else Rounds(rounds))
+    until = SharedRounds(rounds) if shared else Rounds(rounds)
+    return replace(settings, budget=budget, until=None if settings.rule is None else until)
+
+
+def corrected(answers: Sequence[Answer]) -> list[Answer]:
+    """One row's members, with those that stopped early moved as the others were."""
+    fits = multilevel.corrections(answers) if multilevel.applies(answers) else {}
+    return [
+        answer.but(fit=fits[m]) if m in fits and isinstance(answer, Run) else answer
+        for m, answer in enumerate(answers)
+    ]
 
 
 def member_record(record: Record, member: int) -> Record:
@@ -60,8 +86,12 @@ def ensemble_record(
     """`call` gives the settings and the lineage. None stands for a member not yet begun."""
     first = next(member for member in members if member is not None)
     blank = _not_begun(first.answers) if None in members else first.answers
+    answers = tuple(blank if member is None else member.answers for member in members)
+    if is_multilevel(call) and all(isinstance(each, Listed) for each in answers):
+        rows = map(corrected, zip(*answers, strict=True))
+        answers = tuple(map(Listed, zip(*rows, strict=True)))
     found = Pooled(
-        tuple(blank if member is None else member.answers for member in members),
+        answers,
         kind,
         tuple(endings),
         tuple(first.shared[:0] if member is None else member.shared for member in members),

@@ -29,6 +29,7 @@ from bayeshap._run import repeats
 from bayeshap._run.fingerprint import fingerprint_of
 from bayeshap._run.record import Record
 from bayeshap._run.rounds import round_size
+from bayeshap._stopping.rounds import SharedRounds
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,8 @@ class Task:
         if run.fit.exact:
             return "met" if self.settings.noisy else "exact"  # a random model is never exact
         rule = self.settings.rule
+        if isinstance(rule, SharedRounds):
+            return rule._test(run.posterior, self.names, len(run.history) - 1)
         if rule is None or not run.fit.trusted:
             return None
         return rule._test(run.posterior, self.names, run.looks)

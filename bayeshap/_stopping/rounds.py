@@ -23,3 +23,9 @@ class Rounds(Rule):
 
     def _test(self, posterior: Posterior, names: Sequence[str], look: int) -> Verdict:
         return "met" if look + 1 >= self.count else None
+
+
+@dataclass(frozen=True, repr=False)
+class SharedRounds(Rounds):
+    """For runs that are compared round by round. Every round counts, trusted or not, and the
+    permutations and their rows do not depend on the model."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeshap._core.answer import Outlook
 from bayeshap._core.evidence import Permutations
+from bayeshap._core.population import Population
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step
 from bayeshap._core.types import Ints
@@ -23,6 +24,7 @@ from bayeshap._estimators.permutations.state import share_seen
 from bayeshap._estimators.permutations.strata import EVEN_PERMUTATIONS, differing, with_design
 from bayeshap._games.base import Sides
 from bayeshap._games.prefixes import Prefixes
+from bayeshap._stopping.rounds import SharedRounds
 
 MANY_OUTPUTS, MOST_UNPACKED = 4, 2**20  # past both, contributions are kept in half precision
 MOST_ANSWERS = 2**21  # numbers in one round, unless it would add less than a half to the run
@@ -39,6 +41,18 @@ class PermutationEstimator(Estimator[Permutations]):
         """The mean number of players that may matter for a row."""
         mass = differing(self.game.population)
         return self.game.n_players if mass is None else float(mass.sum())
+
+    @property
+    def shares_design(self) -> bool:
+        """Whether an ensemble's members all take the same rows and permutations."""
+        plain = type(self) is PermutationEstimator and not self.game.generalises
+        return plain and isinstance(self.settings.rule, SharedRounds)
+
+    @cached_property
+    def frame(self) -> Population:
+        """The population as the sampler sees it: for a shared design, without the model."""
+        whole = self.game.population
+        return replace(whole, totals=np.ones((len(whole), 1))) if self.shares_design else whole
 
     @property
     def usual_price(self) -> float:
@@ -100,7 +114,7 @@ class PermutationEstimator(Estimator[Permutations]):
         if 8 * prefixes.size < len(prefixes) and len(evidence) > 64 * game.n_rows:
             return None
         step = self.extend(evidence, prefixes, ranks[: len(prefixes)])
-        return step.then(lambda more: with_design(more, game.population))
+        return step.then(lambda more: with_design(more, self.frame))
 
     def extend(self, evidence: Permutations, prefixes: Prefixes, ranks: Ints) -> Step[Permutations]:
         game = self.game.remembering(evidence.known)
@@ -122,6 +136,8 @@ class PermutationEstimator(Estimator[Permutations]):
         if rule is not None and posterior is not None and posterior.trusted:
             shortfall = rule._shortfall(posterior)
         count = next_count(evidence, self.game.population, self.testing, shortfall)
+        if self.shares_design and not len(evidence):
+            count = min(count, EVEN_PERMUTATIONS)
         if self.testing:
             most = int(MOST_ANSWERS / (self.usual_price * self.game.empty.shape[1]))
             count = min(count, max(most, len(evidence) // 2, 32))
@@ -137,7 +153,8 @@ class PermutationEstimator(Estimator[Permutations]):
         rng: np.random.Generator,
         sure: int | None = None,
     ) -> tuple[Ints, Ints]:
-        active, population = self.settings.sampler == "active", self.game.population
+        active, population = self.settings.sampler == "active", self.frame
+        posterior = None if self.shares_design else posterior
         # Under a rule it is the widths that end a run, and they take no credit for balance.
         return propose_permutations(
             evidence, population, posterior, count, rng, active, sure, balance=not self.testing

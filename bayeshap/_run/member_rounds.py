@@ -1,0 +1,89 @@
+"""Between an ensemble's rounds: whether a row is settled, and else which members go on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from bayeshap._core.answer import Answer, Reason
+from bayeshap._core.answers import Answers
+from bayeshap._core.pooled import pooled_posterior
+from bayeshap._run import multilevel
+from bayeshap._run.members import SMALL_ERROR, Case, corrected, is_multilevel
+from bayeshap._run.record import Record
+from bayeshap._stopping.importance import Importance
+from bayeshap._stopping.limited import LimitedByData
+
+Judge = Callable[[], Reason | None]
+Orders = dict[int, int]  # member -> the rounds that it is to reach
+
+
+def verdicts(members: Sequence[Answers], call: Record) -> Callable[[int], Reason | None]:
+    """From a row to the rule's verdict on it."""
+    rule, names = call.settings.rule, call.problem.feature_names
+    if rule is None:
+        return lambda row: None
+    if isinstance(rule, Importance):
+        overall = cache(lambda: Case.of_all(members, rule, names).verdict)
+        return lambda row: overall()
+    reported = corrected if is_multilevel(call) else list
+    return lambda row: Case.of(reported([each[row] for each in members]), rule, names).verdict
+
+
+def next_step(answers: Sequence[Answer], call: Record, judge: Judge) -> Reason | Orders:
+    """The row's ending, or its orders. They rest on the answers alone, so a resumed call agrees."""
+    shared = is_multilevel(call)
+    rounds = [sum(shared or past.trusted for past in answer.history) for answer in answers]
+    if shared and multilevel.applies(answers):
+        return _multilevel_step(answers, rounds, call, judge)
+    done = {m: rounds[m] for m, answer in enumerate(answers) if _can_go_on(answer)}
+    # Members that are uneven are levelled first.
+    verdict = judge() if len(set(done.values())) <= 1 else None
+    if verdict or not done:
+        return verdict or "budget"
+    least = min(done.values())
+    return {m: least + 1 for m, own in done.items() if own == least}
+
+
+def budget_share(budget: int | None, members: Sequence[Record | None]) -> int | None:
+    """Each member's equal share, of what is left by those that have spent more than that."""
+    if budget is None:
+        return None
+    begun = [member.answers for member in members if member is not None]
+    rows = [row for row in zip(*(each.spent for each in begun), strict=True) if sum(row) <= budget]
+    share = budget // len(members)
+    for row in rows:
+        above = np.cumsum(sorted(row, reverse=True))[:-1]
+        others = len(members) - np.arange(1, len(row))
+        share = int(np.min((budget - above) // others, initial=share))
+    return share
+
+
+def _multilevel_step(
+    answers: Sequence[Answer], rounds: list[int], call: Record, judge: Judge
+) -> Reason | Orders:
+    """All go on while their unshared error blurs the spread, and else only the first few."""
+
+    def orders(wanted: list[int]) -> Orders:
+        return {m: n for m, n in enumerate(wanted) if n > rounds[m] and _can_go_on(answers[m])}
+
+    if unfinished := orders(multilevel.under_way(rounds)):
+        return unfinished
+    scale = pooled_posterior([answer.posterior for answer in corrected(answers)]).scale
+    blurred = multilevel.unshared_variance(answers) > SMALL_ERROR.share * np.einsum("kjj->", scale)
+    verdict, rule = judge(), call.settings.rule
+    assert rule is not None
+    on_spread = verdict == "budget" or any(isinstance(r, LimitedByData) for r in rule._leaves())
+    if verdict and not (blurred and on_spread):
+        return verdict
+    able = [own for own, answer in zip(rounds, answers, strict=True) if _can_go_on(answer)]
+    if not able:
+        return verdict or "budget"
+    deeper = {} if blurred else orders(multilevel.due(rounds, min(rounds), max(rounds) + 1))
+    return deeper or orders(multilevel.due(rounds, min(able) + 1, max(rounds)))
+
+
+def _can_go_on(answer: Answer) -> bool:
+    return answer.reason != "budget" and not (answer.fit is not None and answer.fit.exact)

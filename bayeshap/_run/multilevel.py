@@ -1,0 +1,95 @@
+"""Multilevel Monte Carlo over an ensemble's members, for one row (Giles 2008).
+
+The members share one design, so a round moves them all by nearly the same amount. All take the
+first round, a quarter of them the second, and so on, until one goes on alone. A member that
+stopped is moved as those that went on were moved, on average.
+
+What then remains of the shared error is that of the furthest member, whose covariance all take.
+The unshared error, of variance U, puts at most U into the members' mean. It puts U into their
+spread as well, so the intervals cover it however little is shared, and need no estimate of it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayeshap._core.answer import Answer
+from bayeshap._core.posterior import DATA_ROWS, Posterior
+from bayeshap._core.types import Floats
+
+THINNING = 4  # one in so many of a round's members takes the next
+FEWEST_COMPARED = 3  # members whose moves estimate the unshared error
+
+
+def applies(answers: Sequence[Answer]) -> bool:
+    """Whether the members' rounds are alike, and leave the sum of their values as it is."""
+    players = answers[0].players
+    return all(_is_sampled(each) and np.array_equal(each.players, players) for each in answers)
+
+
+def _is_sampled(answer: Answer) -> bool:
+    """By the default estimators, on fixed data rows. It may have ended by enumerating."""
+    if answer.fit is None or not answer.history or DATA_ROWS in answer.fit.sources:
+        return False
+    return answer.estimator in ("chains", "pairs") or (answer.fit.exact and len(answer.history) > 1)
+
+
+def corrections(answers: Sequence[Answer]) -> dict[int, Posterior]:
+    """The posteriors of the members that stopped early. Only their rounds' own means are read,
+    so members that were corrected before are not corrected twice."""
+    furthest = max(answers, key=lambda answer: len(answer.history))
+    lead, depth = furthest.fit, len(furthest.history)
+    moves = np.array([_moves(answers, done).mean(axis=0) for done in range(1, depth)])
+    found = {}
+    for number, answer in enumerate(answers):
+        own, done = answer.fit, len(answer.history)
+        assert own is not None
+        assert lead is not None
+        if done < depth and not own.exact:
+            mean = (answer.history[-1].mean + moves[done - 1 :].sum(axis=0))[answer.players]
+            found[number] = replace(
+                lead, mean=mean, exact=False, state=own.state, cautions=own.cautions
+            )
+    return found
+
+
+def unshared_variance(answers: Sequence[Answer]) -> float:
+    """U, summed over features and outputs, for the mean member. 0 while all are level.
+
+    If it falls as 1 / n, the moves from n to n' evaluations vary by U(n) (1 - n / n').
+    """
+    done = min(len(answer.history) for answer in answers)
+    moves = _moves(answers, done)
+    if len(moves) < 2:
+        return 0.0
+    furthest = max(answers, key=lambda answer: len(answer.history))
+    sizes = np.maximum([past.spent - furthest.upfront for past in furthest.history], 1)
+    before, after = sizes[done - 1], max(sizes[done], sizes[done - 1] + 1)
+    least_evaluated = moves.var(axis=0, ddof=1).sum() / (1 - before / after)
+    return float(least_evaluated * np.mean([before / sizes[len(a.history) - 1] for a in answers]))
+
+
+def due(rounds: Sequence[int], least: int, most: int) -> list[int]:
+    """The rounds that each member should have, for all to have `least` and the first `most`."""
+    wanted, count = np.full(len(rounds), least), len(rounds)
+    for level in range(least + 1, most + 1):
+        count = max(math.ceil(count / THINNING), FEWEST_COMPARED * (level == least + 1))
+        wanted[:count] = level
+    return [int(each) for each in np.maximum(wanted, rounds)]
+
+
+def under_way(rounds: Sequence[int]) -> list[int]:
+    """As `due`, for the last order given, which an interruption may have left half done."""
+    least, most = min(rounds), max(rounds)
+    few = max(math.ceil(len(rounds) / THINNING), FEWEST_COMPARED)
+    return due(rounds, least + (sum(each > least for each in rounds) > few), most)
+
+
+def _moves(answers: Sequence[Answer], done: int) -> Floats:
+    """(members, d, k) how the round after the first `done` moved each member that took it."""
+    pasts = (answer.history for answer in answers if len(answer.history) > done)
+    return np.array([past[done].mean - past[done - 1].mean for past in pasts])
