@@ -11,7 +11,7 @@ from bayeshap._core.algebra import centred, point_weights
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._estimators.coalitions.kernel import Kernel, size_curves, size_effects
 from bayeshap._estimators.coalitions.process import Part
-from bayeshap._estimators.coalitions.surrogate import Linked
+from bayeshap._estimators.coalitions.surrogate import Linked, Slopes
 
 MOST_PLAYERS = 16
 
@@ -36,12 +36,12 @@ class Enumerated(Linked):
         return fits
 
     @cached_property
-    def _everywhere(self) -> tuple[Floats, Floats]:
-        """Every pair's odd part, and its slopes in the two linked parts."""
+    def _everywhere(self) -> Floats:
+        """Every pair's odd part: as observed, or else as predicted."""
         place, flip = _locate(self.signs)
-        odd, slopes = self.unlink(*self._linked_everywhere)
-        odd[place], slopes[:, place] = self.odd[:, 0] * flip, 0
-        return odd, slopes
+        odd = self.unlink(*self._linked_everywhere)[0]
+        odd[place] = self.odd[:, 0] * flip
+        return odd
 
     @property
     def even_everywhere(self) -> Floats:
@@ -52,15 +52,14 @@ class Enumerated(Linked):
 
     @property
     def estimate(self) -> tuple[Floats, Floats | float]:
-        return _lattice(self.signs.shape[1])[1] @ self._everywhere[0][:, None], 0.0
+        return _lattice(self.signs.shape[1])[1] @ self._everywhere[:, None], 0.0
 
-    @cached_property
-    def parts(self) -> list[Part]:
+    def _parts(self, slopes_at: Slopes) -> list[Part]:
         sizes, to_values = _lattice(self.signs.shape[1])
+        slopes = slopes_at(*self._linked_everywhere)
+        slopes[:, _locate(self.signs)[0]] = 0
         parts = []
-        for process, spectrum, slope in zip(
-            self.processes, self._spectra, self._everywhere[1], strict=True
-        ):
+        for process, spectrum, slope in zip(self.processes, self._spectra, slopes, strict=True):
             kernel, weights = process.kernel, to_values * slope
             cross = _convolve(weights, kernel, spectrum)
             cross += weights * kernel.noise[sizes]

@@ -23,7 +23,7 @@ from bayeshap._core.types import Bools, Floats
 from bayeshap._estimators.coalitions.kernel import Kernel, size_curves, sizes_of
 from bayeshap._estimators.coalitions.process import Part
 from bayeshap._estimators.coalitions.regression import influence_of, weighted_influence
-from bayeshap._estimators.coalitions.surrogate import Linked
+from bayeshap._estimators.coalitions.surrogate import Linked, Slopes
 from bayeshap._estimators.coalitions.unseen import draw_evenly
 from bayeshap._estimators.coalitions.vote import soft_vote
 
@@ -67,11 +67,10 @@ class Sampled(Linked):
         moves = sampling * (left[:, :1] - left[:, 1:] @ shares)
         return line * odd.kernel.with_values(self.signs).T @ odd.solved + shift, moves.T @ moves
 
-    @cached_property
-    def parts(self) -> list[Part]:
+    def _parts(self, slopes_at: Slopes) -> list[Part]:
         coalitions, signs = self._sample(int(np.clip(3 * len(self.signs), 512, 1024)))
         influence = influence_of(coalitions)[0][-len(signs) :]
-        slopes = self.unlink(*(process.predict(signs) for process in self.processes))[1]
+        slopes = slopes_at(*(process.predict(signs) for process in self.processes))
         parts = []
         for process, slope in zip(self.processes, slopes, strict=True):
             kernel = process.kernel

@@ -8,7 +8,7 @@ known.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,6 +22,10 @@ from bayeshap._estimators.coalitions.process import Part, Process
 from bayeshap._estimators.coalitions.regression import influence_of
 
 _BLOCK = 512  # pairs
+_BANDWIDTH = 0.05  # of a kernel smoother over the coalitions seen, as a share of their ranks
+
+# From both linked parts of m pairs, to the (2, m, ...) slopes of the game's odd part in them.
+Slopes = Callable[[Floats, Floats], Floats]
 
 
 class Prospect(NamedTuple):
@@ -149,33 +153,77 @@ class Linked(Smooth):
         typical = sum(np.median(each.variance / each.precision) for each in self.processes)
         self.blur = 0.6 * float(np.sqrt(typical))
 
+    @abstractmethod
+    def _parts(self, slopes_at: Slopes) -> list[Part]:
+        """The sources of the values' uncertainty, with the link replaced by these slopes."""
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        return self._parts(lambda odd, even: self.unlink(odd, even)[1])
+
+    def prospects(self, signs: Floats) -> list[Prospect]:
+        parts = self._parts(self._empirical_slopes)
+        return [Prospect(*part.covariances(signs), part.process.variance) for part in parts]
+
+    def _empirical_slopes(self, odd: Floats, even: Floats) -> Floats:
+        """The link's slopes, raised to the errors made at predictions of about the same level.
+
+        A coalition that is wrongly predicted on the link's flat end has a small slope and a large
+        error. Pairs chosen by slope alone would leave those unseen, and all err the same way.
+        So leave-one-out errors, over their sd on the link's scale, are smoothed against the rank
+        of the prediction: a variance function (Carroll and Ruppert 1988).
+        """
+        left_out = self._members(*self._left_out)
+        errors = np.stack([self.even + self.odd, self.even - self.odd])
+        errors -= self.link.back(left_out, self.blur)[0]
+        variance = sum(each.variance / each.precision[:, None] for each in self.processes)
+        order = np.argsort(left_out, axis=None)
+        squares = (errors**2 / variance).ravel()[order]
+        lags = np.arange(1 - len(order), len(order)) / len(order)
+        window = np.exp(-((lags / _BANDWIDTH) ** 2) / 2)
+        total, weight = (np.convolve(x, window, "valid") for x in (squares, np.ones(len(order))))
+        members = self._members(odd, even)
+        shown = np.interp(members, left_out.ravel()[order], np.sqrt(total / weight))
+        return _by_part(np.maximum(self.link.back(members, self.blur)[1], shown))
+
+    def _members(self, odd: Floats, even: Floats) -> Floats:
+        """Each coalition's linked value, then its complement's."""
+        members: Floats = self.middle + np.stack([even + odd, even - odd])
+        return members
+
+    @property
+    def _left_out(self) -> tuple[Floats, Floats]:
+        """(n, 1) each linked part, as predicted from the other pairs."""
+        odd, even = self.processes
+        return self.linked[0] - odd.loo_residuals, self.linked[1] - even.loo_residuals
+
     def unlink(self, odd: Floats, even: Floats) -> tuple[Floats, Floats]:
         """The game's odd part, given both linked parts, and its slopes in those two."""
-        worth, slope = self.link.back(self.middle + np.stack([even + odd, even - odd]), self.blur)
-        return (worth[0] - worth[1]) / 2, np.stack([slope[0] + slope[1], slope[0] - slope[1]]) / 2
+        worth, slope = self.link.back(self._members(odd, even), self.blur)
+        return (worth[0] - worth[1]) / 2, _by_part(slope)
 
     def unlink_even(self, odd: Floats, even: Floats) -> Floats:
         """The game's even part, given both linked parts."""
-        worth = self.link.back(self.middle + np.stack([even + odd, even - odd]), self.blur)[0]
+        worth = self.link.back(self._members(odd, even), self.blur)[0]
         mean: Floats = worth.mean(axis=0)
         return mean
 
     @property
     def even_residuals(self) -> Floats:
         """(n, 1) the even part less its prediction from the other pairs."""
-        odd, even = (process.loo_residuals for process in self.processes)
-        predicted = self.unlink_even(self.linked[0] - odd, self.linked[1] - even)
-        residuals: Floats = self.even - predicted
+        residuals: Floats = self.even - self.unlink_even(*self._left_out)
         return residuals
 
     @cached_property
     def held_out(self) -> tuple[Floats, Floats]:
-        odd, even = self.processes
-        predicted, slopes = self.unlink(
-            self.linked[0] - odd.loo_residuals, self.linked[1] - even.loo_residuals
-        )
-        variances = np.stack([each.variance / each.precision[:, None] for each in (odd, even)])
+        predicted, slopes = self.unlink(*self._left_out)
+        variances = np.stack([each.variance / each.precision[:, None] for each in self.processes])
         return self.odd - predicted, np.sqrt((slopes**2 * variances).sum(axis=0))
 
     def predict(self, signs: Floats) -> Floats:
         return self.unlink(*(process.predict(signs) for process in self.processes))[0]
+
+
+def _by_part(slope: Floats) -> Floats:
+    """The odd part's slopes in the two linked parts, from the link's at a pair's two members."""
+    return np.stack([slope[0] + slope[1], slope[0] - slope[1]]) / 2
