@@ -133,7 +133,7 @@ def squared_error(labels, scores):
         (lightgbm.LGBMRegressor(**LIGHT, objective=squared_error), "it has a custom objective"),
         (lightgbm.LGBMRegressor(**LIGHT, reg_sqrt=True), ""),
         (
-            GradientBoostingRegressor(n_estimators=2, init=Ridge()),
+            GradientBoostingRegressor(n_estimators=2, init=DecisionTreeRegressor(max_depth=1)),
             "its boosting starts from another",
         ),
     ],

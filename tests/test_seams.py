@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from truth import assert_covers
 
 import bayeshap as bs
 from bayeshap._core.posterior import Posterior
@@ -68,12 +69,13 @@ def test_no_budget_is_promised_to_make_up_for_few_data_rows():
 
 
 def test_meta_explains_losses():
-    data = model, DATA[:2], DATA[:2, 0], DATA[-4:]
-    for explain, options in (bs.explain_loss, {}), (bs.explain_global, {"population": False}):
-        exact = explain(*data, method="exact", **options).values
-        result = explain(*data, method="meta", budget=400, **options)
-        assert result.std.all()
-        assert (abs(result.values - exact) < 4 * result.std).all()
+    data = model, DATA[:36], DATA[:36, 0], DATA[-4:]
+    exact = bs.explain_loss(*data, method="exact").values
+    low, high = bs.explain_loss(*data, method="meta", budget=400).interval()
+    assert (low < high).all()
+    assert_covers(((low <= exact) & (exact <= high)).mean(axis=1), 0.95)
+    overall = bs.explain_global(*data, method="meta", budget=7200, population=False)
+    assert (abs(overall.values - exact.mean(axis=0)) < 4 * overall.std).all()
     with pytest.raises(ValueError, match="population=False"):
         bs.explain_global(model, DATA, DATA[:, 0], DATA, method="meta")
 

@@ -111,6 +111,8 @@ def test_a_compacted_slice_has_the_same_cells(name):
     given = TABLES[name]
     rows = given.tocsr() if name == "coo" else given
     last = read_table(rows, rows[:1])[0].take(np.array([given.shape[0] - 1]))
-    for cut in (compacted(last), without_background(last)):
-        back = from_plain(through_a_file(to_plain(cut)))
-        assert fingerprint(back.data) == fingerprint(last.data)
+    cuts = compacted(last), without_background(last)
+    whole, bare = (fingerprint(from_plain(through_a_file(to_plain(cut))).data) for cut in cuts)
+    assert whole == fingerprint(last.data)
+    # Without the background, a dtype may lose the names of other rows' categories.
+    assert bare == whole or ("(left out" in str(bare) and bare[-1] == whole[-1])

@@ -51,12 +51,12 @@ class Calibration:
 
 
 FITTED = Calibration(
-    covariance=0.407,
-    sandwich=0.154,
-    bias=0.175,
-    jackknife_ratio=0.536,
+    covariance=0.361,
+    sandwich=0.155,
+    bias=0.204,
+    jackknife_ratio=0.661,
     dof=18,
-    margin=1.17,
+    margin=1.19,
     vote=1.18,
 )
 
