@@ -50,8 +50,11 @@ def test_a_stale_block_is_noticed(printed, expected):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if "```python" in page.read_text("utf-8")],
-    ids=lambda page: page.name,
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem == "fastshap"))
+        for page in PAGES
+        if "```python" in page.read_text("utf-8")
+    ],
 )
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -14,7 +14,11 @@ from bayeshap._api.fastshap.conformal import Errors
 
 pytest.importorskip("optax")
 
-pytestmark = [pytest.mark.xdist_group("fastshap"), pytest.mark.filterwarnings("error::UserWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("fastshap"),
+    pytest.mark.filterwarnings("error::UserWarning"),
+]
 
 TRAIN, NEW = np.split(np.random.default_rng(0).normal(size=(550, 5)), [400])
 BACKGROUND = TRAIN[:10] + 0.5

@@ -7,7 +7,10 @@ import pytest
 
 FIXTURES = Path(__file__).parent / "fixtures"
 # The digest of each folder's SHA256SUMS, which lists those of its files.
-PINNED = {"v1": "9d82202fa71b45007e7c22c860dddf4ff42d9689d5f18be8d8360feefb31c092"}
+PINNED = {
+    "v1": "9d82202fa71b45007e7c22c860dddf4ff42d9689d5f18be8d8360feefb31c092",
+    "v2": "b1ef232df7fb6e278c56e0457f5c4c41288b2e319bdd228d58009edef8d2314b",
+}
 
 
 def sha256(path):

@@ -19,7 +19,11 @@ from bayeshap._estimators.nuts import engine as nuts
 jax = pytest.importorskip("jax")
 numpyro = pytest.importorskip("numpyro")
 
-pytestmark = [pytest.mark.xdist_group("nuts"), pytest.mark.filterwarnings("error::UserWarning")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("nuts"),
+    pytest.mark.filterwarnings("error::UserWarning"),
+]
 
 Engine = partial(bs.NumPyro, warmup=150)
 WEIGHTS = np.linspace(-1, 1.5, 12)

@@ -14,6 +14,7 @@ import typing
 import zipfile
 from dataclasses import dataclass, fields, is_dataclass
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -340,7 +341,7 @@ def test_the_files_of_every_release_open_whole(file):
     for name, expected in json.loads((file.parent / "expected.json").read_text())[
         file.stem
     ].items():
-        found = result.interval(0.9) if name == "interval" else getattr(result, name)
+        found = result.interval(0.9) if name == "interval" else attrgetter(name)(result)
         if np.asarray(expected).dtype.kind == "f":
             np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-12, err_msg=name)
         else:
@@ -351,3 +352,13 @@ def test_the_files_of_every_release_open_whole(file):
         case = CASES[file.stem]
         finer = result.refine(case.model, budget=2 * case.budget, **case.functions)
         assert np.all(finer.n_evaluations > result.n_evaluations)
+
+
+@pytest.mark.parametrize("file", sorted(FIXTURES.glob("v*/*.study")), ids=lambda f: f.parent.name)
+def test_the_studies_of_every_release_go_on(file):
+    held = json.loads((file.parent / "others.json").read_text())["study"]
+    study, model = bs.Study.load(file), Counted(CASES["game"].model)
+    assert study.ask().tolist() == held["waiting"]
+    while len(coalitions := study.ask()):
+        study.tell(coalitions, model(coalitions))
+    assert study.result().n_evaluations == held["answers"] + model.inputs <= 120
