@@ -226,4 +226,5 @@ class Linked(Smooth):
 
 def _by_part(slope: Floats) -> Floats:
     """The odd part's slopes in the two linked parts, from the link's at a pair's two members."""
-    return np.stack([slope[0] + slope[1], slope[0] - slope[1]]) / 2
+    slopes: Floats = np.stack([slope[0] + slope[1], slope[0] - slope[1]]) / 2
+    return slopes
