@@ -1,10 +1,13 @@
 import re
 from dataclasses import replace
 
+import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 from plot_cases import altered, as_if_from_a_network, game, play, sampled, table, unfinished
 
 import bayeshap as bs
+from bayeshap._result.report.assurance import assurance
 from bayeshap._run import held_out as checks
 
 
@@ -102,3 +105,16 @@ def test_the_html_escapes_the_users_text():
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_model_with_no_effect_gives_no_nan():
     assert not re.search(r"\bnan\b", repr(game(0.0).diagnose()))
+
+
+def test_the_rule_that_waits_for_more_data_is_put_in_words():
+    rows = np.random.default_rng(0).normal(size=(40, 3))
+    result = bs.explain_global(lambda x: x[:, 0], rows, rows.sum(axis=1), rows, loss="squared")
+    figure = result.plot.convergence()
+    titles = [ax.get_title(loc) for ax in figure.axes for loc in ("left", "center")]
+    plt.close(figure)
+    until = dict(assurance(result._record)["audit_record"])["until"]
+    for text in (said(result.diagnose()), str(result.summary()), " ".join(titles), until):
+        assert "or until only more data would help" in " ".join(text.split())
+        assert "LimitedByData" not in text
+    assert result.settings["until"]["second"]["type"] == "LimitedByData"

@@ -15,6 +15,7 @@ from bayeshap._plots.view import Estimates, View
 from bayeshap._stopping.forecast import evaluations_to_go
 from bayeshap._stopping.future import variance_left
 from bayeshap._stopping.importance import Importance
+from bayeshap._stopping.limited import in_words
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
 
@@ -119,11 +120,11 @@ def _outlook(answer: Answer, rule: Rule, to_go: float) -> list[str]:
     if math.isnan(to_go):
         return ["from a network, with no rounds"]
     if to_go == 0:
-        return [repr(rule), f"holds at {words.counted(answer.spent, 'evaluation')}"]
+        return [in_words(rule), f"holds at {words.counted(answer.spent, 'evaluation')}"]
     if math.isinf(to_go):
-        return [repr(rule), "more evaluations will not meet it"]
+        return [in_words(rule), "more evaluations will not meet it"]
     more = words.counted(round(float(f"{to_go:.2g}")), "more evaluation")
-    return [repr(rule), f"needs about {more}"]
+    return [in_words(rule), f"needs about {more}"]
 
 
 def _plain_logs(ax: Axes) -> None:

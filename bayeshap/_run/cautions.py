@@ -14,6 +14,7 @@ from bayeshap._estimators.settings import Execution
 from bayeshap._run.record import Record
 from bayeshap._run.repeats import RANDOM
 from bayeshap._stopping.importance import Importance, needs
+from bayeshap._stopping.limited import as_subject
 from bayeshap._stopping.rounds import Rounds
 from bayeshap._stopping.rule import Rule
 
@@ -67,8 +68,9 @@ def _out_of_time(record: Record) -> str:
             f"The time ran out before a first estimate{rows}, so those values are NaN. Allow more "
             f"seconds. result.refine(model) goes on from here."
         )
+    assert rule is not None
     return (
-        f"The time ran out before {rule!r} held{rows}. The intervals still hold, and "
+        f"The time ran out before {as_subject(rule)} held{rows}. The intervals still hold, and "
         f"result.refine(model) goes on from here."
     )
 
@@ -81,13 +83,13 @@ def _cut_short(record: Record) -> str:
     needed, row = max(zip(needs(answers, rule, names, widest), widest, strict=True))
     if math.isinf(needed) and answers[widest[0]].posterior.sources.get("data rows"):
         return (
-            f"{rule!r} does not hold, and more evaluations would not make it: the error left is "
-            f"that of having only these data rows. Give more rows, loosen the rule, or pass "
-            f"population=False for the values of this data set alone."
+            f"{as_subject(rule)} does not hold, and more evaluations would not make it: the error "
+            f"left is that of having only these data rows. Give more rows, loosen the rule, or "
+            f"pass population=False for the values of this data set alone."
         )
     rows = f" for {len(short)} of {len(answers)} rows" * (len(answers) > 1)
     limit = "rounds" if len(answers[row].history) == record.settings.rounds else "budget"
-    start = f"The {limit} ran out before {rule!r} held{rows}."
+    start = f"The {limit} ran out before {as_subject(rule)} held{rows}."
     if math.isinf(needed):
         return (
             f"{start} No number of further evaluations is forecast to be enough, so loosen the "

@@ -10,6 +10,7 @@ import numpy as np
 from bayeshap._games.plain import PlainProblem
 from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record
+from bayeshap._stopping.limited import in_words
 
 ENDINGS = {
     "exact": "exact",
@@ -49,7 +50,7 @@ def ending(record: Record) -> str:
     for other, _ in others:
         rows = [row for row, own in enumerate(endings) if own == other]
         why += f"; {other} in {record.name_rows(rows)}"
-    under = "" if rule is None or set(endings) == {words["exact"]} else f" Rule: {rule!r}."
+    under = "" if rule is None or set(endings) == {words["exact"]} else f" Rule: {in_words(rule)}."
     return f"{cost}: {why}.{under}" + f"\n{record.path}" * bool(record.path)
 
 

@@ -17,6 +17,7 @@ from bayeshap._run.cautions import MOST_FORECASTS
 from bayeshap._run.held_out import MOST_CHECKED, held_out_counts
 from bayeshap._run.record import Record
 from bayeshap._stopping import importance
+from bayeshap._stopping.limited import as_subject
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
 
@@ -106,7 +107,8 @@ def precision(record: Record, rows: list[int]) -> Iterator[Finding]:
 def progress(record: Record, rows: list[int]) -> list[Finding]:
     given, names, answers = record.settings.rule, record.problem.feature_names, record.answers
     rule: Rule = USUAL_RULE if given is None else given
-    name = repr(rule) if given is not None else f"The run had no rule. The usual one, {rule!r},"
+    usual = f"The run had no rule. The usual one, {rule!r},"
+    name = usual if given is None else as_subject(rule)
     if any(answers[i].outlook is None for i in rows):
         advice = "For intervals that rest on the row itself: result.refine(model)."
         return [Finding("No stopping rule has been tested on these rows.", advice)]

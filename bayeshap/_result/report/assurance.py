@@ -12,6 +12,8 @@ from bayeshap._result.reasons import MEMBERS
 from bayeshap._run import notes
 from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
+from bayeshap._stopping.limited import in_words
+from bayeshap._stopping.rule import Rule
 
 POSITIONS = re.compile(r" \(positions? [\d, ]+\)")  # which only a program has use for
 
@@ -55,6 +57,8 @@ def _entries(settings: Any, prefix: str = "") -> list[tuple[str, str]]:
                 entries.append((f"earlier call {number}", given))
         elif name == "target":
             entries.append((name, "one for each row" if len(set(value)) > 1 else value[0]))
+        elif isinstance(value, Rule):
+            entries.append((name, in_words(value)))
         elif type(value) is dict:
             entries += _entries(value, f"{name} ")
         else:
