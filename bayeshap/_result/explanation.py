@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._core.checks import one_of, probability, whole
+from bayeshap._core.checks import one_of, probability, warn, whole
 from bayeshap._core.types import Floats
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
@@ -653,7 +653,8 @@ class Explanation:
         """Write the result to a file, which `bayeshap.load` reads.
 
         The file holds the explained rows and the background, and no code. It replaces any file
-        at `path`, and only once it is complete.
+        at `path`, and only once it is complete. A selection of features or outputs is saved with
+        all the others.
 
         Parameters
         ----------
@@ -676,6 +677,11 @@ class Explanation:
         from bayeshap._io.write import write
 
         one_of("evidence", evidence, (True, False))
+        if len(self.feature_names) < len(self._record.with_all_features().problem.feature_names):
+            warn(
+                "The file will also hold the cells and values of the features that were not "
+                "selected. To hand over only the selected ones, write to_frame() instead."
+            )
         write(path, self._record, one_row=not self._has_rows, evidence=evidence)
 
     def report(
