@@ -590,6 +590,7 @@ class Explanation:
         noisy : bool
             Go on as with `noisy=True`, for a model that has turned out to be random. Evaluated
             coalitions are kept. A sample of background rows, or an enumeration, starts afresh.
+            For an `Ensemble`, repeat the first call with `noisy=True` instead.
         background : array or DataFrame, optional
             Only checked against the background that the result keeps.
         loss, removal, gradient, prior : callable, optional
@@ -613,6 +614,11 @@ class Explanation:
         self._record.require_evidence("refine")
         execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
         one_of("noisy", noisy, (True, False))
+        if noisy and not self._record.settings.noisy and pooled_of(self._record) is not None:
+            raise ValueError(
+                "refine(noisy=True) can't take over an Ensemble's result. Repeat the call that "
+                "made it with noisy=True, as in bs.explain(ensemble, X, background, noisy=True)."
+            )
         functions = {"loss": loss, "removal": removal, "gradient": gradient, "prior": prior}
         record = with_functions(self._record, functions)
         if background is not None:

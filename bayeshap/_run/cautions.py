@@ -10,9 +10,10 @@ import numpy as np
 
 from bayeshap._core.answer import Answer
 from bayeshap._core.checks import warn
+from bayeshap._core.pooled import Pooled
 from bayeshap._estimators.settings import Execution
 from bayeshap._run.record import Record
-from bayeshap._run.repeats import RANDOM
+from bayeshap._run.repeats import RANDOM, RANDOM_MEMBERS
 from bayeshap._stopping.importance import Importance, needs
 from bayeshap._stopping.limited import as_subject
 from bayeshap._stopping.rounds import Rounds
@@ -26,7 +27,7 @@ def give_warnings(record: Record) -> None:
         return
     cautions = [text for run in record.answers if run.fit is not None for text in run.fit.cautions]
     for text in dict.fromkeys(cautions):
-        warn(text)
+        warn(worded(text, record))
     if any(run.reason == "interrupted" for run in record.answers):
         warn(_interrupted(record))
     elif RANDOM in cautions:  # whose intervals do not hold, whatever the budget
@@ -36,6 +37,11 @@ def give_warnings(record: Record) -> None:
             warn(_out_of_time(record))
     elif record.settings.rule is not None and any(run.reason == "budget" for run in record.answers):
         warn(_cut_short(record))
+
+
+def worded(caution: str, record: Record) -> str:
+    """An ensemble can't take the remedy that a member's run names, `refine(noisy=True)`."""
+    return RANDOM_MEMBERS if caution == RANDOM and isinstance(record.found, Pooled) else caution
 
 
 def warn_if_late(execution: Execution) -> None:

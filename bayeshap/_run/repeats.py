@@ -30,6 +30,11 @@ RANDOM = (
     "intervals are too narrow. If it is random by design, pass noisy=True, or go on with "
     "result.refine(model, noisy=True). Otherwise fix its seed, or put it in evaluation mode."
 )
+RANDOM_MEMBERS = (
+    "A member of the Ensemble gave two different answers to one input, so these values are not "
+    "exact and their intervals are too narrow. If it is random by design, repeat the call that "
+    "made this result with noisy=True. Otherwise fix its seed, or put it in evaluation mode."
+)
 SHARED = (
     "The model's noise is shared by all the inputs of a batch, as when each call takes one "
     "posterior draw. noisy=True allows for independent noise alone, so the intervals are too "
