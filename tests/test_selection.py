@@ -152,3 +152,17 @@ def test_saving_some_features_warns_that_the_file_holds_the_rest(evidence, tmp_p
     with pytest.warns(UserWarning, match="features that were not selected.*to_frame"):
         part.save(tmp_path / "part", evidence=evidence)
     assert set(part.to_frame()["feature"]) == {"b"}
+
+
+def test_rounding_gives_no_sign_to_a_zero_of_an_ensemble_or_of_a_lone_feature():
+    members = [lambda x, k=k: k * np.tanh(x["a"] * x["b"]) + x["c"] for k in (1, 1.1, 1.3)]
+    for each in (members[0], bs.Ensemble(members)):
+        found = bs.explain(each, X[:6], X[6:9])
+        assert (found.probability_positive()["d"] == 0.5).all()
+        assert (found[:, "d"].summary()["p_positive"] == 0.5).all()
+        assert found[:, "d"].reasons().empty
+
+
+def test_rounding_gives_no_sign_to_the_pairs_of_an_additive_model():
+    found = bs.explain(lambda x: np.sin(x).sum(axis=1), X[:3], X[6:9], order=2)
+    assert (found.interactions.summary()["p_positive"] == 0.5).all()

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from bayeshap._result.signs import ROUNDING
 from bayeshap._run.notes import is_missing
 
 MOST_ROWS = 250
@@ -51,7 +52,7 @@ class Report(pd.DataFrame):  # type: ignore[misc]
             if column.name in units:
                 return column.map(style.format)
             if column.name == "p_positive" and {"value", "std"} <= set(frame):
-                zero = (column == 0.5) & (frame["std"] == 0)
+                zero = (column == 0.5) & (frame["std"] <= ROUNDING * frame["value"].abs().max())
                 return column.map("{:.3f}".format).mask(zero, "zero")
             if column.name == "reason":
                 return column.fillna("none yet")

@@ -10,8 +10,10 @@ import numpy as np
 
 from bayeshap._core.answers import Answers
 from bayeshap._core.checks import listing, whole
+from bayeshap._core.selected import unselected
 from bayeshap._games.base import Problem
 from bayeshap._games.joined import JoinedProblem
+from bayeshap._games.selected import SelectedProblem
 from bayeshap._games.targeted import TargetedProblem
 from bayeshap._run import notes
 from bayeshap._run.members import pooled_of
@@ -70,7 +72,8 @@ def find_reasons(answers: Answers, record: Record, k: int, excluded: Sequence[st
         raise ValueError("exclude names every feature, so none is left to be a reason.")
     leaves = () if until is None else until._leaves()
     rule = next((leaf for leaf in leaves if isinstance(leaf, TopK)), TopK(1))
-    return Reasons.of(answers, replace(rule, k=whole("k", k)), allowed)
+    every = unselected(answers) if isinstance(record.problem, SelectedProblem) else answers
+    return Reasons.of(answers, replace(rule, k=whole("k", k)), allowed, every)
 
 
 def wording(record: Record, text: Mapping[Any, str] | None) -> list[str]:

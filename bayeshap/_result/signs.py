@@ -13,10 +13,15 @@ from bayeshap._run.record import Record
 ROUNDING = 1e-13  # of a row's largest value: what the arithmetic leaves of an exact zero
 
 
-def chance_positive(answers: Answers) -> Floats:
-    """The mid-p value, P(above zero) + P(zero) / 2, so that only a negative value has 0."""
-    sizes = np.abs(answers.mean)
-    zero = (sizes <= ROUNDING * sizes.max(axis=1, keepdims=True)) & (answers.std == 0)
+def chance_positive(answers: Answers, whole: Answers) -> Floats:
+    """The mid-p value, P(above zero) + P(zero) / 2, so that only a negative value has 0.
+
+    `whole` has every feature's value. It sets the size of rounding, where `answers` are pairs, or
+    only some of the features, and may all be zero.
+    """
+    largest = np.abs(np.hstack([answers.mean, whole.mean])).max(axis=1, keepdims=True)
+    # An ensemble's members differ by their rounding, so its zeros have a spread.
+    zero = np.maximum(np.abs(answers.mean), answers.std) <= ROUNDING * largest
     return np.where(zero, 0.5, answers.probability_positive())
 
 

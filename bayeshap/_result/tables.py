@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bayeshap._core.answers import Answers
 from bayeshap._core.checks import one_of, probability, whole
-from bayeshap._core.types import Ints
+from bayeshap._core.types import Floats, Ints
 from bayeshap._games.loss import GlobalProblem
 from bayeshap._result import signs
 from bayeshap._run import notes
@@ -60,7 +60,7 @@ class Tables:
     def probability_positive(self) -> pd.Series | pd.DataFrame:
         import pandas as pd
 
-        chances = signs.chance_positive(self._answers)
+        chances = self._chance_positive()
         axes = self._axes()
         labels = [axes[name] for name in ("row", "feature", "output") if name in axes]
         if len(labels) == 1:
@@ -152,6 +152,9 @@ class Tables:
         output = f" for output {names[0]}" if names and not self._has_outputs else ""
         return self._record.problem.title + plural + output
 
+    def _chance_positive(self) -> Floats:
+        return signs.chance_positive(self._answers, self._record.with_all_features().answers)
+
     def _columns(self, level: float) -> dict[str, NDArray[Any]]:
         """Each (row, feature, output)."""
         values, (low, high) = (
@@ -169,7 +172,7 @@ class Tables:
             "std": self._answers.std,
             "lower": low,
             "upper": high,
-            "p_positive": signs.chance_positive(self._answers),
+            "p_positive": self._chance_positive(),
         }
 
     def _axes(self) -> dict[str, pd.Index]:

@@ -31,10 +31,13 @@ class Reasons:
     states: NDArray[np.object_]  # (row, output)
 
     @classmethod
-    def of(cls, answers: Answers, rule: TopK, allowed: Ints) -> Self:
-        """Up to `rule.k` of the `allowed` features, judged at the rule's alpha and tolerance."""
+    def of(cls, answers: Answers, rule: TopK, allowed: Ints, whole: Answers) -> Self:
+        """Up to `rule.k` of the `allowed` features, judged at the rule's alpha and tolerance.
+
+        `whole` has all the features, where `answers` has only some, and sets the size of rounding.
+        """
         k, values = min(rule.k, len(allowed)), answers.mean
-        zero = ROUNDING * np.abs(values).max(axis=1, keepdims=True)
+        zero = ROUNDING * np.abs(whole.mean).max(axis=1, keepdims=True)
         values = values[:, allowed]
         above, level_with = certain_ranks(values)
         order = np.argsort(above, axis=1, kind="stable")  # equal values go in the columns' order

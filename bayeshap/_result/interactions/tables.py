@@ -85,7 +85,7 @@ class InteractionTables:
         """Each (row, pair, output)."""
         pairs = self._pairs
         low, high = pairs.interval(probability("level", level))
-        arrays = pairs.mean, pairs.std, low, high, chance_positive(pairs)
+        arrays = pairs.mean, pairs.std, low, high, chance_positive(pairs, self._record.answers)
         names = "value", "std", "lower", "upper", "p_positive"
         return {name: each[:, : self._count] for name, each in zip(names, arrays, strict=True)}
 
