@@ -206,6 +206,12 @@ def test_margins_of_pairs_are_not_named_as_classes_inside_a_pipeline():
     assert bs.explain(model, ROW, BACKGROUND, link="margin").output_names == [*"012"]
 
 
+def test_margins_of_pairs_warn_where_their_numbers_look_like_classes():
+    model = SVC(decision_function_shape="ovo").fit(X, THREE)
+    with pytest.warns(UserWarning, match="pairs of classes"):
+        bs.explain(model, ROW, BACKGROUND, link="margin", output=2)
+
+
 def test_proportional_hazards_give_their_log_ratio():
     fit = sm.PHReg(np.exp(SCORE), X).fit()
     assert_explains(fit, lambda t: t @ np.asarray(fit.params))

@@ -86,7 +86,14 @@ def _default_name(model: Any) -> str:
 
 
 def _classes(estimator: Any, name: str) -> list[Any] | None:
-    if name == "transform" or (name in ("decision_function", "margin") and scores_pairs(estimator)):
+    pairwise = name in ("decision_function", "margin") and scores_pairs(estimator)
+    if pairwise and any(str(label).isdigit() for label in classes_of(estimator) or ()):
+        warn(
+            "These margins are one against one, so the outputs 0, 1, ... are pairs of classes, "
+            "and not the classes with those labels. For one output a class, set "
+            "decision_function_shape='ovr'."
+        )
+    if name == "transform" or pairwise:
         return None  # these columns are not classes, whatever their number
     return classes_of(estimator) or hugging_face.labels_of(estimator)
 
