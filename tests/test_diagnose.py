@@ -118,3 +118,18 @@ def test_the_rule_that_waits_for_more_data_is_put_in_words():
         assert "or until only more data would help" in " ".join(text.split())
         assert "LimitedByData" not in text
     assert result.settings["until"]["second"]["type"] == "LimitedByData"
+
+
+def test_a_tiny_share_does_not_read_as_none_and_one_value_is_singular():
+    slopes = np.arange(1, 11) / 10
+    members = [lambda s, k=k: np.sqrt(1 + s @ slopes) + k * s[:, 0] for k in (-9, 0, 9)]
+    text = said(bs.explain_game(bs.Ensemble(members), 10, budget=300).diagnose())
+    assert "with under 1%" in text
+    assert "by at most 1%" in text
+    assert "1 of the 10 estimated values has an interval" in text
+
+
+def test_a_target_is_not_said_to_have_an_error():
+    result = bs.explain(lambda x: x, np.eye(2), np.zeros((1, 2)), target=[0, 1])
+    assert said(result.diagnose()).count("own target") == 1
+    assert "any error in that" not in said(result.diagnose())

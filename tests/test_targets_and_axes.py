@@ -177,3 +177,10 @@ def test_the_plot_along_time_has_a_bar_for_each_step():
 def test_bad_axes_are_refused(background, axis, message):
     with pytest.raises(ValueError, match=message):
         bs.explain(squares, SERIES[:1], background, axis=axis)
+
+
+def test_time_steps_are_ticked_at_whole_numbers():
+    short = SERIES[:, :3]
+    figure = bs.explain(lambda x: x.sum(axis=(1, 2)), short[:1], short, axis=1).plot.series()
+    assert not (figure.axes[1].get_xticks() % 1).any()
+    plt.close(figure)

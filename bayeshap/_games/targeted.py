@@ -17,6 +17,8 @@ from bayeshap._games.local import LocalGame, TableProblem
 from bayeshap._models.model import Outputs
 from bayeshap._tables.covariates import Encoding
 
+OWN_TARGETS = "Each row's values are for its own target."
+
 
 @dataclass(frozen=True)
 class TargetedProblem(TableProblem):
@@ -46,8 +48,7 @@ class TargetedProblem(TableProblem):
 
     @property
     def assumption(self) -> str:
-        mixed = "Each row's values are for its own target." * bool(np.ptp(self.targets))
-        return f"{super().assumption} {mixed}".strip()
+        return f"{super().assumption} {OWN_TARGETS * bool(np.ptp(self.targets))}".strip()
 
     def output_names(self, outputs: Outputs) -> list[str] | None:
         return None if np.ptp(self.targets) else self.target_names(outputs)[:1]

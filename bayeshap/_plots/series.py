@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from bayeshap._core.checks import whole
 from bayeshap._core.types import Floats, Ints
@@ -47,6 +48,7 @@ def series(view: View, *, time: int | None = None) -> Figure:
     else:
         figure.colorbar(shades, ax=ax, alpha=0.7, label="Shapley value")
     panels[-1].set_xlabel("Time step")
+    panels[-1].xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     shading.title(ax, "What each part of the series adds", view, "unshaded")
     return figure
 

@@ -43,7 +43,7 @@ def sampling_option(settings: Settings) -> str | None:
 def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
     """None where the exact path is open."""
     if problem is not seen.problem:
-        return "these values are not those of single predictions"
+        return "the exact path explains predictions, and not losses or gaps"
     if option := sampling_option(settings):
         return f"{option} was given"
     if not seen.is_sum:

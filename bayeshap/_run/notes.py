@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeshap._games.plain import PlainProblem
+from bayeshap._games.targeted import OWN_TARGETS
 from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record
 from bayeshap._stopping.limited import in_words
@@ -71,8 +72,10 @@ def coverage(record: Record) -> str:
         where, spread = MEMBERS[pooled.kind]
         error = f", and {record.covers}" * bool(pooled.error.any())
         text = f"The intervals say {where}. They cover {spread.format(len(pooled.members))}{error}."
-    assumption = record.problem.assumption
-    return text + f" {assumption} They do not cover any error in that." * bool(assumption)
+    said = record.problem.assumption
+    assumption = " ".join(said.replace(OWN_TARGETS, "").split())  # a target has no error
+    text += f" {assumption} They do not cover any error in that." * bool(assumption)
+    return text + f" {OWN_TARGETS}" * (OWN_TARGETS in said)
 
 
 def retraining(record: Record) -> str:

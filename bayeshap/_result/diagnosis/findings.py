@@ -97,10 +97,11 @@ def precision(record: Record, rows: list[int]) -> Iterator[Finding]:
     worst = int(widths.argmax())
     size = f"{100 * widths[worst]:.2g}% as" if widths[worst] < 0.99 else "at least as"
     where = f", in {record.name_rows([rows[worst]])}" * (len(record.answers) > 1)
+    doubted = ((low < 0) & (high > 0)).sum()
     yield Finding(
         f"The widest 95% interval is {size} wide as the largest value{where}. "
-        f"{((low < 0) & (high > 0)).sum():,} of the {low.size:,} estimated values have an "
-        f"interval that holds zero."
+        f"{doubted:,} of the {low.size:,} estimated values {'has' if doubted == 1 else 'have'} "
+        f"an interval that holds zero."
     )
 
 
@@ -157,7 +158,8 @@ def source(sources: dict[str, float]) -> Iterator[Finding]:
     (main, share), *others = (
         (SOURCES.get(name, f"the {name} not tried"), part) for name, part in sources.items()
     )
-    rest = "".join(f", then {name} with {part:.0%}" for name, part in others)
+    shares = ((name, f"{part:.0%}" if part >= 0.01 else "under 1%") for name, part in others)
+    rest = "".join(f", then {name} with {part}" for name, part in shares)
     text = f"The main source of error is {main}, with {share:.0%} of the variance{rest}."
     if next(iter(sources)) == "data rows":
         yield Finding(text, "To narrow the intervals much, pass more data rows, not more budget.")

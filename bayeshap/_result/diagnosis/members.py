@@ -58,7 +58,7 @@ def _remedies(pooled: Pooled, sources: dict[str, float]) -> Iterator[Finding]:
         return
     count, gain = len(pooled.members), _gain_from_evaluations(sources)
     if gain > 0:
-        text = f"More evaluations could narrow the intervals by at most {gain:.0%}."
+        text = f"More evaluations could narrow the intervals by at most {max(gain, 0.01):.0%}."
         yield Finding(text)
     else:
         yield Finding("Every member's values are exact, so more evaluations would change nothing.")
