@@ -166,3 +166,12 @@ def test_rounding_gives_no_sign_to_a_zero_of_an_ensemble_or_of_a_lone_feature():
 def test_rounding_gives_no_sign_to_the_pairs_of_an_additive_model():
     found = bs.explain(lambda x: np.sin(x).sum(axis=1), X[:3], X[6:9], order=2)
     assert (found.interactions.summary()["p_positive"] == 0.5).all()
+
+
+def test_a_report_of_some_features_lists_the_reasons_of_its_own_output(tmp_path):
+    def outputs(rows):
+        return np.column_stack([rows["b"], 1e15 * rows["a"]])
+
+    part = bs.explain(outputs, X[:2] * 0 + 1, X[:1] * 0)[:, ["b", "c"]]
+    part.report(tmp_path / "page.html", text={"b": "The one reason"})
+    assert "The one reason" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -10,10 +10,8 @@ import numpy as np
 
 from bayeshap._core.answers import Answers
 from bayeshap._core.checks import listing, whole
-from bayeshap._core.selected import unselected
 from bayeshap._games.base import Problem
 from bayeshap._games.joined import JoinedProblem
-from bayeshap._games.selected import SelectedProblem
 from bayeshap._games.targeted import TargetedProblem
 from bayeshap._run import notes
 from bayeshap._run.members import pooled_of
@@ -36,7 +34,7 @@ def reasons_table(
 
     answers, names = record.answers, np.array(record.problem.feature_names, object)
     phrases, excluded = np.array(wording(record, text), object), barred(record, exclude)
-    found = find_reasons(answers, record, k, excluded)
+    found = find_reasons(answers, record.with_all_features().answers, record, k, excluded)
     # An unfinished row keeps a line, so that a file never passes it off as having no reasons.
     lines = found.given.copy()
     lines[:, 0] |= found.states == CUT_SHORT
@@ -64,15 +62,19 @@ def reasons_table(
     return report(frame, heading, "\n".join(_notes(record, found, excluded)))
 
 
-def find_reasons(answers: Answers, record: Record, k: int, excluded: Sequence[str]) -> Reasons:
-    """For some of the record's answers. A tie is judged as by its own `TopK`, if it has one."""
+def find_reasons(
+    answers: Answers, every: Answers, record: Record, k: int, excluded: Sequence[str]
+) -> Reasons:
+    """For some of the record's answers. A tie is judged as by its own `TopK`, if it has one.
+
+    `every` has the same rows and outputs, with the features that were not selected too.
+    """
     names, until = record.problem.feature_names, record.settings.until
     allowed = np.array([j for j, name in enumerate(names) if name not in excluded], int)
     if not len(allowed):
         raise ValueError("exclude names every feature, so none is left to be a reason.")
     leaves = () if until is None else until._leaves()
     rule = next((leaf for leaf in leaves if isinstance(leaf, TopK)), TopK(1))
-    every = unselected(answers) if isinstance(record.problem, SelectedProblem) else answers
     return Reasons.of(answers, replace(rule, k=whole("k", k)), allowed, every)
 
 

@@ -56,9 +56,11 @@ def listed_rows(
     if not len(rows):
         return []
     labels, outputs, part = record.labels, output_labels(record), record.take(rows)
-    answers = part.answers
-    own = answers if answers.shape[2] == 1 else selected(answers, OUTPUTS, np.array([output]))
-    found = find_reasons(own, record, REASONS, exclude)
+    own, every = (
+        answers if answers.shape[2] == 1 else selected(answers, OUTPUTS, np.array([output]))
+        for answers in (part.answers, part.with_all_features().answers)
+    )
+    found = find_reasons(own, every, record, REASONS, exclude)
     values = Estimates(own.mean, *own.interval(0.95))[..., 0]
     predictions, names = own.prediction[:, 0], record.problem.feature_names
     scale = float(np.abs(np.nan_to_num(predictions)).max())
