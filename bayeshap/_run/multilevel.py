@@ -85,8 +85,9 @@ def due(rounds: Sequence[int], least: int, most: int) -> list[int]:
 def under_way(rounds: Sequence[int]) -> list[int]:
     """As `due`, for the last order given, which an interruption may have left half done."""
     least, most = min(rounds), max(rounds)
-    few = max(math.ceil(len(rounds) / THINNING), FEWEST_COMPARED)
-    return due(rounds, least + (sum(each > least for each in rounds) > few), most)
+    planned = due([least] * len(rounds), least, most)
+    # Only an order to all takes any member beyond the plan.
+    return due(rounds, least + bool(np.greater(rounds, planned).any()), most)
 
 
 def _moves(answers: Sequence[Answer], done: int) -> Floats:
