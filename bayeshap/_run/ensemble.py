@@ -27,7 +27,7 @@ from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.driver import Salvage, refit
 from bayeshap._run.journal.member import MemberCheckpoint
-from bayeshap._run.member_rounds import budget_share, next_step, verdicts
+from bayeshap._run.member_rounds import budget_shares, next_step, verdicts
 from bayeshap._run.members import (
     NOT_BEGUN,
     SMALL_ERROR,
@@ -46,6 +46,7 @@ from bayeshap._run.refining.refine import refine
 from bayeshap._stopping.rule import Rule
 
 T = TypeVar("T")
+Goal = tuple[int, int | None]  # the rounds that a member is to reach, and its share of the budget
 
 
 def solve_ensemble(
@@ -132,7 +133,7 @@ class _Work:
         self.endings: list[Reason] = ["interrupted"] * len(call.problem)
         self.unchecked = {number for number, member in enumerate(members) if member is not None}
         self.prepared = Prepared() if execution.prepared is None else execution.prepared
-        self.share = budget_share(call.settings.budget, members)
+        self.shares = budget_shares(call, members)
 
     def finish(self, salvage: Salvage) -> Record:
         try:
@@ -140,8 +141,8 @@ class _Work:
                 self._begin(number)
             while orders := self._next_round():
                 for number in self._each(list(orders)):
-                    for rounds, rows in orders[number].items():
-                        self._advance(number, rows, rounds)
+                    for goal, rows in orders[number].items():
+                        self._advance(number, rows, goal)
         except BaseException as error:
             if not any(self.members):
                 raise
@@ -170,7 +171,8 @@ class _Work:
 
     def _begin(self, number: int) -> None:
         count, total = len(self.members), self.call.settings.budget
-        settings, model = self._settings(1), self.models[number]
+        share = min(self.shares, key=lambda share: share or 0)
+        settings, model = self._settings(1, share), self.models[number]
         try:
             self._run(number, partial(solve_by_path, self.call.problem, model, settings))
         except BudgetTooSmall as error:
@@ -181,7 +183,7 @@ class _Work:
         names: list[Any] = [member and member.outputs.names for member in self.members]
         require_alike("outputs", [own if m in (0, number) else None for m, own in enumerate(names)])
 
-    def _advance(self, number: int, rows: list[int], rounds: int) -> None:
+    def _advance(self, number: int, rows: list[int], goal: Goal) -> None:
         member = self.members[number]
         assert member is not None
         if member.found is not None:  # exact, but for rows that a time limit left out
@@ -196,7 +198,7 @@ class _Work:
             else run
             for row, run in enumerate(runs)
         )
-        member = replace(member, settings=self._settings(rounds), runs=runs)
+        member = replace(member, settings=self._settings(*goal), runs=runs)
         if number in self.unchecked:  # which `refine` does before it goes on
             self._run(number, partial(refine, member, self.ensemble[number], None, None))
             self.unchecked.remove(number)
@@ -221,10 +223,10 @@ class _Work:
         if "interrupted" in record.answers.reasons:  # the loop took the user's Ctrl-C
             raise KeyboardInterrupt
 
-    def _next_round(self) -> dict[int, dict[int, list[int]]]:
-        """End the rows that are settled. For the others: member -> rounds to reach -> rows."""
+    def _next_round(self) -> dict[int, dict[Goal, list[int]]]:
+        """End the rows that are settled. For the others: member -> goal -> rows."""
         answers = [member.answers for member in self.members if member is not None]
-        orders: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+        orders: dict[int, dict[Goal, list[int]]] = defaultdict(lambda: defaultdict(list))
         judge, seconds = verdicts(answers, self.call), self.execution.seconds
         past_deadline = seconds is not None and time.time() >= self.execution.started + seconds
         for row, reasons in enumerate(zip(*(each.reasons for each in answers), strict=True)):
@@ -240,13 +242,13 @@ class _Work:
                     self.endings[row] = step
                     continue
                 for number, rounds in step.items():
-                    orders[number][rounds].append(row)
+                    orders[number][rounds, self.shares[row]].append(row)
         return dict(sorted(orders.items()))
 
-    def _settings(self, rounds: int) -> Settings:
+    def _settings(self, rounds: int, share: int | None) -> Settings:
         call, count = self.call, len(self.members)
         settings = member_settings(call.settings, count, rounds, is_multilevel(call))
-        return replace(settings, budget=self.share)
+        return replace(settings, budget=share)
 
 
 def _new_settings(record: Record, budget: int | None, until: Rule | None) -> Settings:

@@ -47,18 +47,18 @@ def next_step(answers: Sequence[Answer], call: Record, judge: Judge) -> Reason |
     return {m: least + 1 for m, own in done.items() if own == least}
 
 
-def budget_share(budget: int | None, members: Sequence[Record | None]) -> int | None:
-    """Each member's equal share, of what is left by those that have spent more than that."""
+def budget_shares(call: Record, members: Sequence[Record | None]) -> list[int | None]:
+    """For each row, a member's equal share of what is left by those that have spent more than that.
+
+    In a row that is over the budget already, it is less than any member has spent.
+    """
+    budget, count, rows = call.settings.budget, len(members), len(call.problem)
     if budget is None:
-        return None
-    begun = [member.answers for member in members if member is not None]
-    rows = [row for row in zip(*(each.spent for each in begun), strict=True) if sum(row) <= budget]
-    share = budget // len(members)
-    for row in rows:
-        above = np.cumsum(sorted(row, reverse=True))[:-1]
-        others = len(members) - np.arange(1, len(row))
-        share = int(np.min((budget - above) // others, initial=share))
-    return share
+        return [None] * rows
+    spent = np.array([member.answers.spent if member else [0] * rows for member in members])
+    spent = np.sort(spent, axis=0)[::-1]
+    above, others = np.cumsum(spent, axis=0) - spent, np.arange(count, 0, -1)[:, None]
+    return [max(int(share), 1) for share in ((budget - above) // others).min(axis=0)]
 
 
 def _multilevel_step(
