@@ -71,7 +71,8 @@ def _multilevel_step(
 
     if unfinished := orders(multilevel.under_way(rounds)):
         return unfinished
-    scale = pooled_posterior([answer.posterior for answer in corrected(answers)]).scale
+    posteriors = [answer.posterior for answer in corrected(answers)]
+    scale = pooled_posterior(posteriors).scale
     blurred = multilevel.unshared_variance(answers) > SMALL_ERROR.share * np.einsum("kjj->", scale)
     verdict, rule = judge(), call.settings.rule
     assert rule is not None
@@ -81,7 +82,10 @@ def _multilevel_step(
     able = [own for own, answer in zip(rounds, answers, strict=True) if _can_go_on(answer)]
     if not able:
         return verdict or "budget"
-    deeper = {} if blurred else orders(multilevel.due(rounds, min(rounds), max(rounds) + 1))
+    # The furthest member can remove no more than its own variance.
+    variances = [np.einsum("kjj->", posterior.scale) for posterior in posteriors]
+    futile = blurred or np.mean(variances) > 2 * variances[np.argmax(rounds)]
+    deeper = {} if futile else orders(multilevel.due(rounds, min(rounds), max(rounds) + 1))
     return deeper or orders(multilevel.due(rounds, min(able) + 1, max(rounds)))
 
 

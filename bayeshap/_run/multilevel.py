@@ -7,6 +7,9 @@ stopped is moved as those that went on were moved, on average.
 What then remains of the shared error is that of the furthest member, whose covariance all take.
 The unshared error, of variance U, puts at most U into the members' mean. It puts U into their
 spread as well, so the intervals cover it however little is shared, and need no estimate of it.
+
+That holds for exchangeable members. If the furthest is easier than the rest, they share an error
+that its moves lack. Its sd is at least the difference of the two sds at one round, which is added.
 """
 
 from __future__ import annotations
@@ -50,10 +53,12 @@ def corrections(answers: Sequence[Answer]) -> dict[int, Posterior]:
         assert own is not None
         assert lead is not None
         if done < depth and not own.exact:
-            mean = (answer.history[-1].mean + moves[done - 1 :].sum(axis=0))[answer.players]
-            found[number] = replace(
-                lead, mean=mean, exact=False, state=own.state, cautions=own.cautions
-            )
+            then, players = answer.history[done - 1], answer.players
+            mean = (then.mean + moves[done - 1 :].sum(axis=0))[players]
+            moved = replace(lead, mean=mean, exact=False, state=own.state, cautions=own.cautions)
+            excess = np.maximum(then.spread - furthest.history[done - 1].spread, 0)[players]
+            scale = excess.T[:, None] ** 2 * np.eye(len(players))
+            found[number] = moved.with_error(scale, then.dof[players], "coalitions")
     return found
 
 
