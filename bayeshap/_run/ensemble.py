@@ -99,7 +99,8 @@ def refine_ensemble(
 def refit_ensemble(record: Record, settings: Settings) -> Record:
     pooled = pooled_of(record)
     assert pooled is not None
-    record, own = record.under(settings), member_settings(settings, len(pooled.members))
+    record = record.under(settings)
+    own = member_settings(settings, len(pooled.members), shared=is_multilevel(record))
     members = [refit(member_record(record, m), own) for m in range(len(pooled.members))]
     verdict = verdicts([member.answers for member in members], record)
     endings = [

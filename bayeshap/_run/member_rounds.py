@@ -75,8 +75,8 @@ def _multilevel_step(
     scale = pooled_posterior(posteriors).scale
     blurred = multilevel.unshared_variance(answers) > SMALL_ERROR.share * np.einsum("kjj->", scale)
     verdict, rule = judge(), call.settings.rule
-    assert rule is not None
-    on_spread = verdict == "budget" or any(isinstance(r, LimitedByData) for r in rule._leaves())
+    leaves = () if rule is None else rule._leaves()
+    on_spread = verdict == "budget" or any(isinstance(leaf, LimitedByData) for leaf in leaves)
     if verdict and not (blurred and on_spread):
         return verdict
     able = [own for own, answer in zip(rounds, answers, strict=True) if _can_go_on(answer)]

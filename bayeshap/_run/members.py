@@ -34,14 +34,15 @@ def pooled_of(record: Record) -> Pooled | None:
 
 
 def is_multilevel(call: Record) -> bool:
-    """Whether some members may stop before others: only a rule has ever set the rounds, on
+    """Whether some members may stop before others: a rule alone set the first call's rounds, on
     first-order values, with no prior to pull a few evaluations' estimates together."""
-    return all(
+    calls = (*(past.settings for past in call.earlier), call.settings)
+    return calls[0].budget is None and all(
         settings.method == "bayes"
         and settings.engine in (None, Conjugate())
-        and (settings.budget, settings.rounds, settings.order) == (None, None, 1)
+        and (settings.rounds, settings.order) == (None, 1)
         and not (settings.noisy or isinstance(settings.rule, Importance))
-        for settings in (*(past.settings for past in call.earlier), call.settings)
+        for settings in calls
     )
 
 
@@ -50,8 +51,8 @@ def member_settings(
 ) -> Settings:
     """Each member has an equal share of a budget. A rule is judged on all of them together."""
     budget = None if settings.budget is None else settings.budget // n_members
-    until = SharedRounds(rounds) if shared else Rounds(rounds)
-    return replace(settings, budget=budget, until=None if settings.rule is None else until)
+    until = None if settings.rule is None else Rounds(rounds)
+    return replace(settings, budget=budget, until=SharedRounds(rounds) if shared else until)
 
 
 def corrected(answers: Sequence[Answer]) -> list[Answer]:

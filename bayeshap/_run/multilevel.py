@@ -15,17 +15,21 @@ that its moves lack. Its sd is at least the difference of the two sds at one rou
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
 from bayeshap._core.answer import Answer
 from bayeshap._core.posterior import DATA_ROWS, Posterior
+from bayeshap._core.run import Run
 from bayeshap._core.types import Floats
 
 THINNING = 4  # one in so many of a round's members takes the next
 FEWEST_COMPARED = 3  # members whose moves estimate the unshared error
+NEARLY = 0.8  # of the furthest member's evaluations, which gives an sd about 12% above its own
 
 
 def applies(answers: Sequence[Answer]) -> bool:
@@ -44,21 +48,20 @@ def _is_sampled(answer: Answer) -> bool:
 def corrections(answers: Sequence[Answer]) -> dict[int, Posterior]:
     """The posteriors of the members that stopped early. Only their rounds' own means are read,
     so members that were corrected before are not corrected twice."""
-    furthest = max(answers, key=lambda answer: len(answer.history))
+    furthest, stopped = _furthest(answers), _stopped(answers)
     lead, depth = furthest.fit, len(furthest.history)
-    moves = np.array([_moves(answers, done).mean(axis=0) for done in range(1, depth)])
+    moves = np.array([each.mean(axis=0) for each in _moves(answers, range(1, depth))])
     found = {}
-    for number, answer in enumerate(answers):
-        own, done = answer.fit, len(answer.history)
+    for number, done in stopped.items():
+        answer = answers[number]
+        own, then, players = answer.fit, answer.history[done - 1], answer.players
         assert own is not None
         assert lead is not None
-        if done < depth and not own.exact:
-            then, players = answer.history[done - 1], answer.players
-            mean = (then.mean + moves[done - 1 :].sum(axis=0))[players]
-            moved = replace(lead, mean=mean, exact=False, state=own.state, cautions=own.cautions)
-            excess = np.maximum(then.spread - furthest.history[done - 1].spread, 0)[players]
-            scale = excess.T[:, None] ** 2 * np.eye(len(players))
-            found[number] = moved.with_error(scale, then.dof[players], "coalitions")
+        mean = (then.mean + moves[done - 1 :].sum(axis=0))[players]
+        moved = replace(lead, mean=mean, exact=False, state=own.state, cautions=own.cautions)
+        excess = np.maximum(then.spread - furthest.history[done - 1].spread, 0)[players]
+        scale = excess.T[:, None] ** 2 * np.eye(len(players))
+        found[number] = moved.with_error(scale, then.dof[players], "coalitions")
     return found
 
 
@@ -67,15 +70,17 @@ def unshared_variance(answers: Sequence[Answer]) -> float:
 
     If it falls as 1 / n, the moves from n to n' evaluations vary by U(n) (1 - n / n').
     """
-    done = min(len(answer.history) for answer in answers)
-    moves = _moves(answers, done)
+    if not (stopped := _stopped(answers)):
+        return 0.0
+    done = min(stopped.values())
+    (moves,) = _moves(answers, [done])
     if len(moves) < 2:
         return 0.0
-    furthest = max(answers, key=lambda answer: len(answer.history))
-    sizes = np.maximum([past.spent - furthest.upfront for past in furthest.history], 1)
+    sizes = np.maximum(_sizes(_furthest(answers)), 1)
     before, after = sizes[done - 1], max(sizes[done], sizes[done - 1] + 1)
     least_evaluated = moves.var(axis=0, ddof=1).sum() / (1 - before / after)
-    return float(least_evaluated * np.mean([before / sizes[len(a.history) - 1] for a in answers]))
+    reached = [sizes[stopped.get(number, len(sizes)) - 1] for number in range(len(answers))]
+    return float(least_evaluated * np.mean(before / np.array(reached)))
 
 
 def due(rounds: Sequence[int], least: int, most: int) -> list[int]:
@@ -95,7 +100,40 @@ def under_way(rounds: Sequence[int]) -> list[int]:
     return due(rounds, least + bool(np.greater(rounds, planned).any()), most)
 
 
-def _moves(answers: Sequence[Answer], done: int) -> Floats:
-    """(members, d, k) how the round after the first `done` moved each member that took it."""
-    pasts = (answer.history for answer in answers if len(answer.history) > done)
-    return np.array([past[done].mean - past[done - 1].mean for past in pasts])
+def _furthest(answers: Sequence[Answer]) -> Answer:
+    return max(answers, key=lambda answer: _sizes(answer)[-1])
+
+
+def _sizes(answer: Answer) -> list[int]:
+    """The evaluations in the evidence after each round."""
+    apart = answer.upfront + (answer.checks if isinstance(answer, Run) else 0)
+    return [past.spent - apart for past in answer.history]
+
+
+def _in_step(answers: Sequence[Answer]) -> list[int]:
+    """Each member's leading rounds that are the furthest member's too. One that the budget or the
+    clock cut short has another design, and so another error."""
+    sizes = _sizes(_furthest(answers))
+    return [sum(takewhile(bool, map(operator.eq, _sizes(answer), sizes))) for answer in answers]
+
+
+def _stopped(answers: Sequence[Answer]) -> dict[int, int]:
+    """The members to be moved -> the rounds that they are moved from.
+
+    One that fell out of step keeps its own posterior once it is nearly as far.
+    """
+    sizes, found = _sizes(_furthest(answers)), {}
+    for number, (answer, done) in enumerate(zip(answers, _in_step(answers), strict=True)):
+        alone = done < len(answer.history) and _sizes(answer)[-1] >= NEARLY * sizes[-1]
+        if 0 < done < len(sizes) and not alone and not (answer.fit and answer.fit.exact):
+            found[number] = done
+    return found
+
+
+def _moves(answers: Sequence[Answer], levels: Iterable[int]) -> Iterator[Floats]:
+    """For each level, (members, d, k): how the round after it moved each member that took it."""
+    pasts = [each.history[:done] for each, done in zip(answers, _in_step(answers), strict=True)]
+    for done in levels:
+        yield np.array(
+            [past[done].mean - past[done - 1].mean for past in pasts if len(past) > done]
+        )
