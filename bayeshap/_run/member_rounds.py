@@ -11,10 +11,9 @@ from bayeshap._core.answer import Answer, Reason
 from bayeshap._core.answers import Answers
 from bayeshap._core.pooled import pooled_posterior
 from bayeshap._run import multilevel
-from bayeshap._run.members import SMALL_ERROR, Case, corrected, is_multilevel
+from bayeshap._run.members import SMALL_ERROR, Case, corrected, ends_with_the_data, is_multilevel
 from bayeshap._run.record import Record
 from bayeshap._stopping.importance import Importance
-from bayeshap._stopping.limited import LimitedByData
 
 Judge = Callable[[], Reason | None]
 Orders = dict[int, int]  # member -> the rounds that it is to reach
@@ -74,9 +73,8 @@ def _multilevel_step(
     posteriors = [answer.posterior for answer in corrected(answers)]
     scale = pooled_posterior(posteriors).scale
     blurred = multilevel.unshared_variance(answers) > SMALL_ERROR.share * np.einsum("kjj->", scale)
-    verdict, rule = judge(), call.settings.rule
-    leaves = () if rule is None else rule._leaves()
-    on_spread = verdict == "budget" or any(isinstance(leaf, LimitedByData) for leaf in leaves)
+    verdict = judge()
+    on_spread = verdict == "budget" or ends_with_the_data(call.settings.rule)
     if verdict and not (blurred and on_spread):
         return verdict
     able = [own for own, answer in zip(rounds, answers, strict=True) if _can_go_on(answer)]

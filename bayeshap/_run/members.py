@@ -107,10 +107,15 @@ def ensemble_record(
     return replace(first, shared=first.shared[:0], runs=(), found=found, **lineage)
 
 
+def ends_with_the_data(rule: Rule | None) -> bool:
+    """Whether the rule holds once the estimator's error is small, however wide the spread."""
+    return rule is not None and any(isinstance(leaf, LimitedByData) for leaf in rule._leaves())
+
+
 def out_of_reach(record: Record) -> list[int]:
     """The rows in which the members' own spread breaks the rule, whatever is spent."""
     pooled, rule = pooled_of(record), record.settings.rule
-    if pooled is None or rule is None or any(isinstance(r, LimitedByData) for r in rule._leaves()):
+    if pooled is None or rule is None or ends_with_the_data(rule):
         return []
     rows = [row for row, reason in enumerate(pooled.reasons) if reason in ("budget", "exact")]
     names = record.problem.feature_names
@@ -158,7 +163,7 @@ class Case:
     @property
     def unreachable(self) -> bool:
         """Whether the rule would fail with none of the estimator's error left."""
-        if not self.posteriors:
+        if not self.posteriors or ends_with_the_data(self.rule):
             return False
         lasting = float(np.mean([1 - each.reducible_share for each in self.posteriors]))
         return not self.rule._test(Judged.of(self.posteriors, lasting), self.names, self.looks)
