@@ -17,6 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 from truth import assert_covers, table_shapley
 
 import bayeshap as bs
+from bayeshap._run import multilevel
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(120, 9))
@@ -185,7 +186,7 @@ def test_a_saved_result_is_the_same_and_can_be_refined(result, tmp_path):
         whole.refine(models[0], budget=10**5)
 
 
-@pytest.mark.parametrize(("member", "limit"), [(3, 0), (3, 200), (1, 1000)])
+@pytest.mark.parametrize(("member", "limit"), [(3, 0), (3, 200), (0, 1000)])
 def test_a_members_error_loses_nothing(result, tmp_path, member, limit):
     models = networks()
     models[member].limit = limit
@@ -335,3 +336,64 @@ def test_exact_members_that_were_cut_short_are_finished():
     with pytest.warns(UserWarning, match="time ran out"):
         cut = bs.explain(refits, X, X, seconds=1e-6)
     np.testing.assert_allclose(cut.refine(refits).members, bs.explain(refits, X, X).members)
+
+
+def alike(count=8, spread=0.03):
+    """Members that nearly agree, so that most of them stop early."""
+    factors = 1 + spread * np.random.default_rng(1).normal(size=(count, 9))
+    return bs.Ensemble(map(Network, 2 * SLOPES[0] * factors))
+
+
+def width(found):
+    low, high = found.interval()
+    return (high - low).mean()
+
+
+def test_an_easy_first_member_does_not_lend_its_certainty_to_the_others():
+    shares = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        row, background = rng.normal(size=6), rng.normal(size=(400, 6))
+        hard = Network(6 * rng.normal(size=6))
+        exact = table_shapley(hard, row, background)
+        easy = lambda x, row=row, exact=exact: (x == row) @ exact  # noqa: E731
+        members, rule = bs.Ensemble([easy, *[hard] * 19]), bs.Width(absolute=0.6)
+        low, high = bs.explain(members, row, background, until=rule, seed=seed).interval()
+        shares.append(np.mean((low <= exact) & (exact <= high)))
+    assert_covers(shares, 0.95)
+
+
+@pytest.mark.parametrize("stop", range(1, 4))
+def test_an_order_to_all_members_is_finished_before_the_row_is_judged(stop):
+    before, after = [4, 3, 2, 2, 2] + [1] * 15, [4, 4, 3, 3, 3] + [2] * 15
+    assert multilevel.under_way(before) == before
+    assert multilevel.under_way(after[: stop + 1] + before[stop + 1 :]) == after
+
+
+def test_a_little_more_budget_does_not_widen_the_intervals():
+    first = bs.explain(alike(), X[0], X, until=bs.Width(relative=0.25))
+    models, budget = alike(), int(1.2 * first.n_evaluations[0])
+    finer = first.refine(models, budget=budget)
+    assert 0.97 * budget < finer.n_evaluations[0] <= budget
+    assert width(finer) < 1.1 * width(first)
+    again = finer.refine(models, budget=2 * budget)
+    assert 1.97 * budget < again.n_evaluations[0] <= 2 * budget
+    assert width(again) < 1.1 * width(first)
+
+
+def test_each_row_shares_out_a_new_budget_on_its_own():
+    first = bs.explain(alike(), X[:2], X, until=bs.Width(absolute=0.1))
+    cheap, dear = np.argsort(first.n_evaluations)
+    budget = first.n_evaluations[dear] - 1
+    assert first.n_evaluations[cheap] < budget
+    assert first.refine(alike(), budget=budget).n_evaluations[dear] == budget + 1
+    whole, part = (each.refine(alike(), budget=budget + 900) for each in (first, first[cheap]))
+    np.testing.assert_allclose(whole[cheap].members, part.members)
+
+
+def test_a_global_run_that_only_the_data_limit_is_met():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 9))
+    slopes = rng.normal(size=9) * (1 + 0.03 * rng.normal(size=(6, 9)))
+    members, y = bs.Ensemble(map(Network, 3 * slopes)), np.tanh(x @ slopes[0])
+    assert bs.explain_global(members, x[:40], y[:40], x[:4], loss="squared").stop_reason == "met"
