@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -289,7 +290,7 @@ def test_members_that_disagree_are_refused_by_name():
 def test_a_rule_on_the_importances_is_judged_on_the_members_importances():
     found = bs.explain(networks(), X[:4], X, until=bs.Importance(bs.Width(absolute=1)))
     assert set(found.stop_reason) == {"met"}
-    with pytest.warns(UserWarning, match="members differ by too much"):
+    with pytest.warns(UserWarning, match="does not hold, and .* members differ by too much"):
         found = found.refine(networks(), until=bs.Importance(bs.Width(relative=0.01)))
     assert set(found.stop_reason) == {"budget"}
     assert not found.diagnose().settled
@@ -397,3 +398,12 @@ def test_a_global_run_that_only_the_data_limit_is_met():
     slopes = rng.normal(size=9) * (1 + 0.03 * rng.normal(size=(6, 9)))
     members, y = bs.Ensemble(map(Network, 3 * slopes)), np.tanh(x @ slopes[0])
     assert bs.explain_global(members, x[:40], y[:40], x[:4], loss="squared").stop_reason == "met"
+
+
+def test_the_summary_names_a_path_only_if_all_members_took_it():
+    linear = [LinearRegression().fit(X, X @ slopes) for slopes in SLOPES[:2]]
+    assert "from the model's coefficients" in str(bs.explain(bs.Ensemble(linear), X[:1], X))
+    forests = [RandomForestRegressor(n, max_depth=2).fit(X, X[:, 0]) for n in (2, 3)]
+    assert "from the model's trees" in str(bs.explain(bs.Ensemble(forests), X[:1], X))
+    mixed = bs.Ensemble([*linear, Network(SLOPES[2])])
+    assert "different paths" in str(bs.explain(mixed, X[:1], X))

@@ -161,7 +161,7 @@ def test_population_intervals_and_proxies_allow_for_the_sample_of_people():
     low, high = np.array([found.gap.interval() for found in audits]).swapaxes(0, 1)[..., 1:]
     assert 0.90 <= ((low < 0) & (high > 0)).mean() <= 0.995  # 180: three standard errors
     assert sum(bool(found.proxies) for found in audits) <= 7  # P(more) = 0.01 at a rate of 5%
-    assert "for the people's population" in repr(audits[0])
+    assert "for the population behind these people" in repr(audits[0])
     rows = fairness.audit(blind, people(150), np.arange(150) % 3 == 0, **options)
     assert (rows.gap.std[1:] < audits[0].gap.std[1:]).all()
     assert (rows.proxies, "these people alone" in repr(rows)) == (audits[0].proxies, True)

@@ -34,13 +34,15 @@ class GapProblem(DerivedProblem):
     """
 
     n_first: int  # the rows of the first group, which come before those of the second
-    people: PeopleError | None = None  # set where the target is the people's population
+    people: PeopleError | None = None  # set where the target is the population behind these people
 
     ends: ClassVar[str] = "The gap: {} with no features, {} with all."
 
     @property
     def covers(self) -> str:  # type: ignore[override]
-        whom = "this data set alone" if self.people is None else "the people's population"
+        whom = (
+            "this data set alone" if self.people is None else "the population behind these people"
+        )
         return f"the coalitions, background rows and data rows not tried, for {whom}"
 
     def initial_queries(self) -> tuple[Query, Query]:

@@ -628,8 +628,8 @@ class Explanation:
         if order is not None and checked_order(order, until) != record.settings.order:
             record = with_second_order(record, model, budget, until, execution)
             budget = until = None
-        go_on = refine if pooled_of(record) is None else refine_ensemble
-        return self._like(go_on(record, model, budget, until, execution, salvage, noisy))
+        go_on = partial(refine, noisy=noisy) if pooled_of(record) is None else refine_ensemble
+        return self._like(go_on(record, model, budget, until, execution, salvage))
 
     def refit(self, engine: Engine) -> Self:
         """A new result from the same evaluations under another engine, with no model call.

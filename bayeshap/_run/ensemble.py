@@ -43,6 +43,7 @@ from bayeshap._run.plan import BudgetTooSmall, check_execution
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
 from bayeshap._run.refining.refine import refine
+from bayeshap._stopping.importance import Importance
 from bayeshap._stopping.rule import Rule
 
 T = TypeVar("T")
@@ -67,12 +68,9 @@ def refine_ensemble(
     until: Rule | None,
     execution: Execution,
     salvage: Salvage,
-    noisy: bool = False,
 ) -> Record:
     pooled = pooled_of(record)
     assert pooled is not None
-    if noisy and not record.settings.noisy:
-        raise ValueError("An Ensemble's result can't become noisy. Explain afresh with noisy=True.")
     if not isinstance(model, Members) or len(model) != len(pooled.members):
         raise ValueError(
             f"This result is that of an Ensemble of {len(pooled.members):,} {pooled.kind}. Pass "
@@ -273,7 +271,8 @@ def _new_settings(record: Record, budget: int | None, until: Rule | None) -> Set
 def _concluded(record: Record) -> Record:
     answers, rows = record.answers, out_of_reach(record)
     if rows:
-        where = f" in {record.name_rows(rows)}" * (len(answers) > 1)
+        by_row = len(answers) > 1 and not isinstance(record.settings.rule, Importance)
+        where = f" in {record.name_rows(rows)}" * by_row
         warn(
             f"{record.settings.rule!r} does not hold{where}, and more evaluations would not make "
             f"it: the Ensemble's members differ by too much. The intervals are right. Only more "

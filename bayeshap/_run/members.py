@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -104,7 +105,16 @@ def ensemble_record(
         "version": call.version,
     }
     lineage["model_digest"] = digest([member and member.model_digest for member in members])
-    return replace(first, shared=first.shared[:0], runs=(), found=found, **lineage)
+    path = _common_path([member.path for member in members if member is not None])
+    return replace(first, shared=first.shared[:0], runs=(), found=found, path=path, **lineage)
+
+
+def _common_path(paths: Sequence[str]) -> str:
+    """Refits that stop early take one path with different numbers of trees."""
+    kinds = {re.sub(r"\d[\d,]* trees", "trees", path) for path in paths}
+    if len(kinds) > 1:
+        return "The members took different paths: explain one alone to see its own."
+    return paths[0] if len(set(paths)) == 1 else kinds.pop()
 
 
 def ends_with_the_data(rule: Rule | None) -> bool:

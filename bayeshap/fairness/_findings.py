@@ -165,7 +165,7 @@ class Audit:
         return f"{self._people.name}: {self.verdict}"
 
     def _intervals(self, level: float) -> str:
-        whom = "the people's population" if self._population else "these people alone"
+        whom = "the population behind these people" if self._population else "these people alone"
         return f"{100 * level:g}% intervals for {whom}"
 
     def _proxy_finding(self) -> str:
