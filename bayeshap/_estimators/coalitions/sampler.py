@@ -15,7 +15,7 @@ from bayeshap._estimators.coalitions.unseen import draw_evenly, draw_unseen, eve
 
 # With more players than this, choosing more pairs than this did no better than drawing them at
 # random (trees, kernel machines and networks of 110 and 200 players), and took twice as long.
-_MANY_PLAYERS, _WORTH_CHOOSING = 100, 512
+MANY_PLAYERS, _WORTH_CHOOSING = 100, 512
 _SLOW_TO_FIT = 200  # pairs
 
 
@@ -69,7 +69,7 @@ def propose_pairs(
     n, d = seen.shape
     if count == 0:
         return seen[:0]
-    if d > _MANY_PLAYERS and n + count // 2 >= _WORTH_CHOOSING:
+    if d > MANY_PLAYERS and n + count // 2 >= _WORTH_CHOOSING:
         sampler = "random"
     room = max(capacity(d) - n, 0)
     outputs = Outputs.of(evidence) if posterior and room and sampler != "random" else None

@@ -12,6 +12,7 @@ from bayeshap._core.types import Bools
 from bayeshap._estimators.coalitions.active import Candidates, greedy
 from bayeshap._estimators.coalitions.estimator import CoalitionEstimator
 from bayeshap._estimators.coalitions.models import capacity
+from bayeshap._estimators.coalitions.sampler import MANY_PLAYERS
 from bayeshap._estimators.coalitions.unseen import draw_evenly
 from bayeshap._estimators.interactions.even import EvenParts, fit_pairs, start_of
 
@@ -24,10 +25,13 @@ class CoalitionInteractions(CoalitionEstimator):
     def sample(
         self, evidence: Pairs, posterior: Posterior | None, count: int, rng: np.random.Generator
     ) -> Bools:
-        """Half are chosen for the values, and then half for the pairs."""
+        """Half are chosen for the values, and then half for the pairs.
+
+        With many players, that second choice gains nothing and takes a third of the time.
+        """
         start, seen = start_of(posterior), evidence.coalitions
         fits = len(evidence) + count <= capacity(evidence.n_players) and count < evidence.unseen
-        ours = min(count // 2, MOST_CHOSEN)
+        ours = min(count // 2, MOST_CHOSEN) * (evidence.n_players <= MANY_PLAYERS)
         if not (posterior and start and fits and ours and self.settings.sampler == "active"):
             return super().sample(evidence, posterior, count, rng)
         parts = EvenParts(evidence, posterior)
