@@ -34,7 +34,9 @@ applicant = test[(risk > 0.7) & (test["Home"] == "rent")][:1]
 rough = bs.explain(model, applicant, train, output="bad", budget=len(train) + 700)
 save(rough.plot.waterfall(max_features=8), "waterfall")
 
-settled = bs.explain(model, applicant, train, output="bad", until=bs.Width(relative=0.04))
+# Behind a function the model is a black box, which takes several rounds.
+rule = bs.Width(relative=0.04)
+settled = bs.explain(lambda rows: model.predict_proba(rows)[:, 0], applicant, train, until=rule)
 save(settled.plot.convergence(max_features=6), "convergence")
 
 many = bs.explain(model, test[:120], train, output="bad", budget=len(train) + 2000)
