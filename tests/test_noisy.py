@@ -176,3 +176,9 @@ def test_an_ensemble_of_random_members_is_given_a_remedy_that_works():
     with pytest.raises(ValueError, match="Repeat the call that made it with noisy=True"):
         result.refine(members, noisy=True, order=2)
     assert bs.explain_game(members, 4, noisy=True).diagnose().trustworthy
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_the_summary_says_whether_the_noise_is_covered(noisy):
+    result = bs.explain_game(lambda s: s.sum(axis=1) ** 2.0, 8, noisy=noisy, budget=60)
+    assert ("cover the model's noise and the coalitions" in str(result)) == noisy

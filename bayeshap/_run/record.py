@@ -64,7 +64,7 @@ class Record:
         """Completes "The intervals cover ..."."""
         if self.answers[0].estimator == "amortized":
             return "the network's error, on average over rows like its training rows"
-        return self.problem.covers
+        return "the model's noise and " * self.settings.noisy + self.problem.covers
 
     @property
     def labels(self) -> list[Any]:
