@@ -181,6 +181,7 @@ def test_arviz_draws_the_energy_and_the_pairs_of_several_rows():
     tree = result.to_arviz()
     np.testing.assert_array_equal(tree.sample_stats["energy"], energy)
     azp.plot_energy(tree)
-    coords = {"feature": result.feature_names[:1], "output": result.output_names[0]}
+    # Two of each: with an axis of length 1, whether `plot_pair` fails turns on the hash seed.
+    coords = {"feature": result.feature_names[:2], "output": result.output_names[0]}
     azp.plot_pair(tree, coords=coords, visuals={"divergence": True})
     plt.close("all")
