@@ -1,6 +1,7 @@
 import os
 
 import matplotlib
+import pytest
 from hypothesis import HealthCheck, settings
 
 matplotlib.use("Agg")
@@ -14,3 +15,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """FastSHAP's example trains a network, and a docstring cannot carry a mark."""
+    for item in items:
+        if item.name.startswith("bayeshap._api.fastshap."):
+            item.add_marker(pytest.mark.slow)

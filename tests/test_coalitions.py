@@ -243,6 +243,7 @@ def test_a_label_that_has_followed_one_player_so_far_may_yet_flip():
     assert judge(posterior, shapley(value, 12))[1] == 1
 
 
+@pytest.mark.slow
 def test_intervals_hold_where_the_game_goes_past_the_values_seen():
     runs = []
     for seed in range(20):
@@ -258,6 +259,7 @@ def test_intervals_hold_where_the_game_goes_past_the_values_seen():
     assert_covers([coverage for _, coverage in runs])
 
 
+@pytest.mark.slow
 def test_intervals_hold_on_labels_that_are_no_vote():
     runs = []
     for seed in range(40):
@@ -272,6 +274,7 @@ def test_intervals_hold_on_labels_that_are_no_vote():
 
 
 @pytest.mark.parametrize("family", ["signed_confidence", "redundant_patches"])
+@pytest.mark.slow
 def test_intervals_hold_on_text_and_image_games_at_a_small_budget(family, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent.parent / "training")
     make, shares = getattr(import_module("classifiers"), family), []
@@ -333,6 +336,7 @@ def test_a_sampled_sum_does_not_drown_a_game_decided_by_small_coalitions():
     assert default.std.max() < 0.3 * plain.std.max()
 
 
+@pytest.mark.slow
 def test_intervals_hold_where_each_further_player_adds_less():
     """The logarithm of a sum of weights 1 to 4, solved by counting the coalitions of each sum."""
     d, weights = 48, np.tile([1, 2, 3, 4], 12)

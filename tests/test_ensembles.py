@@ -77,6 +77,7 @@ def test_members_are_each_models_own_values_and_cost_less_than_that(result):
     assert alone[0].members is None
 
 
+@pytest.mark.slow
 def test_members_that_nearly_agree_share_one_run_and_still_cover():
     shares, cost = [], []
     for seed in range(24):

@@ -188,6 +188,7 @@ def test_it_runs_without_jax_or_an_optimiser():
     assert len((files("bayeshap._estimators.meta") / "weights.npz").read_bytes()) < 2_000_000
 
 
+@pytest.mark.slow
 def test_the_numpy_pass_equals_the_training_one(monkeypatch):
     jax = pytest.importorskip("jax")
     monkeypatch.syspath_prepend(TRAINING)

@@ -199,6 +199,7 @@ def test_frames_keep_their_dtypes_and_a_new_level_is_kept():
     assert result.values[0, 4] == pytest.approx(1, abs=4 * result.std[0, 4] + 1e-9)
 
 
+@pytest.mark.slow
 def test_sampled_intervals_hold_the_exact_values():
     data = normal(150, 7)
     data[:, 1], data[:, 4] = data[:, 1] > 0, np.exp(data[:, 4])

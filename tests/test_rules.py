@@ -68,6 +68,7 @@ def test_more_features_and_heavier_tails_need_more_evidence():
     assert not verdict(bs.Sign(), [2.6], 1, dof=4)
 
 
+@pytest.mark.slow
 def test_a_near_tie_is_seldom_called_the_wrong_way():
     d, runs, wrong = 10, 60, 0
     inner = network(d, 3)
@@ -146,6 +147,7 @@ def test_rules_do_not_combine_with_and():
         _ = bs.Sign() and bs.TopK(1)
 
 
+@pytest.mark.slow
 def test_a_rare_event_in_the_background_gets_no_wrong_sign():
     def model(x):
         return (x[:, :3] > 1).all(axis=1) + 0.01 * x[:, 3:].sum(axis=1)

@@ -236,6 +236,7 @@ def test_ctrl_c_keeps_the_rows_that_workers_have_finished(serial):
     assert_same(partial.refine(score), serial)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_serial_answer_also_when_a_worker_dies(serial, tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "silence_logs": 100}
