@@ -146,14 +146,16 @@ def test_the_users_prior_agrees_with_the_normal_update():
 SCALE = 1.0
 
 
-@pytest.mark.parametrize("kind", ["global", "closure", "attribute", "array"])
+@pytest.mark.parametrize("kind", ["global", "closure", "attribute", "array", "inner jit"])
 def test_a_prior_is_compiled_again_only_if_what_it_reads_has_changed(kind, monkeypatch):
     from bayeshap._estimators.nuts import model
 
     scale, holder, scales = 1.0, SimpleNamespace(scale=1.0), np.ones(2000)
+    centres = np.ones(2000)
 
     def prior(values):
-        return numpyro.distributions.Normal(0, SCALE * scale * holder.scale * scales)
+        centre = jax.jit(lambda: jax.numpy.log(centres))()
+        return numpyro.distributions.Normal(centre, SCALE * scale * holder.scale * scales)
 
     def program():
         with jax.enable_x64(True):
@@ -168,6 +170,7 @@ def test_a_prior_is_compiled_again_only_if_what_it_reads_has_changed(kind, monke
     scale = changed if kind == "closure" else 1.0
     holder.scale = changed if kind == "attribute" else 1.0
     scales[1000] = changed if kind == "array" else 1.0
+    centres[1000] = changed if kind == "inner jit" else 1.0
     assert program() is not first
 
 
@@ -212,7 +215,8 @@ def test_exact_answers_stay_exact():
 @pytest.mark.parametrize("options", [{"likelihood": "student_t"}, {"prior": "horseshoe"}])
 @pytest.mark.parametrize("slopes", [WEIGHTS, 0 * WEIGHTS], ids=["additive", "constant"])
 def test_a_game_without_residuals(options, slopes):
-    result = bs.explain_game(lambda s: s @ slopes, 12, budget=100).refit(Engine(**options))
+    engine = Engine(**options, target_accept=0.95)  # as its warm-up is short
+    result = bs.explain_game(lambda s: s @ slopes, 12, budget=100).refit(engine)
     np.testing.assert_allclose(result.values, slopes, atol=1e-6)
 
 

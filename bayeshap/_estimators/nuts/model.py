@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
 import numpyro
 from jax.flatten_util import ravel_pytree
@@ -33,7 +33,7 @@ class _Own:
 
     prior: UserFunction
     d: int
-    digest: bytes = b""  # of what it computes now: it may read variables that change
+    digest: str = ""  # of what it computes now: it may read variables that change
 
     def __call__(self, padded: Array) -> None:
         returned = self.prior(padded[: self.d])
@@ -77,12 +77,21 @@ def check_prior(prior: UserFunction, d: int) -> None:
 
 
 def _traced(prior: _Own) -> _Own:
-    """The prior with the digest of its program, which holds every number that it has read."""
+    """The prior with the digest of its program and of every number that it has read."""
     latents = {name: jnp.zeros(shape) for name, shape in _latents(prior).items()}
     # A new function each time, since JAX keeps the trace of one that it has seen.
     energy = jax.jit(lambda values, latents: potential_energy(prior, (values,), {}, latents))
-    program = energy.lower(jnp.zeros(prior.d), latents).as_text()
-    return replace(prior, digest=hashlib.sha256(f"{list(latents)}{program}".encode()).digest())
+    traced = energy.trace(jnp.zeros(prior.d), latents)
+    parts = list(latents), traced.lower().as_text(), list(_constants(traced.jaxpr))
+    return replace(prior, digest=joblib.hash(parts, "sha1"))
+
+
+def _constants(jaxpr: Any) -> Iterator[Array]:
+    """The arrays that a program closes over. JAX 0.12 leaves those over 1 kB out of its text."""
+    yield from getattr(jaxpr, "consts", ())
+    for inner in jax.tree.leaves([equation.params for equation in jaxpr.eqns]):
+        if hasattr(inner, "eqns"):
+            yield from _constants(inner)
 
 
 @lru_cache(maxsize=16)
