@@ -113,9 +113,8 @@ def test_intervals_hold_the_exact_value_as_often_as_they_claim(estimator):
                 held.append(np.mean((low <= exact) & (exact <= high)))
     assert_covers(shares[0.95], 0.95, most_error=0.015)
     assert_covers(shares[0.5], 0.5, most_error=0.035)
-    # One calibration serves rough games too. On these smooth ones it makes the coalition
-    # estimator's intervals 1.6 times too wide, and they then hold 72%.
-    assert_covers(1 - np.array(shares[0.5]), 1 - 0.72, most_error=0.035)
+    # This allows intervals 1.4 times too wide, which hold 65.5% at this level.
+    assert_covers(1 - np.array(shares[0.5]), 1 - 0.655, most_error=0.035)
 
 
 @pytest.mark.parametrize(
