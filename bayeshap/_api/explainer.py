@@ -17,7 +17,8 @@ from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import TableProblem, table_problem
 from bayeshap._models.fitted_state import fitted_state
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation, solved
+from bayeshap._result.explanation import Explanation
+from bayeshap._result.solve import solved
 from bayeshap._stopping.rule import Rule
 from bayeshap._tables.limits import require_within_limits
 

@@ -15,11 +15,9 @@ from numpy.typing import NDArray
 from bayeshap._core.checks import one_of, probability, warn, whole
 from bayeshap._core.types import Floats
 from bayeshap._estimators.engine import Engine
-from bayeshap._estimators.settings import Execution, Settings
-from bayeshap._games.base import Problem
+from bayeshap._estimators.settings import Execution
 from bayeshap._games.text import TextProblem
 from bayeshap._io import checkpoint1
-from bayeshap._models.model import Model
 from bayeshap._result import selection
 from bayeshap._result.audit_record import audit_record
 from bayeshap._result.diagnosis.diagnosis import Diagnosis, diagnose
@@ -29,10 +27,9 @@ from bayeshap._result.plotting import Plots
 from bayeshap._result.reasons import reasons_table
 from bayeshap._result.tables import Tables
 from bayeshap._run.driver import refit
-from bayeshap._run.ensemble import refine_ensemble, refit_ensemble, solve_ensemble
+from bayeshap._run.ensemble import refine_ensemble, refit_ensemble
 from bayeshap._run.evaluations import evaluations_table
 from bayeshap._run.members import pooled_of
-from bayeshap._run.paths import solve_by_path
 from bayeshap._run.record import Record
 from bayeshap._run.refining.handed_back import require_same_background, with_functions
 from bayeshap._run.refining.refine import refine
@@ -624,7 +621,7 @@ class Explanation:
         if background is not None:
             require_same_background(record, background)
         checkpoint1.require_own(checkpoint, record.problem, record.outputs, None)
-        salvage = partial(_keep_partial, one_row=not self._has_rows)
+        salvage = partial(keep_partial, one_row=not self._has_rows)
         if order is not None and checked_order(order, until) != record.settings.order:
             record = with_second_order(record, model, budget, until, execution)
             budget = until = None
@@ -794,15 +791,7 @@ def records_of(results: Mapping[str, Any], action: str) -> dict[str, Record]:
     return {name: result._record for name, result in results.items()}
 
 
-def solved(problem: Problem, model: Model, settings: Settings, execution: Execution) -> Explanation:
-    """Where every entry point ends."""
-    checkpoint1.require_own(execution.checkpoint, problem, model.outputs, settings)
-    model.noisy = settings.noisy
-    solve = solve_by_path if model.ensemble is None else solve_ensemble
-    return Explanation(solve(problem, model, settings, execution, _keep_partial))
-
-
-def _keep_partial(error: BaseException, record: Record, one_row: bool = False) -> None:
+def keep_partial(error: BaseException, record: Record, one_row: bool = False) -> None:
     with suppress(AttributeError):  # a frozen exception
         error.partial_result = Explanation(record, one_row=one_row)  # type: ignore[attr-defined]
         if PARTIAL_NOTE not in getattr(error, "__notes__", ()):
