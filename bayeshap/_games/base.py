@@ -174,6 +174,11 @@ class Problem(ABC):
         return ""
 
     @property
+    def targets_differ(self) -> bool:
+        """Whether `target=` has picked different outputs for the rows."""
+        return False
+
+    @property
     def batch_size(self) -> int:
         """The default number of inputs in one model call."""
         return 4096

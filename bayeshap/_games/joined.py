@@ -39,6 +39,10 @@ class JoinedProblem(Parts[Problem], Problem):
     def assumption(self) -> str:
         return " ".join(dict.fromkeys(part.assumption for part in self.parts)).strip()
 
+    @property
+    def targets_differ(self) -> bool:
+        return any(part.targets_differ for part in self.parts)
+
     @cached_property
     def data(self) -> Any:
         tables = [part.data for part in self.parts]

@@ -42,6 +42,10 @@ class SelectedProblem(Problem):
         return self.whole.assumption
 
     @property
+    def targets_differ(self) -> bool:
+        return self.whole.targets_differ
+
+    @property
     def data(self) -> Any:
         """With every column, so that any of them can still put the rows in cohorts."""
         return self.whole.data

@@ -17,8 +17,6 @@ from bayeshap._games.local import LocalGame, TableProblem
 from bayeshap._models.model import Outputs
 from bayeshap._tables.covariates import Encoding
 
-OWN_TARGETS = "Each row's values are for its own target."
-
 
 @dataclass(frozen=True)
 class TargetedProblem(TableProblem):
@@ -47,11 +45,11 @@ class TargetedProblem(TableProblem):
         return np.take_along_axis(array, self.targets.reshape(-1, *[1] * (array.ndim - 1)), -1)
 
     @property
-    def assumption(self) -> str:
-        return f"{super().assumption} {OWN_TARGETS * bool(np.ptp(self.targets))}".strip()
+    def targets_differ(self) -> bool:
+        return bool(np.ptp(self.targets))
 
     def output_names(self, outputs: Outputs) -> list[str] | None:
-        return None if np.ptp(self.targets) else self.target_names(outputs)[:1]
+        return None if self.targets_differ else self.target_names(outputs)[:1]
 
     def target_names(self, outputs: Outputs) -> list[str]:
         return [outputs.names[place] for place in self.targets]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from bayeshap._games.plain import PlainProblem
-from bayeshap._games.targeted import OWN_TARGETS
 from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record
 from bayeshap._stopping.limited import in_words
@@ -72,10 +71,13 @@ def coverage(record: Record) -> str:
         where, spread = MEMBERS[pooled.kind]
         error = f", and {record.covers}" * bool(pooled.error.any())
         text = f"The intervals say {where}. They cover {spread.format(len(pooled.members))}{error}."
-    said = record.problem.assumption
-    assumption = " ".join(said.replace(OWN_TARGETS, "").split())  # a target has no error
+    assumption = record.problem.assumption
     text += f" {assumption} They do not cover any error in that." * bool(assumption)
-    return text + f" {OWN_TARGETS}" * (OWN_TARGETS in said)
+    return f"{text} {own_targets(record)}".strip()
+
+
+def own_targets(record: Record) -> str:
+    return "Each row's values are for its own target." * record.problem.targets_differ
 
 
 def retraining(record: Record) -> str:

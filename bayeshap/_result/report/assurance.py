@@ -38,7 +38,7 @@ def assurance(record: Record) -> dict[str, Any]:
         "members": pooled and len(pooled.members),
         "member": pooled and MEMBERS[pooled.kind],
         "trained": bool(notes.retraining(record)),
-        "assumption": record.problem.assumption,
+        "assumption": f"{record.problem.assumption} {notes.own_targets(record)}".strip(),
         "model": "a function" if model == "<lambda>" else model,
         "background": settings["background"],
         "audit_record": _entries(settings),
