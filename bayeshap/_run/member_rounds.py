@@ -22,13 +22,11 @@ Orders = dict[int, int]  # member -> the rounds that it is to reach
 def verdicts(members: Sequence[Answers], call: Record) -> Callable[[int], Reason | None]:
     """From a row to the rule's verdict on it."""
     rule, names = call.settings.rule, call.problem.feature_names
-    if rule is None:
-        return lambda row: None
     if isinstance(rule, Importance):
         overall = cache(lambda: Case.of_all(members, rule, names).verdict)
         return lambda row: overall()
     reported = corrected if is_multilevel(call) else list
-    return lambda row: Case.of(reported([each[row] for each in members]), rule, names).verdict
+    return lambda row: _verdict(reported([each[row] for each in members]), call)
 
 
 def next_step(answers: Sequence[Answer], call: Record, judge: Judge) -> Reason | Orders:
@@ -36,7 +34,7 @@ def next_step(answers: Sequence[Answer], call: Record, judge: Judge) -> Reason |
     shared = is_multilevel(call)
     rounds = [sum(shared or past.trusted for past in answer.history) for answer in answers]
     if shared and multilevel.applies(answers):
-        return _multilevel_step(answers, rounds, call, judge)
+        return _multilevel_step(answers, rounds, call)
     done = {m: rounds[m] for m, answer in enumerate(answers) if _can_go_on(answer)}
     # Members that are uneven are levelled first.
     verdict = judge() if len(set(done.values())) <= 1 else None
@@ -60,9 +58,12 @@ def budget_shares(call: Record, members: Sequence[Record | None]) -> list[int | 
     return [max(int(share), 1) for share in ((budget - above) // others).min(axis=0)]
 
 
-def _multilevel_step(
-    answers: Sequence[Answer], rounds: list[int], call: Record, judge: Judge
-) -> Reason | Orders:
+def _verdict(reported: Sequence[Answer], call: Record) -> Reason | None:
+    rule = call.settings.rule
+    return None if rule is None else Case.of(reported, rule, call.problem.feature_names).verdict
+
+
+def _multilevel_step(answers: Sequence[Answer], rounds: list[int], call: Record) -> Reason | Orders:
     """All go on while their unshared error blurs the spread, and else only the first few."""
 
     def orders(wanted: list[int]) -> Orders:
@@ -70,10 +71,11 @@ def _multilevel_step(
 
     if unfinished := orders(multilevel.under_way(rounds)):
         return unfinished
-    posteriors = [answer.posterior for answer in corrected(answers)]
+    reported = corrected(answers)
+    posteriors = [answer.posterior for answer in reported]
     scale = pooled_posterior(posteriors).scale
     blurred = multilevel.unshared_variance(answers) > SMALL_ERROR.share * np.einsum("kjj->", scale)
-    verdict = judge()
+    verdict = _verdict(reported, call)
     on_spread = verdict == "budget" or ends_with_the_data(call.settings.rule)
     if verdict and not (blurred and on_spread):
         return verdict
