@@ -10,8 +10,8 @@ import numpy as np
 
 from bayeshap._core.answer import Answer
 from bayeshap._core.checks import warn
-from bayeshap._core.pooled import Pooled
 from bayeshap._estimators.settings import Execution
+from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
 from bayeshap._run.repeats import RANDOM, RANDOM_MEMBERS
 from bayeshap._stopping.importance import Importance, needs
@@ -41,7 +41,7 @@ def give_warnings(record: Record) -> None:
 
 def worded(caution: str, record: Record) -> str:
     """An ensemble can't take the remedy that a member's run names, `refine(noisy=True)`."""
-    return RANDOM_MEMBERS if caution == RANDOM and isinstance(record.found, Pooled) else caution
+    return RANDOM_MEMBERS if caution == RANDOM and pooled_of(record) is not None else caution
 
 
 def warn_if_late(execution: Execution) -> None:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayeshap._core.evidence import Pairs, Permutations
-from bayeshap._core.pooled import Pooled
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators import conjugate
 from bayeshap._estimators.permutations import fit as background
+from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
 
 MOST_CHECKED = 20  # rows whose regression is checked, since each check is a fit
@@ -41,7 +41,7 @@ def why_no_check(record: Record, index: int) -> str | None:
         return "the values are exact"
     if not record.has_evidence:
         return "the result was saved with evidence=False, or joined by concat"
-    if isinstance(record.found, Pooled):
+    if pooled_of(record) is not None:
         return "each member of an Ensemble has its own, which diagnose() checks"
     if not record.runs:
         return "the values come from a network, with no evaluations of their own"

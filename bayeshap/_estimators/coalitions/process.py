@@ -43,6 +43,7 @@ class Process:
         self.solved: Floats = self.whiten.T @ white
         self.precision: Floats = np.einsum("ij,ij->j", self.whiten, self.whiten)
         self.loo_residuals: Floats = self.solved / self.precision[:, None]  # (n, k) leaving one out
+        self.loo_variances: Floats = self.variance / self.precision[:, None]
 
     def predict(self, signs: Floats) -> Floats:
         return self.kernel.times(signs, self.signs, self.solved)

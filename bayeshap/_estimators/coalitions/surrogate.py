@@ -126,7 +126,7 @@ class Direct(Smooth):
     @property
     def held_out(self) -> tuple[Floats, Floats]:
         process = self.process
-        return process.loo_residuals, np.sqrt(process.variance / process.precision[:, None])
+        return process.loo_residuals, np.sqrt(process.loo_variances)
 
     def predict(self, signs: Floats) -> Floats:
         return self.process.predict(signs)
@@ -150,7 +150,7 @@ class Linked(Smooth):
             Process(hyper.kernel(odd), signs, observed)
             for odd, observed in zip((True, False), self.linked, strict=True)
         ]
-        typical = sum(np.median(each.variance / each.precision) for each in self.processes)
+        typical = sum(np.median(each.loo_variances) for each in self.processes)
         self.blur = 0.6 * float(np.sqrt(typical))
 
     @abstractmethod
@@ -176,7 +176,7 @@ class Linked(Smooth):
         left_out = self._members(*self._left_out)
         errors = np.stack([self.even + self.odd, self.even - self.odd])
         errors -= self.link.back(left_out, self.blur)[0]
-        variance = sum(each.variance / each.precision[:, None] for each in self.processes)
+        variance = sum(each.loo_variances for each in self.processes)
         order = np.argsort(left_out, axis=None)
         squares = (errors**2 / variance).ravel()[order]
         lags = np.arange(1 - len(order), len(order)) / len(order)
@@ -217,7 +217,7 @@ class Linked(Smooth):
     @cached_property
     def held_out(self) -> tuple[Floats, Floats]:
         predicted, slopes = self.unlink(*self._left_out)
-        variances = np.stack([each.variance / each.precision[:, None] for each in self.processes])
+        variances = np.stack([each.loo_variances for each in self.processes])
         return self.odd - predicted, np.sqrt((slopes**2 * variances).sum(axis=0))
 
     def predict(self, signs: Floats) -> Floats:
