@@ -15,9 +15,9 @@ from bayeshap._estimators.gradients.estimator import GradientEstimator
 from bayeshap._estimators.interactions import choose as interactions
 from bayeshap._estimators.meta.estimator import MetaEstimator
 from bayeshap._estimators.noisy.estimator import NoisyEstimator
+from bayeshap._estimators.permutations.compiled import CompiledEstimator, compiled_of
 from bayeshap._estimators.permutations.estimator import PermutationEstimator
 from bayeshap._estimators.permutations.reuse import left_to_enumerate
-from bayeshap._estimators.reading.estimator import CompiledEstimator, compiled_of
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, NestedGame
 

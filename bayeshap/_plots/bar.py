@@ -12,7 +12,7 @@ from bayeshap._core.checks import whole
 from bayeshap._plots import canvas, others, words
 from bayeshap._plots.view import Estimates, View
 from bayeshap._run.cohorts import cohorts, whom
-from bayeshap._stopping.row_mean import RowMean
+from bayeshap._stats.row_mean import RowMean
 
 
 def bar(

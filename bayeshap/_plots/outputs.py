@@ -11,7 +11,7 @@ from bayeshap._core.checks import whole
 from bayeshap._core.types import Ints
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View
-from bayeshap._stopping.row_mean import RowMean
+from bayeshap._stats.row_mean import RowMean
 
 MOST_TICKS = 12
 DASHES = ("-", "--", ":", "-.")

@@ -9,7 +9,7 @@ from bayeshap._core.checks import one_of
 from bayeshap._games.loss import GlobalProblem
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import View
-from bayeshap._stopping.ranks import rank_chances
+from bayeshap._stats.ranks import rank_chances
 from bayeshap._stopping.topk import TopK
 
 ORDERS = {"magnitude": "largest in size", "positive": "most positive", "negative": "most negative"}

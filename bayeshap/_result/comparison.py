@@ -15,8 +15,8 @@ from bayeshap._result.frame import Report
 from bayeshap._run.journal.input_digests import input_digests
 from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
-from bayeshap._stopping.difference import difference, same_members
-from bayeshap._stopping.row_mean import RowMean
+from bayeshap._stats.difference import difference, same_members
+from bayeshap._stats.row_mean import RowMean
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

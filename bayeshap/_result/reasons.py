@@ -16,7 +16,7 @@ from bayeshap._games.targeted import TargetedProblem
 from bayeshap._run import notes
 from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
-from bayeshap._stopping.reasons import CUT_SHORT, TIED, Reasons
+from bayeshap._stats.reasons import CUT_SHORT, TIED, Reasons
 from bayeshap._stopping.topk import TopK
 
 if TYPE_CHECKING:

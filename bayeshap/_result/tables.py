@@ -16,8 +16,8 @@ from bayeshap._result import signs
 from bayeshap._run import notes
 from bayeshap._run.cohorts import cohorts, whom
 from bayeshap._run.record import Record
-from bayeshap._stopping.ranks import DRAWS, counted_ranks, rank_chances, top_chances
-from bayeshap._stopping.row_mean import RowMean
+from bayeshap._stats.ranks import DRAWS, counted_ranks, rank_chances, top_chances
+from bayeshap._stats.row_mean import RowMean
 from bayeshap._stopping.topk import TopK, require_top, scores
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from functools import partial
 
 import numpy as np
 
+from bayeshap._backends.additive import Cells
+from bayeshap._backends.read import Read
 from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.nested import field_values
 from bayeshap._core.pair_answers import ExactWithPairs
 from bayeshap._core.types import Floats
-from bayeshap._estimators.additive import Cells
 from bayeshap._estimators.interactions.exact import exact_index, has_exact_pairs
-from bayeshap._estimators.reading.read import Read
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.model import Model

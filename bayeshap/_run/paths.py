@@ -19,13 +19,13 @@ from typing import Any
 
 import numpy as np
 
+from bayeshap._backends.additive import Unreadable
+from bayeshap._backends.check import final_function
+from bayeshap._backends.compiled import Compiled, CompiledModel
+from bayeshap._backends.read import Read, read, read_steps
 from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.pair_answers import ExactWithPairs
-from bayeshap._estimators.additive import Unreadable
 from bayeshap._estimators.interactions.choose import check_order
-from bayeshap._estimators.reading.check import final_function
-from bayeshap._estimators.reading.compiled import Compiled, CompiledModel
-from bayeshap._estimators.reading.read import Read, read, read_steps
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._games.substitute import predictions_of, with_removal

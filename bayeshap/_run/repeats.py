@@ -16,7 +16,7 @@ from bayeshap._core.query import Query
 from bayeshap._core.types import Floats
 from bayeshap._estimators.base import exact_cost
 from bayeshap._estimators.interactions.enumeration import jittered
-from bayeshap._estimators.reading.estimator import compiled_of
+from bayeshap._estimators.permutations.compiled import compiled_of
 from bayeshap._games.base import Game
 from bayeshap._run.fingerprint import precision
 

@@ -14,10 +14,10 @@ from scipy.special import ndtri
 from bayeshap._core.answer import Answer
 from bayeshap._core.answers import Answers
 from bayeshap._core.posterior import MOST_DOF, Posterior
+from bayeshap._stats.statistics import bias_allowance, importance
 from bayeshap._stopping.forecast import evaluations_to_go
 from bayeshap._stopping.future import FURTHEST
 from bayeshap._stopping.rule import Rule, Verdict
-from bayeshap._stopping.statistics import bias_allowance, importance
 from bayeshap._stopping.topk import TopK
 from bayeshap._stopping.width import Width
 

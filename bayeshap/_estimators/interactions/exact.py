@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayeshap._backends.additive import Cells
+from bayeshap._backends.linear import Centred
+from bayeshap._backends.read import Read
 from bayeshap._core.feature_pairs import n_pairs
 from bayeshap._core.types import Floats
-from bayeshap._estimators.additive import Cells
-from bayeshap._estimators.linear.model import Centred
-from bayeshap._estimators.reading.read import Read
 
 
 def has_exact_pairs(seen: Read) -> bool:

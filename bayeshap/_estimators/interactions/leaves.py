@@ -14,13 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._core.feature_pairs import n_pairs
-from bayeshap._core.types import Floats
-from bayeshap._estimators.additive import Marginal
-from bayeshap._estimators.trees.compiled import count_ones, kernel, lowest_one
-from bayeshap._estimators.trees.forest import Forest
-from bayeshap._estimators.trees.model import Leaves
-from bayeshap._estimators.trees.patterns import (
+from bayeshap._backends.additive import Marginal
+from bayeshap._backends.trees.compiled import count_ones, kernel, lowest_one
+from bayeshap._backends.trees.forest import Forest
+from bayeshap._backends.trees.model import Leaves
+from bayeshap._backends.trees.patterns import (
     MOST_PLAYERS,
     NEVER,
     SHARES,  # [p, q] is B(p, q+1), and 0 where p is
@@ -32,6 +30,8 @@ from bayeshap._estimators.trees.patterns import (
     distinct,
     scratch,
 )
+from bayeshap._core.feature_pairs import n_pairs
+from bayeshap._core.types import Floats
 
 ROWS_AT_ONCE = 2**12
 _signed: Any = np.intp  # numba makes a float of an unsigned integer less a signed one

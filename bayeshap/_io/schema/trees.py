@@ -1,7 +1,7 @@
 """What the paths for trees and linear models leave in a result."""
 
 from bayeshap._core.exact import ExactAnswers
-from bayeshap._estimators.reading.control_variate import Controlled
+from bayeshap._estimators.permutations.margin import Controlled
 from bayeshap._io.part import Part
 from bayeshap._io.schema.permutations import PERMUTATIONS
 

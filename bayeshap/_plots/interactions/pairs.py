@@ -13,7 +13,7 @@ from bayeshap._core.feature_pairs import n_pairs, pair_members, pair_place, part
 from bayeshap._core.pair_answers import pairs_of
 from bayeshap._core.types import Ints
 from bayeshap._plots.view import Estimates, View
-from bayeshap._stopping.row_mean import RowMean
+from bayeshap._stats.row_mean import RowMean
 
 
 @dataclass(frozen=True)

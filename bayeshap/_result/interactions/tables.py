@@ -14,8 +14,8 @@ from bayeshap._core.types import Floats, Ints
 from bayeshap._result.signs import chance_positive
 from bayeshap._run import notes
 from bayeshap._run.record import Record
+from bayeshap._stats.row_mean import RowMean
 from bayeshap._stopping.claims import is_of_pairs
-from bayeshap._stopping.row_mean import RowMean
 from bayeshap._stopping.topk import TopK, require_top, scores
 
 if TYPE_CHECKING:

@@ -27,7 +27,7 @@ from bayeshap._result.comparison import Comparison
 from bayeshap._result.report.charts import Chart, bars
 from bayeshap._result.report.figures import Picture, picture
 from bayeshap._result.report.rows import Row
-from bayeshap._stopping import statistics
+from bayeshap._stats import statistics
 
 MOST_FEATURES, MOST_PAIRS, DEPENDENCES = 15, 10, 4
 

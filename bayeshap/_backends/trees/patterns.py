@@ -1,0 +1,257 @@
+"""Exact Shapley values of a sum of leaves, in time linear in rows plus background.
+
+A row's pattern at a leaf has a bit for each player on the leaf's path, set where the row fails
+one of that player's tests. A mix of a row and a background row reaches the leaf if it takes from
+the row the p players that the background row fails, and from the background row the q that the
+row fails. So the two patterns must be disjoint, and then the leaf gives (p-1)! q! / (p+q)! of
+its value to each of the p players, and -p! (q-1)! / (p+q)! to each of the q. The background
+enters only through the weight of each pattern (Woodelf, arXiv 2511.09376).
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from math import comb
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeshap._backends.trees.compiled import count_ones, inlined, kernel, lowest_one
+from bayeshap._backends.trees.forest import Forest
+from bayeshap._core.types import Floats, Ints
+
+Words = NDArray[np.uint32]
+
+MOST_PLAYERS = 31  # on one path
+NEVER = 1 << MOST_PLAYERS  # in a row's pattern: a fixed column keeps it from the leaf
+
+
+@cache
+def shares_up_to(players: int) -> Floats:
+    """[p, q] is (p-1)! q! / (p+q)!, or 0 for p = 0."""
+    sizes = range(players + 1)
+    return np.array([[p and 1 / (p * comb(p + q, q)) for q in sizes] for p in sizes], float)
+
+
+SHARES = shares_up_to(MOST_PLAYERS + 1)
+
+
+class Paths(NamedTuple):
+    """The leaves, in the order in which `descend` meets them, and the players on their paths."""
+
+    bits: Words  # (nodes,) the bit of each split's player, or NEVER for a fixed column
+    leaves: Ints  # (leaves,) each one's node
+    firsts: Ints  # (trees + 1,) each tree's first leaf
+    starts: Ints  # (leaves + 1,) each leaf's stretch of `players`
+    players: Ints  # in the order of their bits
+    height: int  # of the tallest tree
+
+
+class Counts(NamedTuple):
+    """The background's patterns at the leaves of the trees `first` to `stop`."""
+
+    first: int
+    stop: int
+    starts: Ints  # (their leaves + 1,) each leaf's stretch of the others; empty if its value is 0
+    patterns: Words  # distinct within a leaf
+    weights: Floats
+
+
+class Distinct(NamedTuple):
+    """Scratch space for `distinct`."""
+
+    slots: Words  # a hash table of 1 + a pattern's place in `patterns`; all zero between calls
+    used: Words  # each pattern's slot
+    patterns: Words
+    places: Words  # (m,) each row's pattern
+
+
+def paths_of(forest: Forest, owners: Ints) -> Paths:
+    """`owners` (features,) holds each feature's player, or a negative number if it is fixed."""
+    return Paths(*_paths(forest, owners.astype(np.intp)))
+
+
+def scratch(m: int) -> Distinct:
+    slots = np.zeros(max(1 << (2 * m).bit_length(), 2**14), np.uint32)
+    return Distinct(slots, *np.empty((3, m), np.uint32))
+
+
+@kernel
+def _paths(forest: Forest, owners: Ints) -> tuple[Words, Ints, Ints, Ints, Ints, int]:
+    n_nodes, n_trees = len(forest.left), len(forest.margin)
+    bits, leaves = np.zeros(n_nodes, np.uint32), np.empty(n_nodes, np.intp)
+    firsts, starts = np.zeros(n_trees + 1, np.intp), np.zeros(n_nodes + 1, np.intp)
+    stack, path = np.empty((n_nodes + 1, 2), np.intp), np.empty(len(owners) + 1, np.intp)
+    players = np.empty(0, np.intp)
+    n_leaves = height = 0
+    for filling in range(2):  # the first pass only counts
+        players, n_leaves = np.empty(starts[n_leaves], np.intp), 0
+        for tree in range(n_trees):
+            stack[0, 0], stack[0, 1], top = forest.roots[tree], 0, 0
+            while top >= 0:
+                node, length = stack[top, 0], stack[top, 1]
+                if forest.left[node] < 0:
+                    leaves[n_leaves], starts[n_leaves + 1] = node, starts[n_leaves] + length
+                    for place in range(length * filling):
+                        players[starts[n_leaves] + place] = path[place]
+                    n_leaves, top = n_leaves + 1, top - 1
+                    continue
+                path[length], place = owners[forest.feature[node]], 0
+                while path[place] != path[length]:
+                    place += 1
+                if path[place] < 0:
+                    bits[node] = NEVER
+                else:
+                    bits[node], length = 1 << min(place, MOST_PLAYERS), max(length, place + 1)
+                stack[top, 0], stack[top + 1, 0] = forest.right[node], forest.left[node]
+                stack[top, 1] = stack[top + 1, 1] = length
+                top += 1
+                height = max(height, top)
+            firsts[tree + 1] = n_leaves
+    return bits, leaves[:n_leaves], firsts, starts[: n_leaves + 1], players, height
+
+
+@inlined
+def descend(
+    forest: Forest, bits: Words, columns: Floats, nodes: Ints, patterns: Words, top: int, mask: int
+) -> int:
+    """Go depth first to the next leaf, and return its place in the stacks.
+
+    `nodes` (height + 1,) and `patterns` (height + 1, m) are stacks, which start with a root and
+    with zeros. `columns` (features, m) holds the rows. Only the bits in `mask` are set.
+    """
+    node = nodes[top]
+    while forest.left[node] >= 0:
+        bit, zero = np.uint32(bits[node] & mask), np.uint32(0)
+        feature, threshold = np.uint64(forest.feature[node]), forest.threshold[node]
+        start, stop = forest.categories[node], forest.categories[node + 1]
+        missing_left, here, above = forest.missing_left[node], np.uint64(top), np.uint64(top + 1)
+        if start == stop:
+            for row in range(columns.shape[1]):
+                cell, before = columns[feature, row], patterns[here, row]
+                left = (cell <= threshold) | ((cell != cell) & missing_left)
+                patterns[here, row] = before | (bit if left else zero)
+                patterns[above, row] = before | (zero if left else bit)
+        else:
+            for row in range(columns.shape[1]):
+                cell, before = columns[feature, row], patterns[here, row]
+                known = (cell > -1) & (cell < stop - start)
+                member = forest.members[np.uint64(start + int(cell if known else 0.0))]
+                left = (known & member) | ((cell != cell) & missing_left)
+                patterns[here, row] = before | (bit if left else zero)
+                patterns[above, row] = before | (zero if left else bit)
+        nodes[top], node = forest.right[node], forest.left[node]
+        top += 1
+    return top
+
+
+@inlined
+def distinct(patterns: Words, top: int, n_bits: int, found: Distinct) -> int:
+    """Fill `found` from `patterns[top]`, and return the number of distinct ones."""
+    slots, used, seen, places = found
+    last, count, here = np.uint64(len(slots) - 1), 0, np.uint64(top)
+    if (2 << n_bits) <= len(
+        slots
+    ):  # each pattern has a slot of its own, with NEVER as one more bit
+        for row in range(patterns.shape[1]):
+            pattern = patterns[here, row]
+            slot = np.uint32((pattern << 1) | (pattern >> MOST_PLAYERS))
+            if slots[slot] == 0:
+                seen[count], used[count], slots[slot] = pattern, slot, count + 1
+                count += 1
+            places[row] = slots[slot] - 1
+    else:
+        for row in range(patterns.shape[1]):
+            pattern = patterns[here, row]
+            at = (np.uint64(pattern) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(36)) & last
+            while slots[at] != 0 and seen[slots[at] - 1] != pattern:
+                at = (at + np.uint64(1)) & last
+            if slots[at] == 0:
+                seen[count], used[count], slots[at] = pattern, at, count + 1
+                count += 1
+            places[row] = slots[at] - 1
+    for place in range(count):
+        slots[used[place]] = 0
+    return count
+
+
+@inlined
+def disjoint(pattern: Any, patterns: Words, start: int, stop: int, hits: Words) -> int:
+    """Put in `hits` the places from `start` to `stop` that share no bit with `pattern`."""
+    count = np.uint64(0)
+    for place in range(np.uint64(start), np.uint64(stop)):
+        hits[count] = place
+        count += np.uint64(patterns[place] & pattern == 0)
+    return np.intp(count)  # type: ignore[return-value]
+
+
+@kernel
+def count_patterns(
+    forest: Forest, paths: Paths, columns: Floats, weights: Floats, found: Distinct, into: Counts
+) -> None:
+    """Fill `into` from the background `columns` (features, n), with its `weights`."""
+    nodes = np.empty(paths.height + 1, np.intp)
+    patterns = np.empty((paths.height + 1, len(weights)), np.uint32)
+    places, sums, end = found.places, into.weights, 0
+    for tree in range(into.first, into.stop):
+        nodes[0], patterns[0], top = forest.roots[tree], 0, 1
+        for leaf in range(paths.firsts[tree], paths.firsts[tree + 1]):
+            top = descend(forest, paths.bits, columns, nodes, patterns, top - 1, NEVER - 1)
+            matters = False
+            for margin in range(forest.values.shape[1]):
+                matters |= forest.values[paths.leaves[leaf], margin] != 0
+            if matters:
+                count = distinct(patterns, top, paths.starts[leaf + 1] - paths.starts[leaf], found)
+                for place in range(count):
+                    into.patterns[end + place] = found.patterns[place]
+                for row in range(len(weights)):
+                    sums[np.uint64(end + places[row])] += weights[row]
+                end += count
+            into.starts[leaf + 1 - paths.firsts[into.first]] = end
+
+
+@kernel
+def add_values(
+    forest: Forest, paths: Paths, counts: Counts, columns: Floats, found: Distinct, values: Floats
+) -> None:
+    """Add the counted trees' part to `values` (margins, players, m), for the rows `columns`."""
+    m = columns.shape[1]
+    nodes, patterns = (
+        np.empty(paths.height + 1, np.intp),
+        np.empty((paths.height + 1, m), np.uint32),
+    )
+    hits = np.empty(np.max(counts.starts[1:] - counts.starts[:-1]) + 1, np.uint32)
+    shares, gains = np.empty((MOST_PLAYERS, m)), np.empty(MOST_PLAYERS + 1)
+    places, theirs, weights = found.places, counts.patterns, counts.weights
+    for tree in range(counts.first, counts.stop):
+        nodes[0], patterns[0], top = forest.roots[tree], 0, 1
+        for leaf in range(paths.firsts[tree], paths.firsts[tree + 1]):
+            top = descend(forest, paths.bits, columns, nodes, patterns, top - 1, 2 * NEVER - 1)
+            at = leaf - paths.firsts[counts.first]
+            start, stop = counts.starts[at], counts.starts[at + 1]
+            if start == stop:
+                continue
+            n_bits = paths.starts[leaf + 1] - paths.starts[leaf]
+            for place in range(distinct(patterns, top, n_bits, found)):
+                ours, loss = found.patterns[place], 0.0
+                q = count_ones(ours)
+                for bit in range(n_bits):
+                    gains[bit] = 0
+                for hit in range(disjoint(ours, theirs, start, stop if ours < NEVER else 0, hits)):
+                    pattern, weight = theirs[hits[hit]], weights[hits[hit]]
+                    p = count_ones(pattern)
+                    gain = weight * SHARES[p, q]
+                    loss += weight * SHARES[q, p]
+                    while pattern:
+                        gains[lowest_one(pattern)] += gain
+                        pattern = np.uint32(pattern & (pattern - 1))
+                for bit in range(n_bits):
+                    shares[bit, place] = gains[bit] - loss * (ours >> bit & 1)
+            for j in range(forest.values.shape[1]):
+                value = forest.values[paths.leaves[leaf], j]
+                margin = np.uint64(forest.margin[tree] + j)
+                for bit in range(n_bits * (value != 0)):
+                    player = np.uint64(paths.players[paths.starts[leaf] + bit])
+                    for row in range(m):
+                        values[margin, player, row] += value * shares[bit, places[row]]

@@ -1,1 +1,0 @@
-"""Linear models: exact values from their coefficients."""

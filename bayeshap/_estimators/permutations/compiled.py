@@ -1,0 +1,165 @@
+"""The permutation estimator on a compiled model, which can do more than evaluate coalitions."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayeshap._backends.compiled import Compiled, CompiledModel
+from bayeshap._core.evidence import Permutations
+from bayeshap._core.nested import field_values
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.query import Query, Step, answer_to, traced
+from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.permutations.estimator import PermutationEstimator
+from bayeshap._estimators.permutations.fit import fit_permutations
+from bayeshap._estimators.permutations.margin import Controlled, net_of_controls
+from bayeshap._estimators.settings import Settings
+from bayeshap._games.base import Game
+from bayeshap._games.local import LocalGame
+from bayeshap._games.prefixes import Prefixes
+from bayeshap._games.targeted import TargetedProblem
+from bayeshap._stopping.width import Width
+
+FIRST_PERMUTATIONS, FIRST_EVALUATIONS = 640, 2**15  # at most
+
+
+def compiled_of(game: Game) -> CompiledModel | None:
+    if isinstance(game, LocalGame) and isinstance(game.problem.removal, Compiled):
+        return game.problem.removal.compiled
+    return None
+
+
+class CompiledEstimator(PermutationEstimator):
+    """Should `refine` be handed the model behind a function, it goes on as its parent does."""
+
+    game: LocalGame
+
+    def __init__(self, game: Game, settings: Settings, n_features: int, engine: Engine) -> None:
+        compiled = compiled_of(game)
+        if compiled is not None and compiled.control is not None and settings.rule is not None:
+            # Beside the control variate, the regression over background rows takes longer than
+            # the permutations that it saves. It is still worth having where a budget is spent.
+            game = copy.copy(game)
+            game.population = replace(game.population, covariates=None)
+        super().__init__(game, settings, n_features, engine)
+
+    def count(self, evidence: Permutations, posterior: Posterior | None, affordable: float) -> int:
+        """A small round's fit takes far longer than its evaluations, so a first round is large.
+        Other rules than a width are often settled by a few permutations."""
+        count = super().count(evidence, posterior, affordable)
+        if len(evidence) or self.settings.budget or not isinstance(self.settings.rule, Width):
+            return count
+        first = min(FIRST_PERMUTATIONS, self.game.n_rows // 4, FIRST_EVALUATIONS / self.usual_price)
+        return max(count, int(first))
+
+    def start(self) -> Permutations:
+        none, compiled = super().start(), compiled_of(self.game)
+        if compiled is None or compiled.control is None:
+            return none
+        control, game = compiled.control, self.game
+        return Controlled(
+            **field_values(none),
+            controls=none.contributions,
+            clusters=control.labels,
+            control_means=self._own(control.means[game.row][:, game.players]),
+        )
+
+    def extend(self, evidence: Permutations, prefixes: Prefixes, ranks: Ints) -> Step[Permutations]:
+        compiled = compiled_of(self.game)
+        if compiled is not None and compiled.leaves is not None and not compiled.leaves.affordable:
+            step = self._exact_for_each(compiled, prefixes)
+            return step.then(lambda found: evidence.extended(prefixes.rows, ranks, found))
+        if compiled is None or compiled.control is None or not isinstance(evidence, Controlled):
+            return super().extend(_plain(evidence), prefixes, ranks)
+        step, slopes = self._along(compiled, prefixes), compiled.control.slopes[self.game.row]
+        slopes = self._own(slopes)[compiled.control.labels[prefixes.rows]]
+
+        def finish(answers: Sequence[Floats]) -> Permutations:
+            totals = self.game.population.totals[prefixes.rows]
+            moves = self._margin_totals(compiled, prefixes.rows)
+            found = prefixes.contributions(answers[0], np.hstack([totals, moves]))
+            contributions, margins = np.split(found, [totals.shape[1]], axis=2)
+            controls = margins * slopes if moves.shape[1] == 1 else margins @ slopes
+            longer = evidence.extended(prefixes.rows, ranks, contributions)
+            return replace(longer, controls=np.concatenate([evidence.controls, controls]))
+
+        return Step(step.queries, finish)
+
+    def fit(self, evidence: Permutations, previous: Posterior | None, seed: int) -> Posterior:
+        plain = self.one_pass is not None or self.engine._has_options
+        if plain or not isinstance(evidence, Controlled):
+            return super().fit(evidence, previous, seed)
+        left, offset = net_of_controls(evidence)
+        residuals = replace(_plain(evidence), contributions=left)
+        fit = fit_permutations(residuals, self.game.population, previous, offset=offset)
+        # The exact margin shows that a player is unused, which a sample can only suggest.
+        unused = np.asarray(~evidence.control_means.any(axis=(0, 2)))
+        if unused.any():
+            unused[unused] = ~evidence.contributions[:, unused].any(axis=(0, 2))
+        return _known_null(fit, unused) if 0 < unused.sum() < len(unused) else fit
+
+    def _own(self, values: Floats) -> Floats:
+        """From a last axis of the explained outputs, this row's."""
+        problem = self.game.problem
+        if isinstance(problem, TargetedProblem) and values.shape[-1] > 1:
+            return values[..., [problem.targets[self.game.row]]]
+        return values
+
+    @cached_property
+    def _places(self) -> Ints:
+        """Each of the problem's players among this game's, or -1; and then -1 for FIXED."""
+        places = np.full(len(self.game.problem.feature_names) + 1, -1, np.intp)
+        places[self.game.players] = np.arange(self.game.n_players)
+        return places
+
+    def _along(self, compiled: CompiledModel, prefixes: Prefixes) -> Step[Floats]:
+        """Its query's answers are each coalition's outputs, and then its margins."""
+        row, owners = compiled.rows[self.game.row], self._places[compiled.owners]
+
+        def evaluate(parts: Sequence[tuple[Prefixes, int, int]]) -> Floats:
+            margins = np.concatenate([compiled.mixer.along(row, owners, *part) for part in parts])
+            return np.hstack([self._own(compiled.outputs(margins)), margins])
+
+        query = Query(prefixes.size, lambda start, stop: (prefixes, start, stop), list, evaluate)
+        k = self.game.empty.shape[1]
+        return traced(answer_to(query).then(lambda found: found[:, :k]), prefixes.cells)
+
+    def _margin_totals(self, compiled: CompiledModel, background_rows: Ints) -> Floats:
+        row, empty = self.game.row, compiled.background_margins[background_rows]
+        if self.game.problem.players.has_fixed:
+            empty = compiled.mixer.mixed(compiled.rows[row], background_rows, compiled.owners < 0)
+        totals: Floats = compiled.margins[row] - empty
+        return totals
+
+    def _exact_for_each(self, compiled: CompiledModel, prefixes: Prefixes) -> Step[Floats]:
+        """A background row's exact values, in place of a permutation and at its price."""
+        leaves, game, n = compiled.leaves, self.game, len(prefixes)
+        assert leaves is not None
+
+        def evaluate(parts: Sequence[Ints]) -> Floats:
+            rows = np.concatenate(parts)
+            values = leaves.against_each(compiled.cells[game.row], rows)[:, game.players]
+            return self._own(values @ compiled.matrix).reshape(len(rows), -1)
+
+        price = prefixes.size // max(n, 1)
+        query = Query(n, lambda start, stop: prefixes.rows[start:stop], list, evaluate, price)
+        shape = (n, game.n_players, game.empty.shape[1])
+        return answer_to(query).then(lambda found: found.reshape(shape))
+
+
+def _known_null(fit: Posterior, null: Bools) -> Posterior:
+    """What those players were given goes to the others, in proportion to their variances."""
+    shares = (fit.spread.T**2 + 1e-300) * ~null
+    moved = np.diag(~null) + (shares / shares.sum(axis=1, keepdims=True))[:, :, None] * null
+    mean = np.einsum("kij,jk->ik", moved, fit.mean)
+    return replace(fit, mean=mean, scale=moved @ fit.scale @ moved.swapaxes(1, 2))
+
+
+def _plain(evidence: Permutations) -> Permutations:
+    return Permutations(**{one.name: getattr(evidence, one.name) for one in fields(Permutations)})

@@ -1,0 +1,116 @@
+"""The margin as a control variate for an output that is a function of it.
+
+Along a permutation, an output's change is close to a slope times the margin's. The slope is
+that of the secant from the background row to the explained row, and is taken to be the same within
+each of a few clusters of the background. The margin's values against a cluster are exact, so the
+control variate's mean is known, and only the difference from it has to be sampled.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeshap._backends.additive import Marginal
+from bayeshap._backends.read import Read
+from bayeshap._core.evidence import Permutations
+from bayeshap._core.types import Floats, Ints
+
+CLUSTERS = 6
+MOST_SLOPES = 400  # margins times outputs; with more, applying them costs more than it saves
+STEP = 1e-4  # of the central differences
+
+
+@dataclass(frozen=True)
+class ControlVariate:
+    labels: Ints  # (background rows,) each one's cluster
+    slopes: Floats  # (rows, clusters, margins, outputs)
+    means: Floats  # (rows, clusters, players, outputs) each cluster's part of its exact values
+
+
+@dataclass(frozen=True, kw_only=True)
+class Controlled(Permutations):
+    controls: Floats  # (n, d, k) the control variate's contributions along each permutation
+    clusters: Ints  # (background rows,)
+    control_means: Floats  # (clusters, d, k)
+
+
+def control_variate(seen: Read, outputs: Callable[[Floats], Floats]) -> ControlVariate | None:
+    """`outputs` gives the explained ones from margins. None where it would not pay."""
+    reading = seen.reading
+    if seen.matrix.size > MOST_SLOPES or reading.link.name == "identity":
+        return None
+    if "clusters" not in reading.cache:
+        reading.cache["clusters"] = _clusters(seen)
+    labels, centres, games = reading.cache["clusters"]
+    if not all(game.affordable for game in games):
+        return None
+    slopes = np.stack([_secants(outputs, centre, seen.rows.margins) for centre in centres], axis=1)
+    values = [game.values(seen.rows.cells, 1, lambda share: None) for game in games]
+    means = np.stack(values, axis=1) @ slopes
+    return ControlVariate(labels, slopes, means)
+
+
+def _clusters(seen: Read) -> tuple[Ints, Floats, list[Marginal]]:
+    """By k-means on the margins: each row's cluster, their centres, and the game against each."""
+    from scipy.cluster.vq import kmeans2
+
+    additive, background = seen.reading.additive, seen.reading.background
+    margins, weights = background.margins, seen.weights
+    order = np.argsort(margins[:, margins.var(axis=0).argmax()], kind="stable")
+    starts = margins[order[np.linspace(0, len(order) - 1, CLUSTERS).astype(int)]]
+    with warnings.catch_warnings(action="ignore"):  # of empty clusters, which are left out
+        labels = kmeans2(margins, starts, minit="matrix")[1]
+    labels = np.unique(labels, return_inverse=True)[1].astype(np.uint8)
+    members = [labels == cluster for cluster in range(labels.max() + 1)]
+    players, all_margins = len(seen.problem.feature_names), np.arange(additive.n_margins)
+    games = [
+        additive.against(background.cells[rows], weights[rows], seen.owners, players, all_margins)
+        for rows in members
+    ]
+    return labels, np.stack([margins[rows].mean(axis=0) for rows in members]), games
+
+
+def _secants(outputs: Callable[[Floats], Floats], start: Floats, ends: Floats) -> Floats:
+    """(rows, margins, outputs) the mean gradient on the line from `start` to each of `ends`."""
+    nodes, weights = np.polynomial.legendre.leggauss(8)
+    line = start + (ends - start) * (nodes[:, None, None] + 1) / 2
+    points, gradients = line.reshape(-1, len(start)), []
+    for step in STEP * np.eye(len(start)):
+        change = (outputs(points + step) - outputs(points - step)).reshape(*line.shape[:2], -1)
+        gradients.append((weights[:, None, None] * change).sum(axis=0) / (4 * STEP))
+    return np.stack(gradients, axis=1)
+
+
+def net_of_controls(evidence: Controlled) -> tuple[Floats, Floats]:
+    """The contributions (n, d, k) less their multiples of the controls, and the exact mean (d, k)
+    of what was taken off.
+
+    The best multiple is far from 1, since the mixes' margins need not lie between the two ends.
+    So it is fitted for each player and cluster, by ridge regression towards the cluster's own.
+    Each permutation's multiple leaves that permutation out, so that its residual shows the error.
+    """
+    x, y, labels = evidence.controls, evidence.contributions, evidence.clusters[evidence.rows]
+    (n, d, _), means = x.shape, evidence.control_means
+    members = np.eye(len(means))[labels].T
+    squares, products = x * x, x * y
+    precisions, moments = (
+        (members @ z.reshape(n, -1)).reshape(means.shape) for z in (squares, products)
+    )
+    # The prior is worth one permutation of the cluster's average player.
+    prior = precisions.sum(axis=1) / np.maximum(d * members.sum(axis=1), 1)[:, None] + 1e-300
+    pooled = moments.sum(axis=1) + prior, precisions.sum(axis=1) + prior
+    multiples = (moments + (prior * pooled[0] / pooled[1])[:, None]) / (precisions + prior[:, None])
+
+    others = [
+        sums[labels] - np.einsum("ndk->nk", own)
+        for sums, own in zip(pooled, (products, squares), strict=True)
+    ]
+    held_out = moments.take(labels, axis=0)
+    held_out += (prior[labels] * others[0] / others[1])[:, None]
+    held_out -= products
+    held_out /= (precisions + prior[:, None]).take(labels, axis=0) - squares
+    return y - held_out * x, (multiples * means).sum(axis=0)

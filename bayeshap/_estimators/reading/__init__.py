@@ -1,1 +1,0 @@
-"""Reading a fitted model, and checking that reading against the model itself."""

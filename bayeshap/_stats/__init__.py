@@ -1,0 +1,1 @@
+"""Statistics of finished answers: ranks, means over rows, differences and pooling."""
