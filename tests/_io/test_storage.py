@@ -153,7 +153,7 @@ def test_the_manifest_is_a_readable_audit_record(path):
             assert name.endswith((".json", ".npy", "SHA256SUMS"))
             if name.endswith(".npy"):
                 np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
-    assert (manifest["format_version"], manifest["library_version"]) == (2, bs.__version__)
+    assert (manifest["format_version"], manifest["library_version"]) == (3, bs.__version__)
     assert (manifest["settings"]["seed"], manifest["settings"]["budget"]) == (5, 120)
     assert manifest["settings"]["until"]["relative"] == 9
 
@@ -182,7 +182,7 @@ def swap(member, old, new, **options):
         (lambda path: path.write_bytes(pickle.dumps([1])), "not a result"),
         (other_zip, "not a result"),
         (lambda path: (path.unlink(), CASES["game"](checkpoint=path)), "repeat the call"),
-        (swap("manifest.json", b'"format_version": 2', b'"format_version": 3'), "newer bayeshap"),
+        (swap("manifest.json", b'"format_version": 3', b'"format_version": 4'), "newer bayeshap"),
         (swap("manifest.json", b'"seed": 0', b'"seed": 1', sums=False), "checksum"),
         (swap("data.json", b"problem.game", b"fractions.Fraction"), "fractions.Fraction"),
         (lambda path: rewrite(path, "runs/0/0.npy", as_pickled_array), "damaged"),
@@ -325,7 +325,7 @@ def test_every_field_of_a_saved_record_has_one_place_in_the_schema():
 
 def test_no_stored_name_of_a_released_schema_is_lost():
     stored = {part.tag: set(part.attributes) for part in schema.parts()}
-    for file in FIXTURES.glob(f"v{schema.VERSION}/schema.json"):
+    for file in FIXTURES.glob("v[2-9]/schema.json"):
         for tag, names in json.loads(file.read_text()).items():
             assert stored[tag] >= set(names), tag
 

@@ -1,4 +1,4 @@
-"""Format 2: the only classes that a file can make the reader build, and their stored fields.
+"""Format 3: the only classes that a file can make the reader build, and their stored fields.
 
 Every module here lists some in `PARTS`. Tags and stored names are for ever, while classes and
 attributes may move or be renamed. docs/reference/file-format.md says how to add a part.
@@ -13,7 +13,7 @@ from pkgutil import iter_modules
 from bayeshap._io.part import Part
 
 FORMAT = "bayeshap"
-VERSION = 2
+VERSION = 3
 
 
 @cache
