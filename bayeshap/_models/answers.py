@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayeshap._core.checks import listing
-from bayeshap._core.types import Floats
+from bayeshap._core.types import Floats, Ints
 from bayeshap._models.estimators import is_a
 from bayeshap._models.hugging_face import scores_by_label
 
@@ -19,6 +20,7 @@ USE_SCORES = (
     "Explain a score: pass the estimator's predict_proba or decision_function, or link='margin'."
 )
 _LABEL_KEY = re.compile(r"(labels?|class(es)?|clusters?)(_?ids?)?$", re.IGNORECASE)
+_KEPT = "_bayeshap_kept"
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,7 @@ def _are_heads(parts: Sequence[Any], size: int) -> bool:
         return any(shape[:1] == (size,) for shape in shapes)
     if not all(shape[:1] == (size,) for shape in shapes):
         return False
-    # A square fits both readings. This is the likelier, and `Model` checks it on another size.
+    # A square answer fits both readings. Take the likelier; `Model` checks on another batch size.
     return isinstance(parts, tuple) or any(len(shape) > 1 for shape in shapes)
 
 
@@ -186,7 +188,7 @@ def _records(answers: Sequence[Any], size: int) -> Reply:
 
 
 def _holds_labels(parts: Mapping[Any, Any]) -> bool:
-    """By a key such as "label", or such as "predicted_class" on whole numbers."""
+    """Whether a key is a word such as "label", or ends in one and holds whole numbers."""
     return any(
         _LABEL_KEY.match(str(key)) or (_LABEL_KEY.search(str(key)) and _is_whole(part))
         for key, part in parts.items()
@@ -194,7 +196,7 @@ def _holds_labels(parts: Mapping[Any, Any]) -> bool:
 
 
 def _is_whole(part: Any) -> bool:
-    """By its type, so that every batch is judged alike."""
+    """Whether it has an integer type. Values are not looked at, so every batch is judged alike."""
     return isinstance(part, Integral) or "int" in str(getattr(part, "dtype", "")).lower()
 
 
@@ -202,3 +204,30 @@ def _shape(part: Any) -> tuple[int, ...]:
     if isinstance(part, list | tuple):  # which may be ragged
         return (len(part), *(_shape(part[0]) if part else ()))
     return tuple(getattr(part, "shape", ()))
+
+
+def read_keeping_the_rest(read: Callable[[Any, int], Floats], returned: Any, size: int) -> Floats:
+    """`read(returned, size)`.
+
+    If that raises a ValueError, the answers that can be read one at a time are attached to the
+    error, so that a few bad answers don't lose a costly batch. `kept_by` takes them out.
+    """
+    try:
+        return read(returned, size)
+    except ValueError as error:
+        good = {}
+        with suppress(TypeError, KeyError):  # it has no rows to take
+            for row in range(size) if len(returned) == size else ():
+                with suppress(ValueError):
+                    if np.isfinite(values := read(returned[row : row + 1], 1)).all():
+                        good[row] = values
+        # Where most are bad, the model is at fault, and its other answers are not to be kept.
+        if 2 * len(good) > size:
+            setattr(error, _KEPT, [(np.array(list(good)), np.concatenate(list(good.values())))])
+        raise
+
+
+def kept_by(error: ValueError) -> list[tuple[Ints, Floats]]:
+    """The rows that could be read and their answers, if there are any."""
+    kept: list[tuple[Ints, Floats]] = vars(error).pop(_KEPT, [])
+    return kept

@@ -1,11 +1,16 @@
-"""The scales that a model's answers can be explained on."""
+"""The scales that a model can be explained on: a link of its answers, or its raw score."""
 
 from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
 
 from bayeshap._core.types import Floats
+from bayeshap._models.estimators import is_a, kind_of, unwrap, xgboost_learner
 
 LINKS = (None, "identity", "logit", "log", "margin")
 CLIP = 1e-12
@@ -14,6 +19,7 @@ CLIP_CAUTION = (
     f"for 'logit'. They were clipped to {CLIP:g} from there, which gives ±{-logit(CLIP):.1f}, and "
     f"the values depend on that clip. To avoid it, leave out the link, or use link='margin'."
 )
+Function = Callable[[Any], Any]
 
 
 def linked(values: Floats, link: str | None) -> tuple[Floats, bool]:
@@ -37,3 +43,95 @@ def linked(values: Floats, link: str | None) -> tuple[Floats, bool]:
         # Only 0 is moved: a likelihood may well lie far below the clip.
         return np.log(np.where(values == 0, CLIP, values)), bool((values == 0).any())
     return values, False
+
+
+def margin_of(estimator: Any) -> Function | None:
+    """From a batch to its raw scores. None where the estimator has none."""
+    steps, final = unwrap(estimator)
+    margin = _margin(final)
+    return None if margin is None else after(steps, margin)
+
+
+def after(steps: Sequence[Any], function: Function) -> Function:
+    """The function, applied to what a pipeline's transformers make of a batch."""
+    return partial(_transformed, steps, function) if steps else function
+
+
+def xgboost_setup(estimator: Any) -> tuple[str, str]:
+    """The objective and the kind of booster."""
+    learner = xgboost_learner(estimator)
+    return learner["objective"]["name"], learner["gradient_booster"]["name"]
+
+
+def booster_function(booster: Any, margin: bool = False) -> Function:
+    """For XGBoost's Booster, whose `predict` takes only a DMatrix."""
+    if xgboost_setup(booster)[1] == "gblinear":  # it has no prediction in place
+        return partial(_on_dmatrix, booster, margin)
+    return partial(booster.inplace_predict, predict_type="margin" if margin else "value")
+
+
+def _margin(final: Any) -> Function | None:
+    if is_a(final, "lightgbm"):
+        return partial(final.predict, raw_score=True)
+    if is_a(final, "xgboost", "Booster"):
+        return booster_function(final, margin=True)
+    if is_a(final, "xgboost"):
+        return partial(final.predict, output_margin=True)
+    if is_a(final, "catboost", "CatBoostRanker"):
+        return partial(final.predict)
+    if is_a(final, "catboost"):
+        return partial(final.predict, prediction_type="RawFormulaVal")
+    if is_a(final, "statsmodels"):
+        return _linear_predictor(final)
+    if hasattr(final, "decision_function"):
+        return partial(final.decision_function)
+    if is_a(final, "sklearn", "MultiOutputClassifier", "MultiOutputRegressor"):
+        margins = [margin_of(one) for one in final.estimators_]
+        return None if None in margins else partial(_side_by_side, margins)
+    if is_a(final, "sklearn", "TransformedTargetRegressor") or kind_of(final) != "regressor":
+        return None
+    return partial(_logarithm, final.predict) if _has_log_link(final) else partial(final.predict)
+
+
+def _linear_predictor(results: Any) -> Function | None:
+    model = getattr(results, "model", None)
+    if is_a(model, "statsmodels", "OrderedModel"):
+        return partial(results.predict, which="linpred")
+    if is_a(model, "statsmodels", "GLM", "DiscreteModel", "BetaModel"):
+        return partial(results.predict, which="linear")
+    if is_a(model, "statsmodels", "RegressionModel", "RLM", "MixedLM"):
+        return partial(results.predict)
+    return partial(_log_hazard_ratio, results) if is_a(model, "statsmodels", "PHReg") else None
+
+
+def _log_hazard_ratio(results: Any, batch: Any) -> Any:
+    """Its `predict` takes times first, and answers with a bunch."""
+    return results.predict(exog=batch, pred_type="lhr").predicted_values
+
+
+def _has_log_link(regressor: Any) -> bool:
+    if is_a(regressor, "sklearn", "TweedieRegressor"):
+        return bool(regressor.link == "log" or (regressor.link == "auto" and regressor.power > 0))
+    if is_a(regressor, "sklearn", "HistGradientBoostingRegressor", "MLPRegressor"):
+        return getattr(regressor, "loss", None) in ("poisson", "gamma")
+    return is_a(regressor, "sklearn", "PoissonRegressor", "GammaRegressor")
+
+
+def _transformed(steps: Sequence[Any], function: Function, batch: Any) -> Any:
+    for step in steps:
+        batch = step.transform(batch)
+    return function(batch)
+
+
+def _on_dmatrix(booster: Any, margin: bool, batch: Any) -> Any:
+    from xgboost import DMatrix
+
+    return booster.predict(DMatrix(batch), output_margin=margin)
+
+
+def _side_by_side(functions: Sequence[Any], batch: Any) -> Any:
+    return np.column_stack([function(batch) for function in functions])
+
+
+def _logarithm(function: Function, batch: Any) -> Any:
+    return np.log(function(batch))

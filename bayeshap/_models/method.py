@@ -20,7 +20,7 @@ from bayeshap._models.estimators import (
     scores_pairs,
     unwrap,
 )
-from bayeshap._models.margins import Function, after, booster_function, margin_of, xgboost_setup
+from bayeshap._models.links import Function, after, booster_function, margin_of, xgboost_setup
 
 # "prediction" is what an estimator's `predict` gives, after any inverse link of its own.
 Scale = Literal["probability", "margin", "prediction", "unknown"]

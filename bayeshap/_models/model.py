@@ -11,14 +11,12 @@ import numpy as np
 
 from bayeshap._core.checks import listing, one_of, position
 from bayeshap._core.types import Floats
-from bayeshap._models.answers import Reply, read_reply
-from bayeshap._models.estimators import is_a, kind_of, unwrap
+from bayeshap._models.answers import Reply, read_keeping_the_rest, read_reply
+from bayeshap._models.estimators import is_a, kind_of, name_of, unwrap
 from bayeshap._models.links import LINKS, linked
 from bayeshap._models.members import Members, require_alike
 from bayeshap._models.method import estimator_of, method_of
-from bayeshap._models.name import name_of
 from bayeshap._models.networks import TorchCaller, module_of, require_evaluation_mode
-from bayeshap._models.partly_read import read_keeping_the_rest
 
 Label = str | int | float
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeshap._models.estimators import is_a
-from bayeshap._models.margins import Function
+from bayeshap._models.links import Function
 
 
 def module_of(estimator: Any) -> Any:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from bayeshap._core.types import Floats, Ints
+from bayeshap._models.answers import kept_by
 from bayeshap._models.each import Each, stacked
 from bayeshap._models.model import Model, Outputs
-from bayeshap._models.partly_read import kept_by
 
 Arrival = tuple[Ints, Floats]  # some rows of a batch, ascending, and their answers
 

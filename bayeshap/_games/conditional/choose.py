@@ -8,11 +8,10 @@ import numpy as np
 
 from bayeshap._core.checks import listing, warn
 from bayeshap._core.types import Floats
-from bayeshap._games.conditional.copula import Copula
+from bayeshap._games.conditional.copula import FEW_VALUES, Copula
 from bayeshap._games.conditional.custom import Custom
 from bayeshap._games.conditional.empirical import MOST_PATTERNS, Empirical
 from bayeshap._games.conditional.gaussian import Gaussian
-from bayeshap._games.conditional.margins import FEW_VALUES
 from bayeshap._games.removal import Removal
 from bayeshap._tables.base import Table
 

@@ -1,10 +1,9 @@
 """What was explained, and how its features were removed."""
 
-from bayeshap._games.conditional.copula import Copula
+from bayeshap._games.conditional.copula import Copula, Margin
 from bayeshap._games.conditional.custom import Custom
 from bayeshap._games.conditional.empirical import Empirical
 from bayeshap._games.conditional.gaussian import Dependence, Gaussian
-from bayeshap._games.conditional.margins import Margin
 from bayeshap._games.gap import GapProblem, PeopleError
 from bayeshap._games.image import ImageProblem
 from bayeshap._games.local import TableProblem
