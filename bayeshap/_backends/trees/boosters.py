@@ -82,7 +82,11 @@ def _tree(field: Callable[[str], Any], margin: int, width: int, scale: float) ->
         left[turned], right[turned] = right[turned], left[turned]
         missing_left[turned] = missing_left[turned] == 0
     feature = np.array(field("split_index"))
-    return Tree(left, right, feature, threshold, missing_left, values * scale, margin, categories)
+    # LightGBM's contributions weight a branch by its rows, and XGBoost's by its Hessian.
+    weights = field("data_count") if len(field("data_count")) else field("sum_hess")
+    cover = np.array(weights, float) if len(weights) else np.ones(len(left))
+    splits = left, right, feature, threshold, missing_left
+    return Tree(*splits, values * scale, margin, categories, cover)
 
 
 def _zero_as_missing(booster: Any, text: str) -> tuple[Any, Ints]:

@@ -31,13 +31,13 @@ def read_catboost(estimator: Any) -> Trees:
     parts = [_oblivious(tree) for tree in saved.get("oblivious_trees", ())]
     parts += [_nested(tree) for tree in saved.get("trees", ())]
     trees = [
-        Tree(left, right, columns[feature], single(borders), missing_left[feature], scale * values)
-        for left, right, feature, borders, values in parts
+        Tree(left, right, columns[j], single(borders), missing_left[j], scale * values, cover=cover)
+        for left, right, j, borders, values, cover in parts
     ]
     return Trees(trees, np.broadcast_to(bias, trees[0].values.shape[1]), _cells)
 
 
-Nodes = tuple[Ints, Ints, Ints, Floats, Floats]  # left, right, feature, threshold, values
+Nodes = tuple[Ints, Ints, Ints, Floats, Floats, Floats]  # as in `Tree`: left to cover
 
 
 def _oblivious(tree: Mapping[str, Any]) -> Nodes:
@@ -47,7 +47,9 @@ def _oblivious(tree: Mapping[str, Any]) -> Nodes:
     feature, border = (np.pad(np.repeat(x, widths), (0, n_leaves)) for x in _tests(splits))
     left = np.append(2 * np.arange(n_leaves - 1) + 1, np.full(n_leaves, -1))
     values = np.reshape(tree["leaf_values"], (n_leaves, -1))
-    return left, left + 1, feature, border, np.pad(values, ((n_leaves - 1, 0), (0, 0)))
+    weights = np.array(tree.get("leaf_weights") or np.full(n_leaves, np.nan), float)
+    cover = np.concatenate([weights.reshape(n, -1).sum(axis=1) for n in (*widths, n_leaves)])
+    return left, left + 1, feature, border, np.pad(values, ((n_leaves - 1, 0), (0, 0))), cover
 
 
 def _nested(root: Mapping[str, Any]) -> Nodes:
@@ -59,7 +61,10 @@ def _nested(root: Mapping[str, Any]) -> Nodes:
     values = np.zeros((len(nodes), np.size(nodes[-1]["value"])))
     for place, node in enumerate(nodes):
         values[place] = node.get("value", 0)
-    return np.array(left), np.add(left, 1), feature, border, values
+    cover = np.array([node.get("weight", np.nan) for node in nodes], float)
+    for place in np.flatnonzero(np.array(left) >= 0)[::-1]:  # children come after their parent
+        cover[place] = cover[left[place]] + cover[left[place] + 1]
+    return np.array(left), np.add(left, 1), feature, border, values, cover
 
 
 def _tests(splits: Sequence[Mapping[str, Any]]) -> tuple[Any, Any]:

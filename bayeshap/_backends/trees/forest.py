@@ -25,6 +25,7 @@ class Forest(NamedTuple):
     members: Bools  # by category code
     values: Floats  # (nodes, width) what a leaf adds to the margins
     margin: Ints  # (trees,) the first of the `width` margins that a tree adds to
+    cover: Floats  # (nodes,) the training weight that reached a node; NaN if it was not recorded
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Tree:
     values: NDArray[Any]
     margin: int = 0
     categories: Mapping[int, Ints] = field(default_factory=dict)  # node -> the codes that go left
+    cover: NDArray[Any] | None = None
 
 
 def joined(trees: Sequence[Tree]) -> tuple[Forest, Ints]:
@@ -59,6 +61,7 @@ def joined(trees: Sequence[Tree]) -> tuple[Forest, Ints]:
         for node, codes in sorted(tree.categories.items()):
             members.append(np.bincount(codes.astype(np.intp), minlength=1) > 0)
             lengths[root + node + 1] = len(members[-1])
+    covers = [np.full(len(t.left), np.nan) if t.cover is None else t.cover for t in trees]
     forest = Forest(
         roots=roots,
         left=left,
@@ -70,6 +73,7 @@ def joined(trees: Sequence[Tree]) -> tuple[Forest, Ints]:
         members=np.concatenate(members),
         values=np.where(splits[:, None], 0, column("values", float).reshape(len(splits), -1)),
         margin=np.array([tree.margin for tree in trees], np.intp),
+        cover=np.concatenate(covers).astype(float),
     )
     return forest, used if len(used) else np.zeros(1, np.intp)
 
@@ -92,4 +96,5 @@ def of_margins(forest: Forest, margins: Ints) -> Forest:
         members=forest.members[np.repeat(nodes, lengths)],
         values=forest.values[nodes],
         margin=np.searchsorted(margins, forest.margin[kept]),
+        cover=forest.cover[nodes],
     )

@@ -56,7 +56,9 @@ def read_histogram_boosting(estimator: Any) -> Trees:
 def _tree(tree: Any, scale: float, margin: int = 0) -> Tree:
     values = scale * tree.value.reshape(tree.node_count, -1)
     splits = tree.children_left, tree.children_right, tree.feature, tree.threshold
-    return Tree(*splits, tree.missing_go_to_left, values, margin)
+    return Tree(
+        *splits, tree.missing_go_to_left, values, margin, cover=tree.weighted_n_node_samples
+    )
 
 
 def _histogram_tree(predictor: Any, order: Ints, margin: int) -> Tree:
@@ -75,6 +77,7 @@ def _histogram_tree(predictor: Any, order: Ints, margin: int) -> Tree:
             node: np.flatnonzero(members[nodes["bitset_idx"][node]])
             for node in np.flatnonzero(splits & (nodes["is_categorical"] > 0)).tolist()
         },
+        cover=nodes["count"],
     )
 
 
