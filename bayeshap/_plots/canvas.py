@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,11 +12,16 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from bayeshap._plots.view import Estimates
+from bayeshap._core.types import Floats
+from bayeshap._plots.view import Estimates, View
 from bayeshap._plots.words import literal
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 POSITIVE, NEGATIVE, GREY = "#D55E00", "#0072B2", "#8C8C8C"
@@ -24,6 +30,7 @@ PLAIN = "#56B4E9"  # for bars that have no sign
 SHADES = "viridis"  # for a feature's own value
 MARKERS = "osD^vP"
 FONT = 9
+ROOM = 0.25  # of the named features' range: how far the sum may stretch the axis on each side
 
 
 def ink() -> str:
@@ -153,3 +160,74 @@ def whiskers(
     ax.hlines(lines, low[lines], high[lines], color=ink(), linewidth=1.1, zorder=4, gid="intervals")
     for ends in (low, high):
         ax.vlines(ends[lines], lines - 0.14, lines + 0.14, color=ink(), linewidth=1.1, zorder=4)
+
+
+def fit_to_named(ax: Axes, values: Estimates, count: int) -> list[str]:
+    """For values whose lines from `count` on, if there are any, are the others' sum."""
+    ends = np.stack([values.low, values.high])
+    if ends.shape[-1] == count:
+        return []
+    return keep_off(ax, np.append(ends[..., :count], 0), ends[..., count], count)
+
+
+def keep_off(ax: Axes, named: Floats, others: Floats, line: int) -> list[str]:
+    """Fit the axis to the `named` points, where the `others` on that line lie far outside them.
+
+    An arrowhead marks each side that is cut. The result is the title's note on that, if any.
+    """
+    low, high = float(named.min()), float(named.max())
+    span, limits = high - low, list(ax.get_xlim())
+    cuts = (others.min() < low - ROOM * span, others.max() > high + ROOM * span)
+    if not span or not any(cuts):
+        return []
+    for side, sign, marker in ((0, -1, "<"), (1, 1, ">")):
+        edge = (low, high)[side] if cuts[side] else sign * np.max(sign * np.append(named, others))
+        limits[side] = edge + sign * (0.12 if cuts[side] else 0.05) * span
+        if cuts[side]:
+            place = ax.get_yaxis_transform()
+            ax.plot(
+                0.012 + 0.976 * side,
+                line,
+                marker,
+                color=ink(),
+                transform=place,
+                clip_on=False,
+                zorder=5,
+            )
+    ax.set_xlim(limits[0], limits[1])
+    return ["the other features run off the scale"]
+
+
+def shades(values: Estimates) -> ScalarMappable:
+    """From blue through white to orange, the same distance either side of zero."""
+    most = float(np.abs(values.mean).max()) or 1.0
+    colours = [NEGATIVE, "white", POSITIVE]
+    return ScalarMappable(Normalize(-most, most), LinearSegmentedColormap.from_list("", colours))
+
+
+def doubt_notes(view: View, mark: str) -> list[str]:
+    """`mark` is how a part whose sign is in doubt is drawn."""
+    doubt = view.estimates[0].in_doubt
+    if doubt.any():
+        return [f"{mark}: sign in doubt ({doubt.sum()} of {len(doubt)})"]
+    return [] if view.exact else ["every sign is settled"]
+
+
+def shaded_title(ax: Axes, heading: str, view: View, mark: str) -> None:
+    title(ax, heading, [view.intervals, *view.notes, *doubt_notes(view, mark)])
+
+
+def arviz_collection(
+    data: xr.Dataset, axes: Sequence[Axes], along: xr.DataArray, **aes: Any
+) -> Any:
+    """A PlotCollection with one of `axes` for each entry of the coordinate `along`."""
+    import arviz_plots
+    import xarray as xr
+
+    targets = np.empty(len(axes), object)
+    targets[:] = axes
+    layout = xr.Dataset(
+        {"figure": np.array(axes[0].figure, object), "plot": (along.dims, targets)},
+        coords={along.dims[0]: along.values},
+    )
+    return arviz_plots.PlotCollection(data, xr.DataTree(layout), backend="matplotlib", **aes)

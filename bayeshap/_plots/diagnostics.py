@@ -1,9 +1,10 @@
-"""Whether NUTS mixed, or whether the closed-form regression fits."""
+"""Checks of the intervals: whether NUTS mixed, the regression fits, and coverage is as claimed."""
 
 from __future__ import annotations
 
 import textwrap
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +14,7 @@ from scipy.special import ndtr
 from bayeshap._core.types import Floats
 from bayeshap._estimators.nuts.mixing import LEAST_ESS, Mixing
 from bayeshap._plots import canvas, words
-from bayeshap._plots.view import View
+from bayeshap._plots.view import Estimates, View
 from bayeshap._run.held_out import held_out, why_no_check
 
 ESS_STYLES = {
@@ -96,8 +97,6 @@ def _sampler(view: View, max_features: int | None) -> Figure:
     import arviz_plots
     import xarray as xr
 
-    from bayeshap._plots.arviz import collection
-
     posterior = view.answer.posterior
     assert posterior.samples is not None
     mixing = Mixing.of(posterior)
@@ -134,7 +133,9 @@ def _sampler(view: View, max_features: int | None) -> Figure:
             draw(
                 xr.DataTree.from_dict({"posterior": data, "sample_stats": stats}),
                 sample_dims=list(dims[:2]),
-                plot_collection=collection(data, list(grid[:, column]), draws.feature, **aes),
+                plot_collection=canvas.arviz_collection(
+                    data, list(grid[:, column]), draws.feature, **aes
+                ),
                 visuals=bare | visuals,
             )
     names = words.short_names(view.names)
@@ -155,3 +156,20 @@ def _sampler(view: View, max_features: int | None) -> Figure:
         figure, "Did NUTS mix?", [*notes, "this does not show that evaluations suffice"]
     )
     return figure
+
+
+def calibration(levels: Floats, real: Estimates, notes: Sequence[str], ax: Axes | None) -> Axes:
+    ax = canvas.axes(ax, 5.6, 5.2)
+    x, start = 100 * levels, 100 * min(levels.min(), real.low.min()) - 3
+    ax.fill_between([start, 100], [start, 100], start, color=canvas.POSITIVE, alpha=0.07, lw=0)
+    ax.plot([start, 100], [start, 100], color=canvas.GREY, linewidth=1)
+    ax.vlines(x, 100 * real.low, 100 * real.high, canvas.NEGATIVE, gid="intervals")
+    ax.plot(x, 100 * real.mean, "o-", color=canvas.NEGATIVE, markersize=5, linewidth=1)
+    ax.text(0.03, 0.96, "intervals wider than needed", va="top", transform=ax.transAxes)
+    ax.text(0.97, 0.04, "intervals too narrow", ha="right", transform=ax.transAxes)
+    ax.set(xlim=(start, 101), ylim=(start, 101))
+    ax.set(xlabel="Level that the intervals claim (%)", ylabel="Exact values within them (%)")
+    canvas.title(
+        ax, "Calibration against exact values", [*notes, "bars: the check's own 95% range"]
+    )
+    return ax

@@ -10,7 +10,7 @@ from matplotlib.path import Path
 
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.image import ImageProblem
-from bayeshap._plots import canvas, shading
+from bayeshap._plots import canvas
 from bayeshap._plots.view import View
 
 OPACITY = 0.65  # of the values over the picture
@@ -23,7 +23,7 @@ def image(view: View, *, ax: Axes | None = None) -> Axes:
     values, segments = view.estimates[0], problem.segments
     height, width = segments.shape
     ax = canvas.axes(ax, 6.2, 0.8 + float(np.clip(5 * height / width, 1.8, 6.5)))
-    shades = shading.shades(values)
+    shades = canvas.shades(values)
     # The picture is grey, so that all colour is a value's.
     tints = shades.to_rgba(np.where(values.in_doubt, 0, values.mean))[segments, :3]
     ax.imshow(OPACITY * tints + (1 - OPACITY) * _grey(problem)[..., None], interpolation="nearest")
@@ -37,7 +37,7 @@ def image(view: View, *, ax: Axes | None = None) -> Axes:
     bar = ax.figure.colorbar(shades, ax=ax, shrink=0.8, alpha=OPACITY)
     bar.set_label("Shapley value", fontsize=canvas.FONT + 1)
     bar.ax.tick_params(labelsize=canvas.FONT)
-    shading.title(ax, "What each part of the image adds", view, "hatched")
+    canvas.shaded_title(ax, "What each part of the image adds", view, "hatched")
     return ax
 
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from bayeshap._core.checks import whole
 from bayeshap._core.types import Floats, Ints
 from bayeshap._games.local import TableProblem
-from bayeshap._plots import canvas, shading, words
+from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View
 from bayeshap._tables.players import FIXED
 
@@ -28,7 +28,7 @@ def series(view: View, *, time: int | None = None) -> Figure:
     panels = figure.subplots(
         1 + by_step, squeeze=False, sharex=True, height_ratios=[tall, 1.8][: 1 + by_step]
     )[:, 0]
-    ax, shades = canvas.tidy(panels[0]), shading.shades(values)
+    ax, shades = canvas.tidy(panels[0]), canvas.shades(values)
     settled = np.append(np.where(values.in_doubt, 0, values.mean), 0)  # FIXED takes the last
     tints = shades.to_rgba(settled[owners], alpha=0.7)
     ax.imshow(tints, aspect="auto", interpolation="nearest")
@@ -49,7 +49,7 @@ def series(view: View, *, time: int | None = None) -> Figure:
         figure.colorbar(shades, ax=ax, alpha=0.7, label="Shapley value")
     panels[-1].set_xlabel("Time step")
     panels[-1].xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
-    shading.title(ax, "What each part of the series adds", view, "unshaded")
+    canvas.shaded_title(ax, "What each part of the series adds", view, "unshaded")
     return figure
 
 

@@ -1,4 +1,4 @@
-"""A text, with each token shaded by its value."""
+"""A text with each token shaded by its value, as a figure and as HTML."""
 
 from __future__ import annotations
 
@@ -7,19 +7,24 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from html import escape
 from itertools import pairwise
+from typing import Self
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.patches import Rectangle
 
+from bayeshap._core.types import Bools, Floats
 from bayeshap._games.text import TextProblem
 from bayeshap._plots import canvas, words
-from bayeshap._plots.marks import HEADING, Marks
-from bayeshap._plots.text_html import text_html
 from bayeshap._plots.view import View
 
+HEADING = "What each part of the text adds"
+FEW = 24  # up to this many tokens, each has a box and its number
+MOST_NUMBERED = 10  # of more, the largest have their number
 # The layout counts in letters of a monospaced font, which are this many ems wide.
 LETTER = 0.6
 LINE = 80  # letters
@@ -30,6 +35,34 @@ MARGIN = 0.3  # on either side of a token in its box
 SPACE = 0.8  # between words
 SMALL = 0.7  # the size of the numbers, against the text's
 TALLEST = 40  # inches
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Each array has an entry for each token."""
+
+    in_doubt: Bools
+    boxed: Bools  # shaded, or dashed where in doubt. The others are plain text.
+    numbered: Bools
+    colours: Floats  # (tokens, 4)
+    readings: list[str]
+    key: list[str]  # for the title
+
+    @classmethod
+    def of(cls, view: View) -> Self:
+        values = view.estimates[0]
+        doubt, size, count = values.in_doubt, np.abs(values.mean), len(values.mean)
+        numbered = np.ones(count, bool)
+        if count > FEW:
+            numbered[np.argsort(-size, kind="stable")[MOST_NUMBERED:]] = False
+            numbered &= size > 0.05 * size.max()
+        boxed = numbered | ~doubt
+        colours = canvas.shades(values).to_rgba(np.where(doubt, 0, 0.65 * values.mean))
+        drawn = ["dashed"] * bool((doubt & boxed).any()) + ["unshaded"] * (not boxed.all())
+        key = canvas.doubt_notes(view, " or ".join(drawn))
+        if not numbered.all():
+            key.append(f"numbers for the {numbered.sum()} largest")
+        return cls(doubt, boxed, numbered, colours, words.readings(values), key)
 
 
 @dataclass(frozen=True)
@@ -155,3 +188,33 @@ def _width(character: str) -> int:
     if unicodedata.category(character) in ("Mn", "Cf"):
         return 0
     return 1 + (unicodedata.east_asian_width(character) in "WF")
+
+
+def text_html(view: View) -> str:
+    """Every token tells its value when pointed at. The user's text is escaped."""
+    problem = view.record.problem
+    assert isinstance(problem, TextProblem)
+    marks, parts, end = Marks.of(view), [], 0
+    for token, (start, stop) in enumerate(problem.spans.tolist()):
+        style, reading = "", escape(marks.readings[token])
+        if marks.boxed[token]:
+            edge = "1px dashed black" if marks.in_doubt[token] else "none"
+            style = (
+                f"background:{to_hex(marks.colours[token])};color:black;border:{edge};"
+                f"border-radius:3px;padding:1px 2px"
+            )
+        parts.append(escape(problem.text[end:start]))
+        parts.append(
+            f'<span title="{reading}" style="{style}">{escape(problem.text[start:stop])}</span>'
+        )
+        if marks.numbered[token]:
+            parts.append(f'<sub style="white-space:nowrap;opacity:0.75">{reading}</sub>')
+        end = stop
+    parts.append(escape(problem.text[end:]))
+    notes = escape(" · ".join([view.intervals, *view.notes, *marks.key]))
+    # The classes keep MathJax from reading the user's dollar signs as mathematics.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:52em">'
+        f"<b>{HEADING}</b><br><small>{notes}</small>"
+        f'<p dir="auto" style="white-space:pre-wrap;line-height:2.1">{"".join(parts)}</p></div>'
+    )

@@ -105,7 +105,7 @@ class Calibration:
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Real against nominal coverage, on `ax` or else on a new figure. Returns the axes."""
-        from bayeshap._plots.calibration import calibration
+        from bayeshap._plots.diagnostics import calibration
         from bayeshap._plots.view import Estimates
 
         real = Estimates(self.coverage, self.lower, self.upper)

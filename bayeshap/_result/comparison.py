@@ -47,7 +47,7 @@ class Comparison(Report):
         max_features : int or None
             How many features to show; None for all.
         """
-        from bayeshap._plots.comparison import comparison
+        from bayeshap._plots.values import comparison
 
         table, notes = self, [self.intervals]
         if self.index.nlevels > 1:

@@ -14,15 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-OF_ALL_FEATURES = (
-    "waterfall",
-    "scatter",
-    "convergence",
-    "diagnostics",
-    "text",
-    "series",
-    "image",
-)
+OF_ALL_FEATURES = ("waterfall", "scatter", "convergence", "diagnostics", "text", "series", "image")
 
 
 class Plots:
@@ -61,14 +53,16 @@ class Plots:
         names = ", ".join(name for name in vars(Plots) if not name.startswith("_"))
         return f"<Plots: {names}>"
 
-    def _draw(self, name: str, output: str | int | None, level: float, **options: Any) -> Any:
+    def _draw(self, plot: str, output: str | int | None, level: float, **options: Any) -> Any:
+        """`plot` is "module.function" within `_plots`."""
+        module, name = plot.split(".")
         view = View.of(self._record, output, level)
         if name in OF_ALL_FEATURES:
             view = view.with_all_features()
-        return getattr(import_module(f"bayeshap._plots.{name}"), name)(view, **options)
+        return getattr(import_module(f"bayeshap._plots.{module}"), name)(view, **options)
 
     def _html(self) -> str:
-        return str(self._draw("text_html", None, 0.95))
+        return str(self._draw("text.text_html", None, 0.95))
 
     def forest(
         self,
@@ -79,7 +73,9 @@ class Plots:
         max_features: int | None = 20,
     ) -> Axes:
         """Each value as a point on its interval, largest first, for one row or for many."""
-        return cast("Axes", self._draw("forest", output, level, ax=ax, max_features=max_features))
+        return cast(
+            "Axes", self._draw("values.forest", output, level, ax=ax, max_features=max_features)
+        )
 
     def waterfall(
         self,
@@ -91,7 +87,7 @@ class Plots:
     ) -> Axes:
         """One row's path from the base value to the prediction, with each step's interval."""
         return cast(
-            "Axes", self._draw("waterfall", output, level, ax=ax, max_features=max_features)
+            "Axes", self._draw("values.waterfall", output, level, ax=ax, max_features=max_features)
         )
 
     def bar(
@@ -112,9 +108,9 @@ class Plots:
         rows, _, outputs = self._record.answers.shape
         if output is None and by is None and rows > 1 and outputs > 2:
             sized = {"max_features": max_features, "population": population}
-            return cast("Axes", self._draw("class_bars", None, level, ax=ax, **sized))
+            return cast("Axes", self._draw("importance.class_bars", None, level, ax=ax, **sized))
         options = {"max_features": max_features, "population": population, "by": by}
-        return cast("Axes", self._draw("bar", output, level, ax=ax, **options))
+        return cast("Axes", self._draw("importance.bar", output, level, ax=ax, **options))
 
     def outputs(
         self,
@@ -134,7 +130,7 @@ class Plots:
             Those to show. By default the largest over all outputs.
         """
         options = {"features": features, "max_features": max_features}
-        return cast("Axes", self._draw("outputs", None, level, ax=ax, **options))
+        return cast("Axes", self._draw("importance.outputs", None, level, ax=ax, **options))
 
     def beeswarm(
         self,
@@ -145,7 +141,10 @@ class Plots:
         max_features: int | None = 15,
     ) -> Axes:
         """Every row's values on their intervals, coloured by the features' own values."""
-        return cast("Axes", self._draw("beeswarm", output, level, ax=ax, max_features=max_features))
+        return cast(
+            "Axes",
+            self._draw("dependence.beeswarm", output, level, ax=ax, max_features=max_features),
+        )
 
     def scatter(
         self,
@@ -167,7 +166,8 @@ class Plots:
             the strongest partner: as measured under `order=2`, and else as the values suggest.
         """
         return cast(
-            "Axes", self._draw("scatter", output, level, feature=feature, color=color, ax=ax)
+            "Axes",
+            self._draw("dependence.scatter", output, level, feature=feature, color=color, ax=ax),
         )
 
     def ranks(
@@ -186,7 +186,8 @@ class Plots:
             What ranks first. By default as in the run's `TopK`, and else the largest in size.
         """
         return cast(
-            "Axes", self._draw("ranks", output, 0.95, by=by, ax=ax, max_features=max_features)
+            "Axes",
+            self._draw("posterior.ranks", output, 0.95, by=by, ax=ax, max_features=max_features),
         )
 
     def density(
@@ -208,7 +209,12 @@ class Plots:
         return cast(
             "Axes",
             self._draw(
-                "density", output, level, features=features, ax=ax, max_features=max_features
+                "posterior.density",
+                output,
+                level,
+                features=features,
+                ax=ax,
+                max_features=max_features,
             ),
         )
 
@@ -232,7 +238,9 @@ class Plots:
         """
         return cast(
             "Figure",
-            self._draw("convergence", output, level, until=until, max_features=max_features),
+            self._draw(
+                "convergence.convergence", output, level, until=until, max_features=max_features
+            ),
         )
 
     def diagnostics(
@@ -243,22 +251,24 @@ class Plots:
         For `NumPyro`: ArviZ's trace, rank and effective sample size plots, of the values that
         mixed worst. For `Conjugate`: each observation against its prediction from the others.
         """
-        return cast("Figure", self._draw("diagnostics", output, 0.95, max_features=max_features))
+        return cast(
+            "Figure", self._draw("diagnostics.diagnostics", output, 0.95, max_features=max_features)
+        )
 
     def text(
         self, *, ax: Axes | None = None, output: str | int | None = None, level: float = 0.95
     ) -> Axes:
         """The text of `explain_text`, marked with which words are settled and which in doubt."""
-        return cast("Axes", self._draw("text", output, level, ax=ax))
+        return cast("Axes", self._draw("text.text", output, level, ax=ax))
 
     def series(
         self, *, time: int | None = None, output: str | int | None = None, level: float = 0.95
     ) -> Figure:
         """One row's series, shaded by value. `time` is an axis of `X`, by default the longest."""
-        return cast("Figure", self._draw("series", output, level, time=time))
+        return cast("Figure", self._draw("series.series", output, level, time=time))
 
     def image(
         self, *, ax: Axes | None = None, output: str | int | None = None, level: float = 0.95
     ) -> Axes:
         """The image of `explain_image`, marked with which parts are settled and which in doubt."""
-        return cast("Axes", self._draw("image", output, level, ax=ax))
+        return cast("Axes", self._draw("image.image", output, level, ax=ax))

@@ -144,7 +144,7 @@ class Audit:
         title : str, optional
             The page's heading.
         """
-        from bayeshap._result.report.audit import write_audit
+        from bayeshap._result.report.write import write_audit
 
         write_audit(
             self.gap._record,

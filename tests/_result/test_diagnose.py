@@ -7,7 +7,7 @@ import pytest
 from plot_cases import altered, as_if_from_a_network, game, play, sampled, table, unfinished
 
 import bayeshap as bs
-from bayeshap._result.report.assurance import assurance
+from bayeshap._result.report.opening import assurance
 from bayeshap._run import held_out as checks
 
 

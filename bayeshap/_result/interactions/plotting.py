@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
-from bayeshap._plots.interactions.pairs import PairView
-from bayeshap._plots.view import View
+from bayeshap._plots.view import PairView, View
 from bayeshap._run.record import Record
 
 if TYPE_CHECKING:
@@ -41,9 +39,10 @@ class InteractionPlots:
         return "<InteractionPlots: heatmap, forest, network, scatter>"
 
     def _draw(self, name: str, output: str | int | None, level: float, **options: Any) -> Axes:
+        from bayeshap._plots import interactions
+
         pairs = PairView(View.of(self._record, output, level))
-        draw = getattr(import_module(f"bayeshap._plots.interactions.{name}"), name)
-        return cast("Axes", draw(pairs, **options))
+        return cast("Axes", getattr(interactions, name)(pairs, **options))
 
     def heatmap(
         self,

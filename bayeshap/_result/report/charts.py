@@ -13,7 +13,7 @@ from bayeshap._core.pooled import Pooled
 from bayeshap._core.types import Floats
 from bayeshap._plots import words
 from bayeshap._plots.view import Estimates, View
-from bayeshap._result.report.subject import Subject
+from bayeshap._result.report.opening import Subject
 
 Span = tuple[float, float]  # its left end and its width, in percent of the axis
 

@@ -17,7 +17,7 @@ from bayeshap._plots import words
 from bayeshap._plots.view import Estimates, View
 from bayeshap._result.reasons import find_reasons, output_labels
 from bayeshap._result.report.charts import Chart, waterfall
-from bayeshap._result.report.subject import Subject
+from bayeshap._result.report.opening import Subject
 from bayeshap._run.record import Record
 
 REASONS = 4

@@ -15,17 +15,16 @@ from bayeshap._core.pooled import Pooled
 from bayeshap._games.image import ImageProblem
 from bayeshap._games.selected import SelectedProblem
 from bayeshap._games.text import TextProblem
-from bayeshap._plots import widths, words
-from bayeshap._plots.beeswarm import beeswarm
-from bayeshap._plots.class_bars import class_bars
+from bayeshap._plots import words
+from bayeshap._plots.convergence import hardest, rule_for, widths
+from bayeshap._plots.dependence import beeswarm, scatter
 from bayeshap._plots.image import image
-from bayeshap._plots.outputs import importances
-from bayeshap._plots.scatter import scatter
-from bayeshap._plots.text_html import text_html
+from bayeshap._plots.importance import class_bars, importances
+from bayeshap._plots.text import text_html
 from bayeshap._plots.view import Estimates, View
 from bayeshap._result.comparison import Comparison
 from bayeshap._result.report.charts import Chart, bars
-from bayeshap._result.report.figures import Picture, picture
+from bayeshap._result.report.page import Picture, picture
 from bayeshap._result.report.rows import Row
 from bayeshap._stats import statistics
 
@@ -152,13 +151,13 @@ def convergence(view: View) -> Picture | None:
     members = view.joint.members if isinstance(view.joint, Pooled) else (view.joint,)
     if all(member.certain for member in members):
         return None
-    rule, view = widths.rule_for(view, None), view.one_row(*widths.hardest(view))
+    rule, view = rule_for(view, None), view.one_row(*hardest(view))
     if not view.answer.history or view.answer.reason == "exact":
         return None
     caption = "The width of the intervals as the model was asked about more inputs."
     if len(view.record.answers) > 1:
         caption += f" This is row {view.record.labels[view.rows[0]]}, {view.why}."
-    return picture(lambda ax: widths.widths(ax, view, rule), caption, 7, 3.2)
+    return picture(lambda ax: widths(ax, view, rule), caption, 7, 3.2)
 
 
 def _on(plot: Any, view: View, ax: Any, **options: Any) -> None:

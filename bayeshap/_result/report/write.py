@@ -1,4 +1,4 @@
-"""`Explanation.report`."""
+"""The entry points: the report of an explanation, and that of a fairness audit."""
 
 from __future__ import annotations
 
@@ -12,18 +12,20 @@ import numpy as np
 
 from bayeshap._core.checks import warn, whole
 from bayeshap._core.types import Ints
+from bayeshap._plots import words
 from bayeshap._plots.view import View
 from bayeshap._result import selection
 from bayeshap._result.comparison import Comparison, compared
 from bayeshap._result.reasons import barred, wording
 from bayeshap._result.report import sections
-from bayeshap._result.report.assurance import assurance
+from bayeshap._result.report.charts import bars
+from bayeshap._result.report.opening import SCALES, Subject, assurance
 from bayeshap._result.report.page import data_uri, write_page
 from bayeshap._result.report.rows import REASONS, listed_rows, reasons_csv
-from bayeshap._result.report.subject import Subject
 from bayeshap._run.record import Record
 
 MOST_ROWS = 2000  # listed unless `rows` asks for more; each adds up to 5 kB
+MOST_FEATURES = 25
 
 
 def write_report(
@@ -107,3 +109,30 @@ def _comparison(record: Record, compare: Any) -> Comparison | None:
     if compare is not None and len(compare) != np.prod(record.answers.shape[1:]):
         raise ValueError("compare is a table of other features or outputs than this result has.")
     return compare
+
+
+def write_audit(
+    record: Record,
+    path: str | os.PathLike[str],
+    *,
+    gap: tuple[float, float, float],
+    options: Mapping[str, Any],
+    **findings: Any,
+) -> None:
+    """`record` is of the features' parts of the gap, and `gap` has its interval's ends too."""
+    view, context = View.of(record), assurance(record)
+    shown, rest = view.split(MOST_FEATURES)
+    names = [view.names[j] for j in shown] + [f"{len(rest):,} other features"] * bool(len(rest))
+    chart, proxies = bars(names, view.folded(shown, rest)[0]), findings["proxies"] or ()
+    context["audit_record"] += options.items()
+    write_page(
+        path,
+        "audit.html",
+        gap=[words.number(end, max(map(abs, gap))) for end in gap],
+        output=(record.problem.output_names(record.outputs) or [""])[0],
+        scale=SCALES.get(record.outputs.link or ""),
+        chart=chart.with_cells(["proxy" * (name in proxies) for name in names]),
+        convergence=None,
+        **findings,
+        **context,
+    )

@@ -1,9 +1,11 @@
-"""What a result is about, in words for a reader who does not know Shapley values."""
+"""What a report says first: what the result is about, and whether to rely on it."""
 
 from __future__ import annotations
 
+import json
+import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from bayeshap._games.base import Problem
 from bayeshap._games.gap import GapProblem
@@ -12,10 +14,18 @@ from bayeshap._games.joined import JoinedProblem
 from bayeshap._games.local import TableProblem
 from bayeshap._games.loss import GlobalProblem, LossProblem
 from bayeshap._games.text import TextProblem
+from bayeshap._result.audit_record import audit_record
+from bayeshap._result.diagnosis.diagnosis import diagnose
+from bayeshap._result.reasons import MEMBERS
+from bayeshap._run import notes
+from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
+from bayeshap._stopping.limited import in_words
+from bayeshap._stopping.rule import Rule
 
 SCALES = {"logit": "log odds", "log": "logarithm", "margin": "raw score"}
 LOSS = "Positive contributions lower the loss, and negative ones raise it."
+POSITIONS = re.compile(r" \(positions? [\d, ]+\)")  # which only a program has use for
 
 
 @dataclass(frozen=True)
@@ -66,3 +76,52 @@ def _beneath(record: Record) -> Problem:
     while isinstance(problem, JoinedProblem):
         problem = problem.parts[0]
     return problem
+
+
+def assurance(record: Record) -> dict[str, Any]:
+    """What the templates' parts on reliability, diagnosis and the audit record read."""
+    record = record.with_all_features()
+    diagnosis, pooled, settings = diagnose(record), pooled_of(record), audit_record(record)
+    if not diagnosis.trustworthy:
+        standing = "failed"
+    elif record.answers.certain:
+        standing = "exact"
+    else:
+        standing = "settled" if diagnosis.settled else "unsettled"
+    failures = [finding for finding in diagnosis.findings if finding.startswith("FAILED: ")]
+    model = (settings["model"]["name"] or "").rpartition(".")[2]
+    return {
+        "standing": standing,
+        "diagnosis": diagnosis,
+        "failures": [POSITIONS.sub("", x.removeprefix("FAILED: ")) for x in failures],
+        "ending": notes.ending(record).splitlines(),
+        "members": pooled and len(pooled.members),
+        "member": pooled and MEMBERS[pooled.kind],
+        "trained": bool(notes.retraining(record)),
+        "assumption": f"{record.problem.assumption} {notes.own_targets(record)}".strip(),
+        "model": "a function" if model == "<lambda>" else model,
+        "background": settings["background"],
+        "audit_record": _entries(settings),
+    }
+
+
+def _entries(settings: Any, prefix: str = "") -> list[tuple[str, str]]:
+    """Flat, as "model digest". A rule or an engine reads as it would be typed."""
+    entries = []
+    for name, value in settings.items():
+        if name == "earlier":
+            for number, call in enumerate(value, 1):
+                given = ", ".join(
+                    f"{key}: {text}" for key, text in _entries(call) if text != "none"
+                )
+                entries.append((f"earlier call {number}", given))
+        elif name == "target":
+            entries.append((name, "one for each row" if len(set(value)) > 1 else value[0]))
+        elif isinstance(value, Rule):
+            entries.append((name, in_words(value)))
+        elif type(value) is dict:
+            entries += _entries(value, f"{name} ")
+        else:
+            text = json.dumps(value) if isinstance(value, bool) else str(value)
+            entries.append((prefix + name, "none" if value is None else text))
+    return entries

@@ -1,1 +1,0 @@
-"""Pictures of the interactions between pairs of features."""
