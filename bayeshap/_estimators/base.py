@@ -11,12 +11,14 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from bayeshap._core.answer import Outlook
+from bayeshap._core.guidance import Guidance
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step
 from bayeshap._core.types import Floats
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, NestedGame
+from bayeshap._stopping.rule import Rule
 
 E = TypeVar("E")
 
@@ -29,6 +31,7 @@ class Estimator(ABC, Generic[E]):
 
     whole: ClassVar[bool] = False  # whether each coalition is asked of every unit
     round_size = 0  # the fewest evaluations that `propose` should take, within its allowance
+    guidance = Guidance()  # the task sets it, before it asks for a round or a fit
 
     def __init__(self, game: Game, settings: Settings, n_features: int, engine: Engine) -> None:
         self.game, self.settings, self.n_features = game, settings, n_features
@@ -41,7 +44,12 @@ class Estimator(ABC, Generic[E]):
     @property
     def testing(self) -> bool:
         """Whether a stopping rule looks at each round."""
-        return self.settings.rule is not None
+        return self.settings.rule is not None or self.guidance.shared_design
+
+    @property
+    def own_rule(self) -> Rule | None:
+        """The rule that a round may aim at: none where it is judged on several runs together."""
+        return self.settings.rule if self.guidance.alone else None
 
     @property
     def pair_price(self) -> int:

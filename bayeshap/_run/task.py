@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayeshap._core.answer import Reason, Round
+from bayeshap._core.guidance import Guidance
 from bayeshap._core.query import Query, Step
 from bayeshap._core.run import Evaluations, Run
 from bayeshap._core.types import Floats
@@ -74,6 +75,8 @@ class Task:
             self._estimators[name] = estimator_named(
                 name, self.game, self.settings, len(self.names)
             )
+            shared = isinstance(self.settings.rule, SharedRounds)
+            self._estimators[name].guidance = Guidance(shared_design=shared)
         return self._estimators[name]
 
     def begin(self, initial: Floats, upfront: int) -> Run:

@@ -73,7 +73,7 @@ class CoalitionEstimator(Estimator[Pairs]):
         if evidence.unseen <= min(affordable, most) and self.enumerates(evidence):
             coalitions = unseen_pairs(evidence)
         else:
-            rule = self.settings.rule
+            rule = self.own_rule
             shortfall = rule._shortfall(posterior) if rule is not None and posterior else None
             count = next_count(evidence, self.testing, shortfall)
             count = max(count, self.round_size // self.pair_price)

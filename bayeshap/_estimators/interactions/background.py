@@ -120,7 +120,7 @@ class BackgroundInteractions(PermutationEstimator):
             return np.ones(len(pairs.state.variances))
         assert isinstance(game, LocalGame | PlainGame)
         index = pairs.embedded(game.players, self.n_features).index
-        weights = focus(self.settings.rule, index, game.problem.feature_names)
+        weights = focus(self.own_rule, index, game.problem.feature_names)
         first, second = (game.players[members] for members in pair_members(game.n_players))
         return pairs.state.variances * weights[pair_place(first, second, self.n_features)]
 

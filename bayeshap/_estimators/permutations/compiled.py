@@ -53,7 +53,7 @@ class CompiledEstimator(PermutationEstimator):
         """A small round's fit takes far longer than its evaluations, so a first round is large.
         Other rules than a width are often settled by a few permutations."""
         count = super().count(evidence, posterior, affordable)
-        if len(evidence) or self.settings.budget or not isinstance(self.settings.rule, Width):
+        if len(evidence) or self.settings.budget or not isinstance(self.own_rule, Width):
             return count
         first = min(FIRST_PERMUTATIONS, self.game.n_rows // 4, FIRST_EVALUATIONS / self.usual_price)
         return max(count, int(first))

@@ -24,7 +24,6 @@ from bayeshap._estimators.permutations.state import share_seen
 from bayeshap._estimators.permutations.strata import EVEN_PERMUTATIONS, differing, with_design
 from bayeshap._games.base import Sides
 from bayeshap._games.prefixes import Prefixes
-from bayeshap._stopping.rounds import SharedRounds
 
 MANY_OUTPUTS, MOST_UNPACKED = 4, 2**20  # past both, contributions are kept in half precision
 MOST_ANSWERS = 2**21  # numbers in one round, unless it would add less than a half to the run
@@ -46,7 +45,7 @@ class PermutationEstimator(Estimator[Permutations]):
     def shares_design(self) -> bool:
         """Whether an ensemble's members all take the same rows and permutations."""
         plain = type(self) is PermutationEstimator and not self.game.generalises
-        return plain and isinstance(self.settings.rule, SharedRounds)
+        return plain and self.guidance.shared_design
 
     @cached_property
     def frame(self) -> Population:
@@ -132,7 +131,7 @@ class PermutationEstimator(Estimator[Permutations]):
 
     def count(self, evidence: Permutations, posterior: Posterior | None, affordable: float) -> int:
         """The permutations to propose. Some too many, where the budget is to end the round."""
-        rule, shortfall = self.settings.rule, None
+        rule, shortfall = self.own_rule, None
         if rule is not None and posterior is not None and posterior.trusted:
             shortfall = rule._shortfall(posterior)
         count = next_count(evidence, self.game.population, self.testing, shortfall)
