@@ -29,7 +29,7 @@ class Parts(Generic[R]):
     """Rows that are held in parts."""
 
     parts: tuple[R, ...]
-    order: Ints  # each row's position among the parts' rows, end to end
+    order: Ints  # each row's position among the parts' rows, end to end. A lone part is in order.
 
     @classmethod
     def of(cls, parts: Sequence[R]) -> Self:
@@ -40,10 +40,13 @@ class Parts(Generic[R]):
 
     def take(self, rows: Ints) -> Self:
         """The parts keep only these rows."""
+        if len(self.parts) == 1:
+            return self.of([self.parts[0].take(self.order[rows])])
         kept, order = np.unique(self.order[rows], return_inverse=True)
         pieces = zip(self.parts, np.split(kept, kept.searchsorted(self._starts[1:])), strict=True)
         starts = zip(pieces, self._starts, strict=True)
-        return type(self)(tuple(p.take(own - at) for (p, own), at in starts if len(own)), order)
+        parts = tuple(part.take(own - at) for (part, own), at in starts if len(own))
+        return type(self)(parts, order) if len(parts) != 1 else self.of([parts[0].take(order)])
 
     def locate(self, row: int) -> tuple[R, int]:
         """The part that holds a row, and its position there."""

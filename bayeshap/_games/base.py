@@ -14,6 +14,7 @@ from bayeshap._core.population import Population
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Cells, Query, Step
 from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._games.description import Description
 from bayeshap._games.prefixes import Prefixes
 from bayeshap._models.model import Outputs
 
@@ -160,6 +161,15 @@ class Problem(ABC):
         It is first built on answers that are all NaN, to check the budget before any model call.
         So building it must be cheap, and its sizes must not depend on the answers.
         """
+
+    def describe(self, outputs: Outputs) -> Description:
+        """All that a result shows of this problem. A subclass replaces the fields that differ."""
+        return Description(
+            kind="game",
+            feature_names=self.feature_names,
+            output_names=outputs.explained if len(outputs.names) > 1 else None,
+            link=None if outputs.link == "identity" else outputs.link,
+        )
 
     def __len__(self) -> int:
         return 1

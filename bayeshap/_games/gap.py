@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -14,8 +14,10 @@ from bayeshap._core.posterior import DATA_ROWS, Posterior
 from bayeshap._core.query import Cells, Query, Step, answer_to
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.base import Game, Sides
+from bayeshap._games.description import Description
 from bayeshap._games.local import DerivedProblem
 from bayeshap._games.prefixes import Prefixes
+from bayeshap._models.model import Outputs
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,16 @@ class GapProblem(DerivedProblem):
             "this data set alone" if self.people is None else "the population behind these people"
         )
         return f"the coalitions, background rows and data rows not tried, for {whom}"
+
+    def describe(self, outputs: Outputs) -> Description:
+        whom = "the population behind these people" if self.people else "this data set alone"
+        return replace(
+            self.predictions.describe(outputs),
+            kind="gap",
+            ends="The gap: {} with no features, {} with all.",
+            covers=f"the coalitions, background rows and data rows not tried, for {whom}",
+            rows=None,
+        )
 
     def initial_queries(self) -> tuple[Query, Query]:
         """The rows alone: the background's predictions cancel."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from bayeshap._core.checks import one_of, require_few_players, warn, whole
 from bayeshap._core.types import Bools, Ints
+from bayeshap._games.description import Description, Image
 from bayeshap._games.plain import PlainProblem
+from bayeshap._models.model import Outputs
 from bayeshap._tables.tensors import TensorType, is_tensor, untensored
 
 GRID = 6  # the default, on each side
@@ -30,6 +32,10 @@ class ImageProblem(PlainProblem):
     @property
     def batch_size(self) -> int:
         return int(np.clip(32 * 224 * 224 * 3 // self.image.size, 1, 512))
+
+    def describe(self, outputs: Outputs) -> Description:
+        image = Image(self.image, self.segments, self.channels_first)
+        return replace(super().describe(outputs), kind="image", image=image)
 
     @property
     def data(self) -> NDArray[Any]:

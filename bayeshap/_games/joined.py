@@ -12,6 +12,7 @@ import numpy as np
 from bayeshap._core.joined import Parts
 from bayeshap._core.types import Floats
 from bayeshap._games.base import Problem
+from bayeshap._games.description import Description, joined
 from bayeshap._models.model import Outputs
 
 
@@ -59,6 +60,9 @@ class JoinedProblem(Parts[Problem], Problem):
             return polars.concat(tables, how="vertical_relaxed")[self.order]
         dense = [table.toarray() if hasattr(table, "toarray") else table for table in tables]
         return np.concatenate(dense)[self.order]
+
+    def describe(self, outputs: Outputs) -> Description:
+        return joined([part.describe(outputs) for part in self.parts]).take(self.order)
 
     def output_names(self, outputs: Outputs) -> list[str] | None:
         first, *others = (part.output_names(outputs) for part in self.parts)

@@ -16,7 +16,9 @@ from bayeshap._core.query import Cells, Query, Step, UserFunction, answer_to, tr
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.base import Game, Problem
 from bayeshap._games.conditional.choose import read_removal
+from bayeshap._games.description import Description, Rows, TableRows
 from bayeshap._games.removal import Removal
+from bayeshap._models.model import Outputs
 from bayeshap._tables.base import Table
 from bayeshap._tables.covariates import Encoding
 from bayeshap._tables.players import Players
@@ -39,6 +41,16 @@ class TableProblem(Problem):
     @property
     def feature_names(self) -> tuple[str, ...]:
         return self.players.names
+
+    def describe(self, outputs: Outputs) -> Description:
+        return replace(
+            super().describe(outputs),
+            kind="prediction",
+            game=f"{self.removal.name} removal",
+            covers="the coalitions and background rows not tried",
+            assumption=self.removal.caveat,
+            rows=Rows.of([TableRows(self.table, self.players)]),
+        )
 
     def __len__(self) -> int:
         return self.table.n_rows

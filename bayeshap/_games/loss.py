@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
 from typing import Any, ClassVar, Self
@@ -14,6 +14,7 @@ from bayeshap._core.query import Cells, Step, answer_to, traced
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.base import GROUPS, Game, NestedGame
 from bayeshap._games.blocks import Ranked
+from bayeshap._games.description import Description
 from bayeshap._games.local import DerivedProblem, TableProblem
 from bayeshap._games.losses import LOG_CAUTION, Loss
 from bayeshap._games.representative import rare_class_caution
@@ -36,6 +37,14 @@ class LossProblem(DerivedProblem):
     covers: ClassVar[str] = "the coalitions and background rows not tried"
     title: ClassVar[str] = "Loss SHAP value"
     ends: ClassVar[str] = "Minus the loss: {} with no features, {} with all."
+
+    def describe(self, outputs: Outputs) -> Description:
+        return replace(
+            _of_loss(self.predictions.describe(outputs), self.loss),
+            kind="loss",
+            title="Loss SHAP value",
+            ends="Minus the loss: {} with no features, {} with all.",
+        )
 
     def __len__(self) -> int:
         return len(self.predictions)
@@ -70,6 +79,20 @@ class GlobalProblem(DerivedProblem):
     title: ClassVar[str] = "Global SHAP value"
     ends: ClassVar[str] = "Minus the mean loss: {} with no features, {} with all."
 
+    def describe(self, outputs: Outputs) -> Description:
+        covers = "the coalitions, background rows and data rows not tried, for this data set alone"
+        if self.population:
+            covers = "the coalitions and background rows not tried, and the data rows not collected"
+        return replace(
+            _of_loss(self.predictions.describe(outputs), self.loss),
+            kind="global",
+            ranking="positive",
+            title="Global SHAP value",
+            ends="Minus the mean loss: {} with no features, {} with all.",
+            covers=covers,
+            rows=None,
+        )
+
     @property
     def covers(self) -> str:  # type: ignore[override]
         if self.population:
@@ -88,6 +111,11 @@ class GlobalProblem(DerivedProblem):
             predictions, weights = game.background.mean(axis=0), self.predictions.weights
             game.unrepresentative = rare_class_caution(self.loss, predictions, weights)
         return game
+
+
+def _of_loss(predictions: Description, loss: Loss) -> Description:
+    name = loss.kind if isinstance(loss.kind, str) else "a custom"
+    return replace(predictions, output_names=None, game=f"{name} loss and {predictions.game}")
 
 
 class LossGame(NestedGame):

@@ -21,6 +21,11 @@ class Removal:
     # A sentence on the assumption that the values rest on, for the result's summary.
     caveat: ClassVar[str] = ""
 
+    @property
+    def name(self) -> str:
+        """As `removal=` takes it; "custom" for a function."""
+        return type(self).__name__.lower() if self.caveat else "marginal"
+
     def part(self, table: Table, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
         """Inputs that take the `keep` cells (m, columns) from `rows`, and remove the others."""
         return table.mix(rows, background_rows, keep)

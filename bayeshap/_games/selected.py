@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Self
 
 from bayeshap._core.types import Floats, Ints
 from bayeshap._games.base import Problem
+from bayeshap._games.description import Description
 from bayeshap._models.model import Outputs
 
 
@@ -49,6 +50,9 @@ class SelectedProblem(Problem):
     def data(self) -> Any:
         """With every column, so that any of them can still put the rows in cohorts."""
         return self.whole.data
+
+    def describe(self, outputs: Outputs) -> Description:
+        return self.whole.describe(outputs).of_features(self.features)
 
     def __len__(self) -> int:
         return len(self.whole)

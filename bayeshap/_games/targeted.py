@@ -13,6 +13,7 @@ from bayeshap._core.nested import field_values
 from bayeshap._core.query import Cells, Step, traced
 from bayeshap._core.types import Floats, Ints
 from bayeshap._games.base import Game
+from bayeshap._games.description import Description
 from bayeshap._games.local import LocalGame, TableProblem
 from bayeshap._models.model import Outputs
 from bayeshap._tables.covariates import Encoding
@@ -38,6 +39,9 @@ class TargetedProblem(TableProblem):
 
     def take(self, indices: Ints) -> Self:
         return replace(super().take(indices), targets=self.targets[indices])
+
+    def describe(self, outputs: Outputs) -> Description:
+        return super().describe(outputs).with_targets([outputs.names[t] for t in self.targets])
 
     def pick(self, array: NDArray[Any]) -> NDArray[Any]:
         if array.shape[-1] == 1:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 from bayeshap._core.answers import Answers, Listed
-from bayeshap._core.nested import rebuilt
+from bayeshap._core.nested import field_values, rebuilt
 from bayeshap._core.run import Run
 from bayeshap._core.selected import is_selection, unselected
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, Problem
+from bayeshap._games.description import Description
 from bayeshap._games.joined import JoinedProblem
 from bayeshap._games.selected import SelectedProblem, refuse_selection
 from bayeshap._models.model import Outputs
@@ -46,13 +48,18 @@ class Record:
     model_digest: str = ""  # of its first predictions; it stays as it is in slices and later calls
     background: Mapping[str, Any] | None = None  # what identifies it, once it is left out
     position: int | None = None  # of a lone row, in the result that it was taken from
+    refits: Record | None = None  # under `refits=`, that ensemble's record for the same rows
 
     def __post_init__(self) -> None:
         if not self.model_digest and self.has_evidence and (self.runs or self.found):
             object.__setattr__(self, "model_digest", model_digest(self.shared, self.answers))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"problem": rebuilt(self.problem, compacted)}
+        return field_values(self) | {"problem": rebuilt(self.problem, compacted)}
+
+    @cached_property
+    def description(self) -> Description:
+        return self.problem.describe(self.outputs)
 
     @property
     def answers(self) -> Answers:
@@ -109,10 +116,13 @@ class Record:
         return self.problem.game(index, initial, self.shared, self.settings.noisy)
 
     def take(self, indices: Ints) -> Self:
-        problem = self.problem.take(indices)
-        if self.found is not None:
-            return replace(self, problem=problem, found=self.found.take(indices))
-        return replace(self, problem=problem, runs=tuple(self.runs[i] for i in indices))
+        return replace(
+            self,
+            problem=self.problem.take(indices),
+            runs=tuple(self.runs[i] for i in indices) if self.found is None else (),
+            found=None if self.found is None else self.found.take(indices),
+            refits=self.refits and self.refits.take(indices),
+        )
 
     def name_rows(self, rows: Sequence[int]) -> str:
         """By the labels that tables show, and by the positions that `result[i]` takes."""

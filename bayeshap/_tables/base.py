@@ -57,6 +57,10 @@ class Table(ABC):
         """A row as Python values."""
 
     @abstractmethod
+    def column(self, column: int) -> list[Any]:
+        """A column of the rows to explain, as Python values."""
+
+    @abstractmethod
     def differs(self, row: int, background_rows: Ints | slice) -> Bools:
         """(m, columns) where those background rows differ from the row. NaN equals NaN."""
 

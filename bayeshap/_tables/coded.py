@@ -149,10 +149,12 @@ class CodedTable(MatrixTable):
     def cells(self, row: int) -> list[Any]:
         return [column[row] for column in self._python]
 
+    def column(self, column: int) -> list[Any]:
+        return self._library.python(self.fields[column], self.rows[:, column])
+
     @cached_property
     def _python(self) -> list[list[Any]]:
-        python = self._library.python
-        return [python(field, self.rows[:, j]) for j, field in enumerate(self.fields)]
+        return [self.column(j) for j in range(len(self.fields))]
 
     def assemble(self, parts: Sequence[Floats]) -> Any:
         return self._batch(joined(parts), self.fields)

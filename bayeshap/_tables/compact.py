@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from bayeshap._core.types import Ints
+from bayeshap._tables.base import Table
 from bayeshap._tables.coded import CodedTable
 from bayeshap._tables.library import Field
 
@@ -24,6 +25,26 @@ def without_background(table: T) -> T:
     """No model is asked again, so a slice keeps no category that only its dropped rows had."""
     cut: Any = compacted(table, _has_dropped_values)
     return cast(T, compacted(replace(cut, background=cut.background[:0], weighted=None)))
+
+
+def of_columns(table: Table, columns: Ints) -> Table:
+    """Those columns of the rows, and no background.
+
+    An array of three or more dimensions keeps its shape, with zeros in the other cells.
+    """
+    cut: Any = table
+    if table.sliced is not None:
+        rows = np.zeros_like(cut.rows)
+        rows[:, columns] = cut.rows[:, columns]
+        names = tuple(f"x{j}" for j in range(rows.shape[1]))
+    else:
+        rows, names = cut.rows[:, columns], tuple(table.columns[j] for j in columns)
+    changes: dict[str, Any] = {}
+    if isinstance(table, CodedTable):
+        changes = {"fields": tuple(table.fields[j] for j in columns)}
+        changes["order"] = tuple(range(len(columns)))
+    cut = replace(cut, columns=names, rows=rows, background=rows[:0], weighted=None, **changes)
+    return cast(Table, cut)
 
 
 def background_alone(table: T) -> T:

@@ -121,6 +121,9 @@ class DenseTable(MatrixTable):
     def cells(self, row: int) -> list[Any]:
         return list(self.rows[row].tolist())
 
+    def column(self, column: int) -> list[Any]:
+        return list(self.rows[:, column].tolist())
+
     def assemble(self, parts: Sequence[NDArray[Any]]) -> Any:
         batch = self._shaped(joined(parts))
         return batch if self.tensor is None else self.tensor.tensor(batch)

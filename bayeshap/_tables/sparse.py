@@ -81,6 +81,9 @@ class SparseTable(Table):
     def cells(self, row: int) -> list[Any]:
         return list(self._row(row)[0].tolist())
 
+    def column(self, column: int) -> list[Any]:
+        return list(self.rows[:, [column]].toarray()[:, 0].tolist())
+
     def differs(self, row: int, background_rows: Ints | slice) -> Bools:
         cells, stored = self._row(row)
         chosen = self.background[background_rows]

@@ -22,7 +22,7 @@ PARTS = (
         problem settings outputs
         runs found
         model_digest background
-        version earlier has_evidence path position
+        version earlier has_evidence path position refits
         """,
         evaluations="shared",
         without_evidence=reported,
