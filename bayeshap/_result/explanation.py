@@ -17,7 +17,7 @@ from bayeshap._core.types import Floats
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution
 from bayeshap._games.text import TextProblem
-from bayeshap._io import checkpoint1
+from bayeshap._io.checkpoints import with_identity
 from bayeshap._result import selection
 from bayeshap._result.audit_record import audit_record
 from bayeshap._result.diagnosis.diagnosis import Diagnosis, diagnose
@@ -609,7 +609,9 @@ class Explanation:
         'exact'
         """
         self._record.require_evidence("refine")
-        execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
+        execution = with_identity(
+            Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
+        )
         one_of("noisy", noisy, (True, False))
         if noisy and not self._record.settings.noisy and pooled_of(self._record) is not None:
             raise ValueError(
@@ -620,7 +622,6 @@ class Explanation:
         record = with_functions(self._record, functions)
         if background is not None:
             require_same_background(record, background)
-        checkpoint1.require_own(checkpoint, record.problem, record.outputs, None)
         salvage = partial(keep_partial, one_row=not self._has_rows)
         if order is not None and checked_order(order, until) != record.settings.order:
             record = with_second_order(record, model, budget, until, execution)

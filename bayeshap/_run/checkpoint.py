@@ -1,25 +1,25 @@
-"""Whether a checkpoint belongs to this call."""
+"""Opening a checkpoint, and making sure that its answers came from this call's model."""
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Container, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeshap._core.nested import changed_fields, is_record
-from bayeshap._core.query import UserFunction
 from bayeshap._core.run import Run
+from bayeshap._core.types import Floats
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Problem
-from bayeshap._games.removal import Removal
 from bayeshap._games.substitute import as_given
 from bayeshap._models.model import Outputs
 from bayeshap._run.digest import digest
-from bayeshap._run.evaluate import Evaluator
+from bayeshap._run.evaluate import Evaluator, evaluate
 from bayeshap._run.fingerprint import (
     Question,
+    about_input,
     about_inputs,
     about_request,
     contradiction,
@@ -27,44 +27,36 @@ from bayeshap._run.fingerprint import (
     noise_bound,
 )
 from bayeshap._run.journal.database import Journal
-from bayeshap._run.journal.input_digests import background_digest, input_digests
-from bayeshap._run.journal.member import MemberCheckpoint, MemberJournal
 from bayeshap._run.record import Record
 from bayeshap._run.request import Request
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
-from bayeshap._tables.base import Table
+
+# Stored inputs that are asked again. Two models that differ on a quarter of the inputs then pass
+# for one with a chance of 0.75^24 = 0.001.
+ASKED_AGAIN = 24
+FALSE_ALARM = 1e-4  # the chance that a random model's own checkpoint is refused
+
+
+@dataclass(frozen=True)
+class Checkpoint(os.PathLike[str]):
+    """`claim` records a call in a new file, or refuses a file that another call wrote."""
+
+    path: str
+    claim: Callable[[Journal, Problem, Outputs, Sequence[Settings]], None]
+    member: int = 0  # of an ensemble, whose members share one file
+    calls: tuple[Settings, ...] = ()  # the user's, where a member's own settings differ
+
+    def __fspath__(self) -> str:
+        return self.path
 
 
 def open_journal(
-    path: str | os.PathLike[str], problem: Problem, outputs: Outputs, calls: Sequence[Settings]
+    checkpoint: object, problem: Problem, outputs: Outputs, calls: Sequence[Settings]
 ) -> Journal:
-    """`calls` ends with this call's settings. It may go on in the file of an earlier one."""
-    member = path if isinstance(path, MemberCheckpoint) else None
-    journal, calls = (MemberJournal(member), member.calls) if member else (Journal(path), calls)
-    journal.bind("seed", [str(calls[-1].seed)], "another seed")
-    data = _identity(as_given(problem))
-    journal.bind("data", [data], "other data, or other options for its features")
-    journal.bind("output", [digest(outputs.wanted, outputs.link)], "another output or link")
-    lineage = [_identity(tuple(calls[: last + 1])) for last in range(len(calls))]
-    journal.bind("settings", lineage, "other settings (budget, until, method, engine or sampler)")
-    return journal
-
-
-def _identity(value: Any) -> str:
-    """A digest that later releases reach too.
-
-    It passes over options at their defaults, what a removal has fitted, and how a table is held.
-    """
-    if isinstance(value, Table):
-        return digest(input_digests(value.data), background_digest(value))
-    if isinstance(value, tuple):
-        return digest([_identity(item) if is_record(item) else item for item in value])
-    if not is_record(value) or isinstance(value, UserFunction):
-        return digest(value)
-    given = {} if isinstance(value, Removal) else changed_fields(value)
-    options = [(name, _identity(given[name])) for name in sorted(given)]
-    return digest(value.__class__.__name__, options)
+    assert isinstance(checkpoint, Checkpoint)
+    checkpoint.claim(Journal(checkpoint), as_given(problem), outputs, checkpoint.calls or calls)
+    return Journal(checkpoint, checkpoint.member)
 
 
 def check_initial(
@@ -85,33 +77,59 @@ def check_initial(
 def check_rounds(evaluator: Evaluator, record: Record, games: Container[int]) -> None:
     """Two models may agree on the initial evaluations, so some answers of a round are tried too.
 
-    `games` had answers in the file before this call, whose own need no check.
+    `games` are those that had answers in the file before this call.
     """
     assert evaluator.journal is not None
     initial = digest(record.shared, [run.initial for run in record.runs])
     evaluator.journal.bind("model", [initial], "another model")
     for index, run in enumerate(record.runs):
         if run.reason == "interrupted" and index in games:
-            questions = about_next_round(evaluator, Task.of(record, index, run), index, run)
-            if questions:  # several rows have had a question each, and get one fewer here
-                fewer = questions[1:] if len(record.runs) > 1 else ()
-                return _require_same_model(evaluator, fewer or questions)
+            task = Task.of(record, index, run)
+            if questions := about_next_round(evaluator, task, index, run):
+                sample = _sample(evaluator, task, index, run)
+                if task.game.noisy:
+                    _require_same_model(evaluator, questions)
+                    return _require_same_distribution(evaluator, sample)
+                return _require_same_model(evaluator, (questions + sample)[:ASKED_AGAIN])
     return None
 
 
 def about_next_round(evaluator: Evaluator, task: Task, index: int, run: Run) -> list[Question]:
-    """Questions on what is already known of the run's next round, for each function in it."""
+    """Two questions for each function of which the run's next round has answers."""
     with one_thread:
-        step = task.ask(run)
-    requests = evaluator.requests(
-        step.queries if step else (), (index, len(run.history)), run.pending
-    )
-    known = {
-        request.query.function is None: request
-        for request in reversed(requests)
-        if request.known.any()
-    }
+        proposal = task.ask(run)
+    place = index, len(run.history)
+    requests = evaluator.requests(proposal.queries if proposal else (), place, run.pending)
+    known = {one.query.function is None: one for one in reversed(requests) if one.known.any()}
     return [question for one in known.values() for question in about_request(one, task.game.noisy)]
+
+
+def _sample(evaluator: Evaluator, task: Task, index: int, run: Run) -> list[Question]:
+    """Questions on stored inputs, chosen without a look at their answers.
+
+    Coalitions of middle size come first, since they separate the most pairs of players. A game's
+    first rounds may hold few of those, so its rounds are replayed until there are enough.
+    """
+    assert evaluator.journal is not None
+    replay = replace(evaluator, journal=copy.copy(evaluator.journal))  # which serves answers anew
+    plain = task.game.n_rows == task.game.price == 1
+    middle: list[Question] = []
+    others: list[Question] = []
+    with one_thread:
+        while len(middle) < ASKED_AGAIN and (proposal := task.ask(run)) is not None:
+            requests = replay.requests(proposal.queries, (index, len(run.history)), run.pending)
+            for request in (one for one in requests if one.query.function is None):
+                query, known = request.query, np.flatnonzero(request.known)
+                for at in np.random.default_rng(0).permutation(known)[: 4 * ASKED_AGAIN].tolist():
+                    cells = query.origin.cells(at, at + 1) if plain and query.origin else None
+                    central = not plain or (cells and abs(cells[1].mean() - 0.5) <= 0.25)
+                    question = about_input(query, at, request.values[at], 0.0)
+                    (middle if central else others).append(question)
+            if len(middle) >= ASKED_AGAIN or not all(one.known.all() for one in requests):
+                break
+            replay.fill(requests)
+            run = task.tell(proposal, [request.values for request in requests])
+    return (middle + others)[:ASKED_AGAIN]
 
 
 def _require_same_model(evaluator: Evaluator, questions: Sequence[Question]) -> None:
@@ -122,3 +140,36 @@ def _require_same_model(evaluator: Evaluator, questions: Sequence[Question]) -> 
             f"belongs to a call with another model, or with a random one that needs noisy=True: "
             f"{why}"
         )
+
+
+def _require_same_distribution(evaluator: Evaluator, questions: Sequence[Question]) -> None:
+    """A random model answers each input 1, 3 and then 15 times, for as long as there is doubt."""
+    assert evaluator.journal is not None
+    if not questions:
+        return
+    queries = [question.step.queries[0] for question in questions]
+    answers = [np.concatenate([question.known for question in questions])]
+    for repeats in (1, 3, 15):
+        while len(answers) <= repeats:
+            answers.append(np.concatenate(evaluate(evaluator.model, queries, evaluator.batch_size)))
+        chance = _exchangeable(np.stack(answers, axis=1))
+        if np.array_equal(answers[0], answers[1]) or (repeats > 1 and chance > 0.1):
+            return
+    if chance < FALSE_ALARM:
+        evaluator.journal.refuse(
+            "belongs to a call with another model: its answers differ from this model's by more "
+            "than their noise"
+        )
+
+
+def _exchangeable(answers: Floats) -> float:
+    """A permutation test's p-value, that each input's first answer is like its others.
+
+    `answers` is (inputs, answers, outputs). The statistic sums, over the inputs, the first answer's
+    share of that input's squared deviations.
+    """
+    squares = ((answers - answers.mean(axis=1, keepdims=True)) ** 2).sum(axis=2)
+    shares = squares / np.maximum(squares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    n, m = shares.shape
+    picks = np.random.default_rng(0).integers(m, size=(int(10 / FALSE_ALARM), n), dtype=np.uint8)
+    return float(np.mean(shares[np.arange(n), picks].sum(axis=1) >= shares[:, 0].sum() - 1e-9))

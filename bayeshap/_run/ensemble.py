@@ -6,7 +6,6 @@ rule on the pooled posterior and says who goes on.
 
 from __future__ import annotations
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -25,8 +24,8 @@ from bayeshap._games.local import DerivedProblem
 from bayeshap._models.members import Members, require_alike
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
+from bayeshap._run.checkpoint import Checkpoint
 from bayeshap._run.driver import Salvage, refit
-from bayeshap._run.journal.member import MemberCheckpoint
 from bayeshap._run.member_rounds import budget_shares, next_step, verdicts
 from bayeshap._run.members import (
     NOT_BEGUN,
@@ -210,9 +209,9 @@ class _Work:
 
         own = self.prepared.cache.setdefault(("member", number), Prepared())
         execution = replace(self.turn, prepared=own)
-        if execution.checkpoint is not None:
+        if isinstance(execution.checkpoint, Checkpoint):
             calls = (*(call.settings for call in self.call.earlier), self.call.settings)
-            checkpoint = MemberCheckpoint(os.fspath(execution.checkpoint), number, calls)
+            checkpoint = replace(execution.checkpoint, member=number, calls=calls)
             execution = replace(execution, checkpoint=checkpoint)
         try:
             self.members[number] = record = work(execution, keep)

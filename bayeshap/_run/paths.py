@@ -35,7 +35,7 @@ from bayeshap._run.checkpoint import open_journal
 from bayeshap._run.digest import digest
 from bayeshap._run.driver import Salvage, advance, solve
 from bayeshap._run.exact import sampling_option, solve_exactly, why_sampled
-from bayeshap._run.journal.database import Entry, Journal
+from bayeshap._run.journal.database import Entry
 from bayeshap._run.journal.input_digests import input_digests
 from bayeshap._run.journal.recall import Answered
 from bayeshap._run.plan import check_execution
@@ -157,8 +157,7 @@ def _sampled_path(
             alone = replace(execution, prepared=None, checkpoint=None)
             swapped = with_removal(problem, Compiled(compiled))
             return Path(problem, swapped, compiled.model, alone, text)
-    # A checkpoint of format 1 holds answers to inputs that have not been through the steps.
-    if model.steps and (execution.checkpoint is None or Journal(execution.checkpoint).version > 1):
+    if model.steps:
         try:
             removal = read_steps(predictions, model, settings, _cache(execution))
         except Unreadable as reason:

@@ -29,7 +29,7 @@ from bayeshap._run.journal.input_digests import input_digests
 
 pytestmark = pytest.mark.filterwarnings("error")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-CHECKS = 4  # inputs asked again, to know the model, with up to two explained rows
+CHECKS = 27  # inputs asked again: two explained rows, one of the background, and 24 of a round
 
 
 @pytest.fixture
@@ -163,6 +163,33 @@ def test_another_game_with_the_same_ends_is_refused(path):
         CASES["game"](lambda s: game(s) + (s.any(axis=1) != s.all(axis=1)), checkpoint=path)
 
 
+@pytest.mark.parametrize("noise", [None, 0.0, 0.3])
+@pytest.mark.parametrize("players", [7, 60])
+def test_no_question_gets_the_answer_to_the_one_before(tmp_path, players, noise):
+    rng = np.random.default_rng(0)
+
+    def asks_for(player):
+        return lambda s: s[:, player] + (noise or 0) * rng.normal(size=len(s))
+
+    options = {"budget": 200, "noisy": noise is not None, "checkpoint": tmp_path / "run"}
+    first = bs.explain_game(asks_for(0), players, **options)
+    for player in range(1, 7):
+        with pytest.raises(ValueError, match="another model"):
+            bs.explain_game(asks_for(player), players, **options)
+    assert_same(bs.explain_game(asks_for(0), players, **options), first)
+
+
+def test_a_checkpoint_outlives_the_names_of_classes(path):
+    first = CASES["game"](until=bs.TopK(2), checkpoint=path)
+    bs.TopK.__name__ = "Leaders"
+    try:
+        again = CASES["game"](model := Counted(game), until=bs.TopK(2), checkpoint=path)
+    finally:
+        bs.TopK.__name__ = "TopK"
+    assert np.array_equal(again.values, first.values)
+    assert model.inputs <= CHECKS
+
+
 def cut(path):
     CASES["table"](checkpoint=path)
     path.write_bytes(path.read_bytes()[:9000])
@@ -268,7 +295,8 @@ def test_a_noisy_run_that_resumes_gets_each_answer_once(path):
     with pytest.raises(EOFError):
         bs.explain_game(Counted(noisy, 8, EOFError), 3, **options)
     result = bs.explain_game(noisy, 3, **options)
-    assert result.n_evaluations <= len(given) <= result.n_evaluations + CHECKS
+    # A random model answers each input that is asked again three times, if that leaves no doubt.
+    assert result.n_evaluations <= len(given) <= result.n_evaluations + 3 * CHECKS
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, None, "timed out", 1.5, [0.1, 0.2]])

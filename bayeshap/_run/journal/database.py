@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, NoReturn
@@ -28,8 +28,7 @@ INITIAL: Place = (-1, 0)
 APPLICATION = int.from_bytes(b"bshp")
 VERSION = 2
 MOST_STOCKS = 256  # games whose answers are held in memory
-# Format 1 had other digests of these. `_io.checkpoint1` checks them.
-_RESTATED = ("data", "output", "settings")
+GAMES = 2**32  # member m's game g is stored as game m * GAMES + g
 _FORMAT_1 = (
     f"PRAGMA application_id = {APPLICATION}",
     "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT)",
@@ -55,10 +54,13 @@ class Entry(NamedTuple):
 
 
 class Journal:
-    """An SQLite file. Each use has its own connection, so threads and workers can share it."""
+    """An SQLite file. Each use has its own connection, so threads and workers can share it.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.name = os.fspath(path)
+    An ensemble's members share one file. The first one's facts and places are a single model's.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], member: int = 0) -> None:
+        self.name, self._member = os.fspath(path), member
         self._path = Path(path).expanduser().resolve()
         self._require_ours()
         with self._connected("rwc") as database:
@@ -66,10 +68,7 @@ class Journal:
             if database.execute("PRAGMA user_version").fetchone() == (0,):
                 for statement in (*_FORMAT_1, *_FORMAT_2):
                     database.execute(statement)
-            # A call that never got an answer has no claim on the file.
-            database.execute("DELETE FROM facts WHERE NOT EXISTS (SELECT 1 FROM answers)")
             (self.version,) = database.execute("PRAGMA user_version").fetchone()
-        self._restated: dict[str, str] = {}
         self._stocks: dict[int, dict[bool, Stock]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -104,11 +103,22 @@ class Journal:
             f"delete the file to start afresh."
         )
 
+    def free_if_empty(self) -> None:
+        """A call that never got an answer has no claim on the file."""
+        with self._connected() as database:
+            database.execute("DELETE FROM facts WHERE NOT EXISTS (SELECT 1 FROM answers)")
+
+    def upgrade(self, facts: Mapping[str, str]) -> None:
+        """Convert a file of format 1, all or not at all. `facts` replace its own."""
+        with self._connected() as database:
+            database.execute("BEGIN IMMEDIATE")
+            for statement in _FORMAT_2:
+                database.execute(statement)
+            database.executemany("REPLACE INTO facts VALUES (?, ?)", facts.items())
+
     def bind(self, name: str, values: Sequence[str], otherwise: str) -> None:
         """Record the last of `values`, or refuse a file that has recorded none of them."""
-        if self.version == 1 and name in _RESTATED:
-            self._restated[name] = values[-1]
-            return
+        name = f"{name} of member {self._member}" if self._member else name
         with self._connected() as database:
             database.execute("INSERT OR IGNORE INTO facts VALUES (?, ?)", (name, values[-1]))
         if self.fact(name) not in values:
@@ -121,7 +131,8 @@ class Journal:
 
     def games(self) -> set[int]:
         with self._connected() as database:
-            return {game for (game,) in database.execute("SELECT DISTINCT game FROM answers")}
+            stored = database.execute("SELECT DISTINCT game FROM answers")
+            return {game - self._member * GAMES for (game,) in stored}
 
     def stocks(self, place: Place) -> dict[bool, Stock]:
         """By `Entry.gradient`, the answers that the game's round may take.
@@ -154,9 +165,12 @@ class Journal:
             rows = database.execute(
                 f"SELECT * FROM answers WHERE game = ? AND round {rounds} ? "
                 f"ORDER BY round, query, start, rowid",
-                place,
+                self._stored(place),
             )
-            return [row[2:] for row in rows if (len(row) > 7 and row[-1] is not None) == keyed]
+            return [row[2:] for row in rows if (row[-1] is not None) == keyed]
+
+    def _stored(self, place: Place) -> Place:
+        return self._member * GAMES + place[0], place[1]
 
     def note(self, entries: Sequence[Entry], clipped: bool) -> None:
         """Store these answers, all or none."""
@@ -165,13 +179,9 @@ class Journal:
             inputs, floats = answered.keys.tobytes(), answered.values.astype("<f8").tobytes()
             width = answered.values.shape[1]
             seal = _seal(inputs, floats, width)
-            rows.append((*place, query, start, width, seal, floats, gradient, inputs))
+            rows.append((*self._stored(place), query, start, width, seal, floats, gradient, inputs))
         with self._connected() as database:
             database.execute("BEGIN IMMEDIATE")
-            if database.execute("PRAGMA user_version").fetchone() == (1,):
-                for statement in _FORMAT_2:
-                    database.execute(statement)
-                database.executemany("REPLACE INTO facts VALUES (?, ?)", self._restated.items())
             database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             if clipped:
                 database.execute("INSERT OR IGNORE INTO facts VALUES ('clipped', 'yes')")
