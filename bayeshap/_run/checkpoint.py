@@ -87,7 +87,7 @@ def check_rounds(evaluator: Evaluator, record: Record, games: Container[int]) ->
             task = Task.of(record, index, run)
             if questions := about_next_round(evaluator, task, index, run):
                 sample = _sample(evaluator, task, index, run)
-                if task.game.noisy:
+                if record.settings.noisy:
                     _require_same_model(evaluator, questions)
                     return _require_same_distribution(evaluator, sample)
                 return _require_same_model(evaluator, (questions + sample)[:ASKED_AGAIN])
@@ -165,11 +165,13 @@ def _require_same_distribution(evaluator: Evaluator, questions: Sequence[Questio
 def _exchangeable(answers: Floats) -> float:
     """A permutation test's p-value, that each input's first answer is like its others.
 
-    `answers` is (inputs, answers, outputs). The statistic sums, over the inputs, the first answer's
-    share of that input's squared deviations.
+    `answers` is (inputs, answers, outputs). The statistic sums the first answers' squared
+    deviations. Each input's are divided by their total plus the mean total, so that no one very
+    noisy input hides the others.
     """
     squares = ((answers - answers.mean(axis=1, keepdims=True)) ** 2).sum(axis=2)
-    shares = squares / np.maximum(squares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    totals = squares.sum(axis=1, keepdims=True)
+    shares = squares / (totals + totals.mean() + np.finfo(float).tiny)
     n, m = shares.shape
     picks = np.random.default_rng(0).integers(m, size=(int(10 / FALSE_ALARM), n), dtype=np.uint8)
     return float(np.mean(shares[np.arange(n), picks].sum(axis=1) >= shares[:, 0].sum() - 1e-9))
