@@ -24,10 +24,9 @@ from generated_tables import FAMILIES, LOSSES, N_ROWS, Table, loss_values
 from scipy.special import stdtrit
 
 import bayeshap as bs
-from bayeshap._estimators.permutations.calibration import FITTED, Calibration
 from bayeshap._estimators.permutations.data_rows import sampling_error
 from bayeshap._estimators.permutations.fit import raw_statistics
-from bayeshap._estimators.permutations.two_stage import estimate
+from bayeshap._estimators.permutations.two_stage import FITTED, Calibration, estimate
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "benchmarks"))
 from tables import load

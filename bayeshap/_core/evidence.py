@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -79,6 +79,8 @@ class Permutations:
     inclusion: Floats | None = None  # (n,) the row's chance to be in the sample as it now stands
     known: Known | None = None  # every answer, where the run may go on to enumerate
     units: Floats | None = None  # (n, 1, k) once `packed`, what `contributions` are multiples of
+    control: Any = None  # what the control variate has recorded; None without one
+    differences: Any = None  # the second differences that estimate the pairs, under order=2
 
     @classmethod
     def none(cls, n_players: int, n_outputs: int) -> Self:

@@ -1,4 +1,4 @@
-"""What the loop asks of an estimator."""
+"""What a task asks of an estimator, and the costs of sampling and of enumerating a game."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from bayeshap._core.answer import Outlook
+from bayeshap._core.evidence import Permutations
 from bayeshap._core.guidance import Guidance
+from bayeshap._core.known import NOTHING, Known
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step
 from bayeshap._core.types import Floats
@@ -69,8 +71,7 @@ class Estimator(ABC, Generic[E]):
         """(k,) the value of no player, where the evidence tells more than its first evaluation."""
         return None
 
-    @classmethod
-    def outlook(cls, evidence: E, posterior: Posterior) -> Outlook:
+    def outlook(self, evidence: E, posterior: Posterior) -> Outlook:
         """How the widths are likely to fall from here."""
         return Outlook()
 
@@ -112,3 +113,24 @@ def exact_cost(game: Game) -> float:
     if game.noisy or game.n_players > 900:
         return math.inf
     return max(2.0**game.n_players - 2, 0) * game.n_rows * game.price
+
+
+def with_memo(evidence: Permutations, game: Game, settings: Settings, left: int) -> Permutations:
+    """A new run keeps its answers if it could afford to end in enumeration."""
+    if len(evidence) or settings.method != "bayes" or exact_cost(game) > min(left, 2**62):
+        return evidence
+    return replace(evidence, known=NOTHING)
+
+
+def known_in(evidence: Any) -> Known | None:
+    """What any estimator's evidence remembers."""
+    return getattr(evidence, "known", None)
+
+
+def left_to_enumerate(game: Game, evidence: Any) -> float:
+    return exact_cost(game) - len(known_in(evidence) or ())
+
+
+def handed_over(sums: Any, evidence: Any) -> Any:
+    """An enumeration's first evidence, with what the sampler's remembers."""
+    return replace(sums, known=known_in(evidence) or None)

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from bayeshap._estimators.base import Estimator, exact_cost
+from bayeshap._estimators.base import Estimator, exact_cost, left_to_enumerate
 from bayeshap._estimators.classical.estimator import ClassicalEstimator
 from bayeshap._estimators.classical.kernel import KernelEstimator
 from bayeshap._estimators.coalitions.estimator import CoalitionEstimator
 from bayeshap._estimators.conjugate import Conjugate
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.enumeration.estimator import Enumeration
-from bayeshap._estimators.gradients.estimator import GradientEstimator
+from bayeshap._estimators.gradients.control_variate import GradientControl
 from bayeshap._estimators.interactions import choose as interactions
+from bayeshap._estimators.interactions.background import WithPairs
 from bayeshap._estimators.meta.estimator import MetaEstimator
 from bayeshap._estimators.noisy.estimator import NoisyEstimator
-from bayeshap._estimators.permutations.compiled import CompiledEstimator, compiled_of
-from bayeshap._estimators.permutations.estimator import PermutationEstimator
-from bayeshap._estimators.permutations.reuse import left_to_enumerate
+from bayeshap._estimators.permutations.compiled import MarginControl, compiled_of
+from bayeshap._estimators.permutations.control_variate import ControlVariate
+from bayeshap._estimators.permutations.estimator import Estimand, PermutationEstimator
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, NestedGame
 
@@ -27,16 +29,25 @@ ESTIMATORS: dict[str, type[Estimator[Any]]] = {
     "exact": Enumeration,
     "kernel": KernelEstimator,
     "draws": ClassicalEstimator,
-    "chains": PermutationEstimator,
-    "gradient": GradientEstimator,
     "meta": MetaEstimator,
-    "compiled": CompiledEstimator,
     "noisy": NoisyEstimator,
+}
+# The permutation estimator has a name for each of its control variates.
+CONTROLS: dict[str, Callable[[Game, Settings], ControlVariate]] = {
+    "chains": lambda game, settings: ControlVariate(game),
+    "gradient": lambda game, settings: GradientControl(game),
+    "compiled": lambda game, settings: MarginControl(game, settings.rule is not None),
 }
 MANY_PLAYERS = 128  # with more, the prior on interactions gains little
 
 
 def estimator_named(name: str, game: Game, settings: Settings, n_features: int) -> Estimator[Any]:
+    if name in CONTROLS:
+        control, estimand = (
+            CONTROLS[name](game, settings),
+            (Estimand, WithPairs)[settings.order - 1],
+        )
+        return PermutationEstimator(control, estimand, settings, n_features, engine_of(settings))
     kinds = ESTIMATORS if settings.order == 1 else interactions.WITH_INTERACTIONS
     return kinds[name](game, settings, n_features, engine_of(settings))
 

@@ -19,7 +19,7 @@ class Part:
     """
 
     tag: str
-    kind: type
+    kind: Any  # the class; or, for a tag that is no longer written, what builds today's record
     fields: str = ""  # these stay with the record
     evaluations: str = ""  # `evidence=False` leaves these out; without a default they are None
     cache: str = ""  # likewise, and they get their defaults whenever they can't be read

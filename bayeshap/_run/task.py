@@ -15,14 +15,13 @@ from bayeshap._core.guidance import Guidance
 from bayeshap._core.query import Query, Step
 from bayeshap._core.run import Evaluations, Run
 from bayeshap._core.types import Floats
-from bayeshap._estimators.base import Estimator, allowance, exact_cost
+from bayeshap._estimators.base import Estimator, allowance, exact_cost, handed_over
 from bayeshap._estimators.choose import (
     choose_estimator,
     engine_of,
     estimator_named,
     should_enumerate,
 )
-from bayeshap._estimators.permutations.reuse import handed_over
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game
 from bayeshap._games.plain import PlainGame

@@ -6,10 +6,11 @@ from truth import least_hits
 
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.population import Covariates, Population
+from bayeshap._estimators.permutations.allocation import propose_permutations
 from bayeshap._estimators.permutations.columns import Columns
 from bayeshap._estimators.permutations.fit import fit_mean, fit_permutations, held_out
 from bayeshap._estimators.permutations.regression import Regression
-from bayeshap._estimators.permutations.sampler import next_count, propose_permutations
+from bayeshap._estimators.permutations.sampler import next_count
 from bayeshap._estimators.permutations.strata import Seen
 
 

@@ -57,7 +57,7 @@ def test_many_outputs_are_kept_in_half_precision(monkeypatch, tmp_path):
         return softmax(x @ weights, axis=1) * np.logspace(-30, 30, 6)
 
     plain = bs.explain(model, X[0], X, budget=3000)
-    monkeypatch.setattr("bayeshap._estimators.permutations.estimator.MOST_UNPACKED", 100)
+    monkeypatch.setattr("bayeshap._estimators.permutations.control_variate.MOST_UNPACKED", 100)
     packed = bs.explain(model, X[0], X, budget=3000)
     whole, evidence = (r._record.runs[0].evidence for r in (plain, packed))
     assert evidence.contributions.dtype == np.float16

@@ -11,10 +11,14 @@ from truth import least_hits
 import bayeshap as bs
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.population import Covariates, Population
-from bayeshap._estimators.permutations.balanced import balanced
-from bayeshap._estimators.permutations.orders import contrasted, neighbours, uniform_ranks
-from bayeshap._estimators.permutations.sampler import propose_permutations
-from bayeshap._estimators.permutations.similarity import similarity_of
+from bayeshap._estimators.permutations.allocation import propose_permutations
+from bayeshap._estimators.permutations.balance import (
+    balanced,
+    contrasted,
+    neighbours,
+    similarity_of,
+    uniform_ranks,
+)
 from bayeshap._estimators.permutations.strata import strata_of
 
 SLOPES = np.array([0.2, -3, 0, 1.5, 0])

@@ -317,7 +317,7 @@ def test_every_class_that_a_result_can_hold_is_in_the_schema():
 def test_every_field_of_a_saved_record_has_one_place_in_the_schema():
     parts = (*schema.parts(), *saving.PARTS)
     assert len({part.tag for part in parts}) == len({part.kind for part in parts}) == len(parts)
-    for part in parts:
+    for part in (part for part in parts if is_dataclass(part.kind)):
         listed = [name for names in part.sections.values() for name in names.values()]
         assert sorted(listed) == sorted(f.name for f in fields(part.kind) if f.init), part.tag
         assert bool(part.version) == issubclass(part.kind, State), part.tag

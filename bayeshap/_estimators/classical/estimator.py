@@ -14,7 +14,7 @@ from bayeshap._core.population import Population
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.query import Step
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._estimators.base import MOST_HELD, Estimator
+from bayeshap._estimators.base import MOST_HELD, Estimator, left_to_enumerate, with_memo
 from bayeshap._estimators.classical.designs import (
     Design,
     KernelPairs,
@@ -29,16 +29,15 @@ from bayeshap._estimators.classical.fit import (
     minding_rare_players,
     reweighted,
 )
+from bayeshap._estimators.permutations.allocation import propose_permutations
 from bayeshap._estimators.permutations.data_rows import with_data_rows
 from bayeshap._estimators.permutations.fit import fit_mean
-from bayeshap._estimators.permutations.reuse import left_to_enumerate, with_memo
 from bayeshap._estimators.permutations.sampler import (
     least_permutations,
     next_count,
-    propose_permutations,
 )
-from bayeshap._estimators.permutations.state import share_seen
 from bayeshap._estimators.permutations.strata import with_design
+from bayeshap._estimators.permutations.two_stage import share_seen
 from bayeshap._games.base import GROUPS, Game, NestedGame
 
 SMALLEST_BLOCK = 12  # background rows

@@ -9,11 +9,11 @@ import numpy as np
 
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.types import Floats, Ints
+from bayeshap._estimators.gradients.evidence import Gradients
 from bayeshap._estimators.gradients.network import Examples, Network, Singles, train
+from bayeshap._estimators.permutations.allocation import propose_permutations
 from bayeshap._estimators.permutations.columns import chunks
-from bayeshap._estimators.permutations.control_variate import WithGradients
 from bayeshap._estimators.permutations.fit import fit_permutations
-from bayeshap._estimators.permutations.sampler import propose_permutations
 from bayeshap._games.local import LocalGame
 
 MOST_EXAMPLES = 4096  # background rows whose predictions the networks learn
@@ -57,16 +57,16 @@ class Surrogate:
     def _row_inputs(self) -> Singles:
         return self._inputs(self.row[None])
 
-    def _values(self, evidence: WithGradients, inputs: Singles) -> Floats:
+    def _values(self, evidence: Gradients, inputs: Singles) -> Floats:
         values = np.zeros((len(inputs), len(evidence.sizes)))
         for output in np.flatnonzero(evidence.sizes):
             values[:, output] = Network.of(evidence.networks[output], inputs.shape[1])(inputs)
         return values * evidence.sizes
 
-    def _totals(self, evidence: WithGradients, inputs: Singles) -> Floats:
+    def _totals(self, evidence: Gradients, inputs: Singles) -> Floats:
         return self._values(evidence, self._row_inputs) - self._values(evidence, inputs)
 
-    def contributions(self, evidence: WithGradients, rows: Ints, ranks: Ints) -> Floats:
+    def contributions(self, evidence: Gradients, rows: Ints, ranks: Ints) -> Floats:
         """(n, d, k) the surrogate's estimates from those permutations."""
         found = np.zeros((*ranks.shape, len(evidence.sizes)))
         owners = np.append(self.owners, 0)  # the column of ones is the same on both sides
@@ -88,8 +88,8 @@ class Surrogate:
         return found
 
     def trained(
-        self, evidence: WithGradients, free_permutations: int, rng: np.random.Generator
-    ) -> WithGradients:
+        self, evidence: Gradients, free_permutations: int, rng: np.random.Generator
+    ) -> Gradients:
         """With networks fitted to all its gradients, and their own Shapley values estimated."""
         game, theirs = self.game, self._cells(evidence.sites)
         totals = game.population.totals
@@ -120,8 +120,8 @@ class Surrogate:
         return self._with_own_values(evidence, free_permutations, rng) if sizes.any() else evidence
 
     def _with_own_values(
-        self, evidence: WithGradients, count: int, rng: np.random.Generator
-    ) -> WithGradients:
+        self, evidence: Gradients, count: int, rng: np.random.Generator
+    ) -> Gradients:
         parts = chunks(self.game.n_rows, max(len(self.columns), 64))
         totals = [self._totals(evidence, self._inputs(self._cells(part))) for part in parts]
         population = replace(self.game.population, totals=np.concatenate(totals))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -24,7 +24,8 @@ from bayeshap._estimators.interactions.differences import (
 from bayeshap._estimators.interactions.focus import focus
 from bayeshap._estimators.interactions.gaps import Gaps
 from bayeshap._estimators.interactions.survey import Doubt, fit_differences
-from bayeshap._estimators.permutations.estimator import PermutationEstimator
+from bayeshap._estimators.permutations.estimator import Estimand, ForValues
+from bayeshap._estimators.permutations.sampler import Plan
 from bayeshap._games.local import LocalGame
 from bayeshap._games.plain import PlainGame
 from bayeshap._stopping.claims import is_of_pairs
@@ -36,12 +37,9 @@ FEWEST_DRAWS, FIRST_DRAWS = 6, 12  # with every pair in them
 MOST_INPUTS = 2**21  # in one round, until that is a small part of all
 
 
-@dataclass(frozen=True, kw_only=True)
-class WithDifferences(Permutations):
-    differences: Differences
+class WithPairs(Estimand):
+    """The estimand of `order=2`. It divides each round between the values and the pairs."""
 
-
-class BackgroundInteractions(PermutationEstimator):
     @cached_property
     def gaps(self) -> Gaps:
         return Gaps(self.game.population, self.game.n_players)
@@ -51,92 +49,77 @@ class BackgroundInteractions(PermutationEstimator):
         most = int(self.gaps.moving.max())
         return super().least + (most > 1) * FEWEST_DRAWS * int(draw_price(most)) * self.game.price
 
-    @classmethod
-    def outlook(cls, evidence: Permutations, posterior: Posterior) -> Outlook:
+    def outlook(self, posterior: Posterior) -> Outlook:
         """Widths fall faster than a mean's would, as the rates and the regression are learnt."""
         return Outlook(power=0.65, log_sd=0.15)
 
-    def start(self) -> WithDifferences:
-        return self.adopted(super().start())
-
-    def adopted(self, evidence: Permutations) -> WithDifferences:
-        """The evidence of a run for the values alone, with no differences yet."""
-        none = Differences.none(self.game.n_players, self.game.empty.shape[1])
-        held = {field.name: getattr(evidence, field.name) for field in fields(Permutations)}
-        return WithDifferences(**held, differences=none)
-
     def propose(
-        self,
-        evidence: Permutations,
-        posterior: Posterior | None,
-        allowance: int,
-        rng: np.random.Generator,
+        self, evidence: Permutations, plan: Plan, rng: np.random.Generator, values: ForValues
     ) -> Step[Permutations] | None:
-        assert isinstance(evidence, WithDifferences)
-        gaps, old = self.gaps, evidence.differences
+        def spending(allowance: int) -> Step[Permutations] | None:
+            return values(evidence, replace(plan, allowance=allowance, size=3 * allowance))
+
+        gaps, old, posterior = self.gaps, self._differences(evidence), plan.posterior
         if gaps.moving.max() < 2:
-            return super().propose(evidence, posterior, allowance, rng)
-        size = self._round_size(evidence, allowance)
+            return spending(plan.allowance)
+        size, one_pass = self._round_size(evidence, plan), self.sampler.one_pass
         ours = int(size * self._share_for_values(posterior))
         if not len(evidence):
-            spare = size - self.least + super().least
-            ours = min(max(ours, 4 * super().least, self.one_pass or 0), spare)
-        elif not len(old) or (
-            posterior and self.one_pass is not None and not posterior.scale.any()
-        ):
+            spare = size - self.least + self.sampler.least
+            ours = min(max(ours, 4 * self.sampler.least, one_pass or 0), spare)
+        elif not len(old) or (posterior and one_pass is not None and not posterior.scale.any()):
             ours = 0
-        values = super().propose(evidence, posterior, ours, rng) if ours else None
-        rates = rates_for(gaps, self._doubt(posterior))
-        pairs = ask_differences(self.game, gaps, rates, size - (values.cost if values else 0), rng)
+        first = spending(ours) if ours else None
+        rates = rates_for(gaps, self._doubt(plan))
+        pairs = ask_differences(self.game, gaps, rates, size - (first.cost if first else 0), rng)
         if pairs is None:
-            return values
-        before = values.queries if values else ()
+            return first
+        before = first.queries if first else ()
 
         def finish(answers: Sequence[Floats]) -> Permutations:
-            more = values.finish(answers[: len(before)]) if values else evidence
-            assert isinstance(more, WithDifferences)
+            more = first.finish(answers[: len(before)]) if first else evidence
             return replace(more, differences=old.joined(pairs.finish(answers[len(before) :])))
 
         return Step((*before, *pairs.queries), finish) if 50 * pairs.cost > size else None
 
-    def count(self, evidence: Permutations, posterior: Posterior | None, affordable: float) -> int:
-        return int(1.15 * affordable) + 8
-
-    def fit(self, evidence: Permutations, previous: Posterior | None, seed: int) -> Posterior:
-        assert isinstance(evidence, WithDifferences)
-        values, d = super().fit(evidence, previous, seed), self.game.n_players
+    def fit(self, evidence: Permutations, values: Posterior) -> Posterior:
+        d = self.game.n_players
         if self.gaps.moving.max() < 2:
             none = np.zeros((n_pairs(d), values.mean.shape[1]))
             return replace(values, interactions=PairPosterior.certain(none, d))
-        pairs = fit_differences(evidence.differences, self.gaps)
+        pairs = fit_differences(self._differences(evidence), self.gaps)
         return replace(values, exact=False, interactions=pairs)
 
-    def _doubt(self, posterior: Posterior | None) -> Floats | None:
+    def _differences(self, evidence: Permutations) -> Differences:
+        if isinstance(evidence.differences, Differences):
+            return evidence.differences
+        return Differences.none(self.game.n_players, self.game.empty.shape[1])
+
+    def _doubt(self, plan: Plan) -> Floats | None:
         """(p,) the variance of each pair's differences, times the rule's interest in it."""
-        pairs, game = posterior and posterior.interactions, self.game
+        pairs, game = plan.posterior and plan.posterior.interactions, self.game
         if not pairs or not isinstance(pairs.state, Doubt):
             return None
-        if self.settings.sampler == "random":
+        if self.sampler.settings.sampler == "random":
             return np.ones(len(pairs.state.variances))
         assert isinstance(game, LocalGame | PlainGame)
         index = pairs.embedded(game.players, self.n_features).index
-        weights = focus(self.own_rule, index, game.problem.feature_names)
+        weights = focus(plan.rule, index, game.problem.feature_names)
         first, second = (game.players[members] for members in pair_members(game.n_players))
         return pairs.state.variances * weights[pair_place(first, second, self.n_features)]
 
-    def _round_size(self, evidence: WithDifferences, allowance: int) -> int:
+    def _round_size(self, evidence: Permutations, plan: Plan) -> int:
         """In evaluations. Rounds grow geometrically, and a sliver left over joins the last."""
         gaps, price = self.gaps, self.game.price
         first = FIRST_DRAWS * price * float(gaps.chances @ draw_price(gaps.moving))
-        done = evidence.differences.cost + len(evidence) * self.usual_price
-        size = max(first, self.least, 1024, done * (0.5 if self.testing else 2))
-        size = min(size, max(MOST_INPUTS * price, done / 4))
-        size = max(size, self.round_size)
-        return allowance if allowance < 1.5 * size else int(size)
+        done = self._differences(evidence).cost + len(evidence) * self.sampler.usual_price
+        size = max(first, self.least, 1024, done * (0.5 if plan.testing else 2))
+        size = max(min(size, max(MOST_INPUTS * price, done / 4)), plan.size)
+        return plan.allowance if plan.allowance < 1.5 * size else int(size)
 
     def _share_for_values(self, posterior: Posterior | None) -> float:
         """The pairs are far harder, so they get most of a round, unless only values are lacking."""
-        rule = self.settings.rule
+        rule = self.sampler.settings.rule
         if rule is None or posterior is None:
             return 0.15
         if posterior.interactions is None:

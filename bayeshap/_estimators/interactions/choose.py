@@ -6,7 +6,6 @@ from typing import Any
 
 from bayeshap._core.feature_pairs import n_pairs
 from bayeshap._estimators.base import Estimator, exact_cost
-from bayeshap._estimators.interactions.background import BackgroundInteractions
 from bayeshap._estimators.interactions.coalitions import CoalitionInteractions
 from bayeshap._estimators.interactions.differences import draw_price
 from bayeshap._estimators.interactions.enumeration import EnumeratedInteractions
@@ -22,7 +21,6 @@ USUAL_DRAWS = 400  # of second differences: about what the default rule takes
 WITH_INTERACTIONS: dict[str, type[Estimator[Any]]] = {
     "pairs": CoalitionInteractions,
     "exact": EnumeratedInteractions,
-    "chains": BackgroundInteractions,
 }
 
 

@@ -1,32 +1,26 @@
-"""The permutation estimator on a compiled model, which can do more than evaluate coalitions."""
+"""Permutations on a compiled model, whose margin is the control variate."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from bayeshap._backends.compiled import Compiled, CompiledModel
 from bayeshap._core.evidence import Permutations
-from bayeshap._core.nested import field_values
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Query, Step, answer_to, traced
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._estimators.engine import Engine
-from bayeshap._estimators.permutations.estimator import PermutationEstimator
+from bayeshap._estimators.permutations.control_variate import ControlVariate, Fit
 from bayeshap._estimators.permutations.fit import fit_permutations
-from bayeshap._estimators.permutations.margin import Controlled, net_of_controls
-from bayeshap._estimators.settings import Settings
+from bayeshap._estimators.permutations.margin import Margins, net_of_controls
 from bayeshap._games.base import Game
 from bayeshap._games.local import LocalGame
 from bayeshap._games.prefixes import Prefixes
 from bayeshap._games.targeted import TargetedProblem
-from bayeshap._stopping.width import Width
-
-FIRST_PERMUTATIONS, FIRST_EVALUATIONS = 640, 2**15  # at most
 
 
 def compiled_of(game: Game) -> CompiledModel | None:
@@ -35,48 +29,36 @@ def compiled_of(game: Game) -> CompiledModel | None:
     return None
 
 
-class CompiledEstimator(PermutationEstimator):
-    """Should `refine` be handed the model behind a function, it goes on as its parent does."""
+class MarginControl(ControlVariate):
+    """Should `refine` be handed the model behind a function, it goes on without the control."""
 
     game: LocalGame
+    cheap = True
 
-    def __init__(self, game: Game, settings: Settings, n_features: int, engine: Engine) -> None:
-        compiled = compiled_of(game)
-        if compiled is not None and compiled.control is not None and settings.rule is not None:
+    def __init__(self, game: Game, under_rule: bool) -> None:
+        self.compiled = compiled = compiled_of(game)
+        if compiled is not None and compiled.control is not None and under_rule:
             # Beside the control variate, the regression over background rows takes longer than
             # the permutations that it saves. It is still worth having where a budget is spent.
             game = copy.copy(game)
             game.population = replace(game.population, covariates=None)
-        super().__init__(game, settings, n_features, engine)
+        super().__init__(game)
 
-    def count(self, evidence: Permutations, posterior: Posterior | None, affordable: float) -> int:
-        """A small round's fit takes far longer than its evaluations, so a first round is large.
-        Other rules than a width are often settled by a few permutations."""
-        count = super().count(evidence, posterior, affordable)
-        if len(evidence) or self.settings.budget or not isinstance(self.own_rule, Width):
-            return count
-        first = min(FIRST_PERMUTATIONS, self.game.n_rows // 4, FIRST_EVALUATIONS / self.usual_price)
-        return max(count, int(first))
+    def start(self) -> Margins | None:
+        if self.compiled is None or (control := self.compiled.control) is None:
+            return None
+        means = self._own(control.means[self.game.row][:, self.game.players])
+        return Margins(np.empty((0, *means.shape[1:])), control.labels, means)
 
-    def start(self) -> Permutations:
-        none, compiled = super().start(), compiled_of(self.game)
-        if compiled is None or compiled.control is None:
-            return none
-        control, game = compiled.control, self.game
-        return Controlled(
-            **field_values(none),
-            controls=none.contributions,
-            clusters=control.labels,
-            control_means=self._own(control.means[game.row][:, game.players]),
-        )
-
-    def extend(self, evidence: Permutations, prefixes: Prefixes, ranks: Ints) -> Step[Permutations]:
-        compiled = compiled_of(self.game)
+    def along(
+        self, evidence: Permutations, prefixes: Prefixes, ranks: Ints, exact: bool
+    ) -> Step[Permutations]:
+        compiled, held = self.compiled, evidence.control
         if compiled is not None and compiled.leaves is not None and not compiled.leaves.affordable:
             step = self._exact_for_each(compiled, prefixes)
             return step.then(lambda found: evidence.extended(prefixes.rows, ranks, found))
-        if compiled is None or compiled.control is None or not isinstance(evidence, Controlled):
-            return super().extend(_plain(evidence), prefixes, ranks)
+        if compiled is None or compiled.control is None or held is None:
+            return super().along(replace(evidence, control=None), prefixes, ranks, exact)
         step, slopes = self._along(compiled, prefixes), compiled.control.slopes[self.game.row]
         slopes = self._own(slopes)[compiled.control.labels[prefixes.rows]]
 
@@ -86,20 +68,19 @@ class CompiledEstimator(PermutationEstimator):
             found = prefixes.contributions(answers[0], np.hstack([totals, moves]))
             contributions, margins = np.split(found, [totals.shape[1]], axis=2)
             controls = margins * slopes if moves.shape[1] == 1 else margins @ slopes
-            longer = evidence.extended(prefixes.rows, ranks, contributions)
-            return replace(longer, controls=np.concatenate([evidence.controls, controls]))
+            longer = replace(held, controls=np.concatenate([held.controls, controls]))
+            return replace(evidence.extended(prefixes.rows, ranks, contributions), control=longer)
 
         return Step(step.queries, finish)
 
-    def fit(self, evidence: Permutations, previous: Posterior | None, seed: int) -> Posterior:
-        plain = self.one_pass is not None or self.engine._has_options
-        if plain or not isinstance(evidence, Controlled):
-            return super().fit(evidence, previous, seed)
+    def fit(self, evidence: Permutations, plain: Fit, has_priors: bool) -> Posterior:
+        if has_priors or evidence.control is None:
+            return plain(evidence)
         left, offset = net_of_controls(evidence)
-        residuals = replace(_plain(evidence), contributions=left)
-        fit = fit_permutations(residuals, self.game.population, previous, offset=offset)
+        residuals = replace(evidence, contributions=left)
+        fit = fit_permutations(residuals, self.game.population, None, offset=offset)
         # The exact margin shows that a player is unused, which a sample can only suggest.
-        unused = np.asarray(~evidence.control_means.any(axis=(0, 2)))
+        unused = np.asarray(~evidence.control.control_means.any(axis=(0, 2)))
         if unused.any():
             unused[unused] = ~evidence.contributions[:, unused].any(axis=(0, 2))
         return _known_null(fit, unused) if 0 < unused.sum() < len(unused) else fit
@@ -159,7 +140,3 @@ def _known_null(fit: Posterior, null: Bools) -> Posterior:
     moved = np.diag(~null) + (shares / shares.sum(axis=1, keepdims=True))[:, :, None] * null
     mean = np.einsum("kij,jk->ik", moved, fit.mean)
     return replace(fit, mean=mean, scale=moved @ fit.scale @ moved.swapaxes(1, 2))
-
-
-def _plain(evidence: Permutations) -> Permutations:
-    return Permutations(**{one.name: getattr(evidence, one.name) for one in fields(Permutations)})

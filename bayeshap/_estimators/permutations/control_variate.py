@@ -1,75 +1,65 @@
-"""A control variate: a surrogate of the model, evaluated along the very same permutations.
+"""The part of the permutation estimator that evaluates permutations, and any control beside them.
 
-The surrogate's own values are known far better than the model's, because its permutations are free.
-The model's permutations then only estimate the difference. That is unbiased however poor the
-surrogate is, as long as it was made without looking at them.
+A control variate is a second game whose Shapley values are known, and whose contributions along a
+permutation are close to the model's. Only the difference between the two then has to be sampled.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayeshap._core.evidence import Permutations
-from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._estimators.permutations.two_stage import Estimate, Sample
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.query import Step
+from bayeshap._core.types import Ints
+from bayeshap._estimators.permutations.sampler import Plan, Sampler
+from bayeshap._estimators.permutations.two_stage import Control
+from bayeshap._games.base import Game, Sides
+from bayeshap._games.prefixes import Prefixes
 
-STRENGTHS = (0.5, 0.8, 1.0)  # multiples of the surrogate to try
-WORTHWHILE = 0.8  # it is used only if it leaves at most this share of the variance
+Fit = Callable[[Permutations], Posterior]
 
-
-@dataclass(frozen=True)
-class WithGradients(Permutations):
-    """Permutations, the gradients paid for, and what was made of those."""
-
-    sites: Ints  # (m,) the row of each gradient
-    coalitions: Bools  # (m, d) and its coalition
-    slopes: Floats  # (m, columns, the gradient's outputs)
-    horizon: int  # the evaluations that the surrogate was made for; 0 before there is one
-    networks: NDArray[np.float32]  # (k, weights)
-    sizes: Floats  # (k,) what each network is multiplied by; 0 for an output that has none
-    proxies: Floats  # (n, d, k) the surrogate's contributions along each permutation
-    proxy_mean: Floats  # (d, k) its Shapley values
-    proxy_scale: Floats  # (k, d, d) and their covariance
+MANY_OUTPUTS, MOST_UNPACKED = 4, 2**20  # past both, contributions are kept in half precision
 
 
-def controlled(
-    sample: Sample,
-    evidence: WithGradients,
-    output: int,
-    unit: float,
-    fit: Callable[[Sample], Estimate],
-) -> Estimate:
-    """The estimate with the best multiple of the surrogate taken out, and then put back."""
-    plain = fit(sample)
-    used = np.sqrt(np.vecdot(sample.permutations, sample.permutations))
-    if sample.total is None or not used.any():
-        return plain
-    # What the surrogate gives to players that the model has not used goes to the others.
-    moved = (np.diag(used > 0) + np.outer(used / used.sum(), used == 0)) / unit
-    proxies = moved @ evidence.proxies[sample.seen.order, :, output].T
-    mean = moved @ evidence.proxy_mean[:, output]
-    scale = moved @ evidence.proxy_scale[output] @ moved.T
+class ControlVariate:
+    """This base class has no control: it asks the model, and leaves the fit to the engine."""
 
-    best, least = plain, WORTHWHILE * np.trace(plain.scale)
-    for strength in STRENGTHS:
-        permutations, total = (
-            sample.permutations - strength * proxies,
-            sample.total - strength * mean.sum(),
-        )
-        rest = fit(
-            replace(
-                sample,
-                permutations=permutations,
-                means=sample.seen.means(permutations),
-                total=total,
+    cheap = False  # whether a small round's evaluations take less time than its fit
+
+    def __init__(self, game: Game) -> None:
+        self.game = game
+
+    def start(self) -> Control | None:
+        """What it records in the evidence, before the first round."""
+        return None
+
+    def propose(
+        self, sampler: Sampler, evidence: Permutations, plan: Plan, rng: np.random.Generator
+    ) -> Step[Permutations] | None:
+        """The sampler's next round, with anything that the control variate buys for itself."""
+        return sampler.propose(evidence, plan, rng, self)
+
+    def along(
+        self, evidence: Permutations, prefixes: Prefixes, ranks: Ints, exact: bool
+    ) -> Step[Permutations]:
+        """The evidence with these permutations. `exact`: they must be kept in full precision."""
+        game = self.game.remembering(evidence.known)
+
+        def extended(sides: Sides) -> Permutations:
+            k, size = evidence.contributions.shape[2], evidence.contributions.size + sides[0].size
+            large = k >= MANY_OUTPUTS and size > MOST_UNPACKED and not exact
+            large &= evidence.control is None and evidence.differences is None
+            more = (evidence.packed() if large else evidence).extended(
+                prefixes.rows, ranks, sides[0], None if large else sides[1]
             )
-        )
-        whole = rest.scale + strength**2 * scale
-        if np.trace(whole) < least:
-            best = replace(rest, mean=rest.mean + strength * mean, scale=whole)
-            least = np.trace(whole)
-    return best
+            return replace(more, known=game.known)
+
+        return game.ask_prefixes(prefixes).then(extended)
+
+    def fit(self, evidence: Permutations, plain: Fit, has_priors: bool) -> Posterior:
+        """The posterior of the values. `plain` is the engine's fit."""
+        return plain(evidence)

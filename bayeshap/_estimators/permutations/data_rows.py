@@ -9,10 +9,8 @@ import numpy as np
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.posterior import DATA_ROWS, Posterior
 from bayeshap._core.types import Floats
-from bayeshap._estimators.permutations.calibration import FITTED, Calibration
-from bayeshap._estimators.permutations.state import Sampled
 from bayeshap._estimators.permutations.strata import Seen
-from bayeshap._estimators.permutations.two_stage import LEAST_DOF
+from bayeshap._estimators.permutations.two_stage import FITTED, LEAST_DOF, Calibration, Sampled
 from bayeshap._games.base import Game
 
 LEAST_KEPT = 0.25  # of the spread between rows, since the noise taken off it is only an estimate

@@ -11,11 +11,15 @@ from bayeshap._core.evidence import Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.types import Floats
-from bayeshap._estimators.permutations.control_variate import WithGradients, controlled
 from bayeshap._estimators.permutations.regression import Prediction, Regression, without_regression
-from bayeshap._estimators.permutations.state import Sampled
 from bayeshap._estimators.permutations.strata import N_STRATA, Seen, differing
-from bayeshap._estimators.permutations.two_stage import Estimate, Sample, adding_to_zero, estimate
+from bayeshap._estimators.permutations.two_stage import (
+    Estimate,
+    Sample,
+    Sampled,
+    adding_to_zero,
+    estimate,
+)
 
 ROUNDING = 1e-13  # a contribution this small beside the largest is zero
 FEWEST_TO_REGRESS = 6  # rows
@@ -51,8 +55,8 @@ def fit_permutations(
         first = first or sample
         if output == 1 and _mirrored(first, sample):
             estimates.append(replace(estimates[0], mean=-estimates[0].mean))
-        elif isinstance(evidence, WithGradients) and evidence.sizes[output]:
-            estimates.append(controlled(sample, evidence, output, unit, fit))
+        elif evidence.control is not None:
+            estimates.append(evidence.control.estimate(sample, output, unit, fit))
         else:
             estimates.append(fit(sample))
         units.append(unit)

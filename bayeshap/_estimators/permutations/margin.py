@@ -18,6 +18,7 @@ from bayeshap._backends.additive import Marginal
 from bayeshap._backends.read import Read
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.types import Floats, Ints
+from bayeshap._estimators.permutations.two_stage import Control
 
 CLUSTERS = 6
 MOST_SLOPES = 400  # margins times outputs; with more, applying them costs more than it saves
@@ -31,8 +32,8 @@ class ControlVariate:
     means: Floats  # (rows, clusters, players, outputs) each cluster's part of its exact values
 
 
-@dataclass(frozen=True, kw_only=True)
-class Controlled(Permutations):
+@dataclass(frozen=True)
+class Margins(Control):
     controls: Floats  # (n, d, k) the control variate's contributions along each permutation
     clusters: Ints  # (background rows,)
     control_means: Floats  # (clusters, d, k)
@@ -85,7 +86,7 @@ def _secants(outputs: Callable[[Floats], Floats], start: Floats, ends: Floats) -
     return np.stack(gradients, axis=1)
 
 
-def net_of_controls(evidence: Controlled) -> tuple[Floats, Floats]:
+def net_of_controls(evidence: Permutations) -> tuple[Floats, Floats]:
     """The contributions (n, d, k) less their multiples of the controls, and the exact mean (d, k)
     of what was taken off.
 
@@ -93,8 +94,9 @@ def net_of_controls(evidence: Controlled) -> tuple[Floats, Floats]:
     So it is fitted for each player and cluster, by ridge regression towards the cluster's own.
     Each permutation's multiple leaves that permutation out, so that its residual shows the error.
     """
-    x, y, labels = evidence.controls, evidence.contributions, evidence.clusters[evidence.rows]
-    (n, d, _), means = x.shape, evidence.control_means
+    held: Margins = evidence.control
+    x, y, labels = held.controls, evidence.contributions, held.clusters[evidence.rows]
+    (n, d, _), means = x.shape, held.control_means
     members = np.eye(len(means))[labels].T
     squares, products = x * x, x * y
     precisions, moments = (

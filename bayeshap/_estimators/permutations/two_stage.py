@@ -2,14 +2,49 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from bayeshap._core.posterior import Posterior, State
 from bayeshap._core.types import Bools, Floats
-from bayeshap._estimators.permutations.calibration import FITTED, Calibration
 from bayeshap._estimators.permutations.regression import Prediction
 from bayeshap._estimators.permutations.strata import Seen, sums
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Each constant is the weight of one term, so zero leaves that term out."""
+
+    # A sample of skewed errors tends to lack its largest: one more of the average player's.
+    shared_tail: float = 0.3
+    seldom: float = 1.0  # a player with only zeros may share in an event seen only a few times
+    missed_total: float = 0.5  # the squared gap to the known total, beyond 3 standard errors
+    g_weights: float = 1.0  # what the regression adds to a row's weight, where it extrapolates
+    shrinkage: float = 1.0  # the error of the coefficients that only their prior bounds
+    lone_outlier: float = 1.0  # an error that dwarfs the repeated rows' may all be within its row
+    # The terms' kurtosis in the degrees of freedom, which has 1 / 2 in Satterthwaite's formula.
+    kurtosis: float = 0.5
+    # The same for a sample of data rows, as fitted without the lognormal targets. Those then cover
+    # 94.5%. Fitted with them it is 1.7, and a rare class's intervals cover 98%.
+    data_kurtosis: float = 1.125
+
+
+FITTED = Calibration()
+
+
+@dataclass(frozen=True)
+class Sampled(State):
+    seen: float  # the weight of the rows that have had a permutation
+    # (2, 2, strata) squared residuals and their counts, for Neyman's allocation
+    residual_squares: Floats | None = None
+    within: Floats | None = None  # (d, k) the part of each variance that is due to the orders
+
+
+def share_seen(posterior: Posterior) -> float:
+    return posterior.state.seen if isinstance(posterior.state, Sampled) else 0.0
+
 
 TINY = 1e-40  # a variance; the output is scaled so that its largest contribution is 1
 LEAST_DOF = 3.0
@@ -42,6 +77,16 @@ class Estimate:
     inconsistent: bool  # whether the known total shows that the sample has missed something
     # (2, 2, strata): a sum of squares and its count, for first permutations and for repeats
     residual_squares: Floats
+
+
+class Control:
+    """The base of what a control variate records in the evidence."""
+
+    def estimate(
+        self, sample: Sample, output: int, unit: float, fit: Callable[[Sample], Estimate]
+    ) -> Estimate:
+        """One output's estimate. `fit` gives it without the control, and `unit` is the sample's."""
+        return fit(sample)
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,11 @@
 
 from bayeshap._core.pair_answers import ExactWithPairs
 from bayeshap._core.pair_posterior import Marginals, PairPosterior
-from bayeshap._estimators.interactions.background import WithDifferences
 from bayeshap._estimators.interactions.differences import Differences
 from bayeshap._estimators.interactions.enumeration import PairSums
 from bayeshap._estimators.interactions.even import EvenStart
 from bayeshap._estimators.interactions.survey import Doubt
 from bayeshap._io.part import Part
-from bayeshap._io.schema.permutations import PERMUTATIONS
 
 PARTS = (
     Part("posterior.interactions", PairPosterior, "index sums trusted lasting", cache="state"),
@@ -19,7 +17,6 @@ PARTS = (
         "values bases predictions cost estimator index",
     ),
     Part("evidence.interaction_sums", PairSums, "values largest tiles cost known index reach"),
-    Part("evidence.interactions", WithDifferences, f"{PERMUTATIONS} differences"),
     Part("evidence.differences", Differences, "rows lopsided counts rates draws pairs values cost"),
     Part("cache.even", EvenStart, "numbers outliers fitted_at", version=2),
     Part("cache.differences", Doubt, "variances", version=1),

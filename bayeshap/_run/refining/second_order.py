@@ -16,7 +16,6 @@ from bayeshap._core.evidence import Pairs, Permutations
 from bayeshap._core.run import Run
 from bayeshap._estimators.choose import choose_estimator
 from bayeshap._estimators.coalitions.estimator import unseen_pairs
-from bayeshap._estimators.interactions.background import BackgroundInteractions
 from bayeshap._estimators.interactions.choose import check_order
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._models.model import Model
@@ -93,15 +92,10 @@ def _run(task: Task, run: Run, sharers: int) -> Run:
         run = run.but(estimator="pairs", history=run.history[:-1])
         with one_thread:
             return task.fitted(run, coalitions, run.spent)
-    estimator = task.estimator("chains")
     evidence, kept = run.evidence, run.fit is not None and task.settings.method == "bayes"
-    if (
-        kept
-        and isinstance(evidence, Permutations)
-        and isinstance(estimator, BackgroundInteractions)
-    ):
+    if kept and isinstance(evidence, Permutations):
         fit = run.fit and replace(run.fit, exact=False, trusted=False)
-        run = run.but(estimator="chains", evidence=estimator.adopted(evidence), fit=fit)
+        run = run.but(estimator="chains", evidence=replace(evidence, control=None), fit=fit)
     else:
         name = choose_estimator(task.game, task.settings, task.left(run))
         run = run.but(estimator=name, evidence=None, fit=None)

@@ -1,4 +1,4 @@
-"""GraySHAP: the permutation estimator, with a control variate that is learnt from gradients."""
+"""GraySHAP: a control variate for the permutation estimator that is learnt from gradients."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from bayeshap._core.evidence import Permutations
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Query, Step
 from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._estimators.gradients.evidence import Gradients
 from bayeshap._estimators.gradients.surrogate import Surrogate
-from bayeshap._estimators.permutations.control_variate import WithGradients
-from bayeshap._estimators.permutations.estimator import PermutationEstimator
+from bayeshap._estimators.permutations.control_variate import ControlVariate, Fit
+from bayeshap._estimators.permutations.sampler import Plan, Sampler
 from bayeshap._games.local import LocalGame
 from bayeshap._models.answers import as_floats
 
@@ -31,102 +32,92 @@ MISMATCH = (
 )
 
 
-class GradientEstimator(PermutationEstimator):
+class GradientControl(ControlVariate):
+    """Spends a share of the evaluations on gradients, to which it fits a surrogate of the model."""
+
     game: LocalGame
 
     @cached_property
     def surrogate(self) -> Surrogate:
         return Surrogate(self.game)
 
-    def start(self) -> WithGradients:
-        permutations = super().start()
-        _, d, k = permutations.contributions.shape
-        return WithGradients(
-            **vars(permutations),
+    def start(self) -> Gradients:
+        d, k = self.game.n_players, self.game.empty.shape[1]
+        return Gradients(
             sites=np.empty(0, np.int32),
             coalitions=np.empty((0, d), bool),
             slopes=np.empty((0, 0, 0)),
             horizon=0,
             networks=np.empty((k, 0), np.float32),
             sizes=np.zeros(k),
-            proxies=permutations.contributions,
+            proxies=np.empty((0, d, k)),
             proxy_mean=np.zeros((d, k)),
             proxy_scale=np.zeros((k, d, d)),
         )
 
     def propose(
-        self,
-        evidence: Permutations,
-        posterior: Posterior | None,
-        allowance: int,
-        rng: np.random.Generator,
+        self, sampler: Sampler, evidence: Permutations, plan: Plan, rng: np.random.Generator
     ) -> Step[Permutations] | None:
-        assert isinstance(evidence, WithGradients)
-        horizon, count = self._plan(evidence, posterior, allowance)
-        step = super().propose(evidence, posterior, allowance - PRICE * count, rng)
+        horizon, count = self._purchase(sampler, evidence, plan)
+        rest = replace(plan, allowance=plan.allowance - PRICE * count)
+        step = super().propose(sampler, evidence, rest, rng)
         if step is None:
             return None
         if not count:
             return step.then(self._with_proxies)
-        sites, ranks = self.draw(super().start(), None, count, rng)
+        sites, ranks = sampler.draw(sampler.start(), replace(plan, posterior=None), count, rng)
         coalitions = ranks < rng.integers(self.game.n_players + 1, size=(count, 1))
         seed, permutations = int(rng.integers(2**63)), step
 
         def finish(answers: Sequence[Floats]) -> Permutations:
-            found = permutations.finish(answers[:-1])
-            assert isinstance(found, WithGradients)
+            found, old = permutations.finish(answers[:-1]), evidence.control
             slopes = answers[-1].reshape(count, len(self.game.problem.table.columns), -1)
             slopes = slopes[:, self.surrogate.columns]
-            found = replace(
-                found,
-                sites=np.concatenate([found.sites, sites.astype(np.int32)]),
-                coalitions=np.concatenate([found.coalitions, coalitions]),
-                slopes=np.concatenate([found.slopes, slopes]) if len(found.sites) else slopes,
+            gradients = replace(
+                old,
+                sites=np.concatenate([old.sites, sites.astype(np.int32)]),
+                coalitions=np.concatenate([old.coalitions, coalitions]),
+                slopes=np.concatenate([old.slopes, slopes]) if len(old.sites) else slopes,
                 horizon=horizon,
-                proxies=found.proxies[:0],
+                proxies=old.proxies[:0],
             )
-            free = FREE_PERMUTATIONS * horizon / self.usual_price * (2 if self.testing else 1)
+            free = FREE_PERMUTATIONS * horizon / sampler.usual_price * (2 if plan.testing else 1)
             free = max(min(free, MOST_FREE_CELLS / found.n_players), 256)
-            trained = self.surrogate.trained(found, int(free), np.random.default_rng(seed))
-            return self._with_proxies(trained)
+            trained = self.surrogate.trained(gradients, int(free), np.random.default_rng(seed))
+            return self._with_proxies(replace(found, control=trained))
 
         return Step((*step.queries, self._query(sites, coalitions)), finish)
 
-    def fit(self, evidence: Permutations, previous: Posterior | None, seed: int) -> Posterior:
-        posterior = super().fit(evidence, previous, seed)
-        assert isinstance(evidence, WithGradients)
-        if self._refused(evidence) and self.game.population.totals[evidence.sites].any():
+    def fit(self, evidence: Permutations, plain: Fit, has_priors: bool) -> Posterior:
+        posterior, gradients = plain(evidence), evidence.control
+        if self._refused(gradients) and self.game.population.totals[gradients.sites].any():
             return replace(posterior, cautions=(*posterior.cautions, MISMATCH))
         return posterior
 
     @staticmethod
-    def _refused(evidence: WithGradients) -> bool:
-        return bool(evidence.horizon and not evidence.sizes.any())
+    def _refused(gradients: Gradients) -> bool:
+        return bool(gradients.horizon and not gradients.sizes.any())
 
-    def _plan(
-        self, evidence: WithGradients, posterior: Posterior | None, allowance: int
-    ) -> tuple[int, int]:
+    def _purchase(self, sampler: Sampler, evidence: Permutations, plan: Plan) -> tuple[int, int]:
         """The evaluations that the run is heading for, and the gradients to buy now."""
-        spent = len(evidence) * self.usual_price + PRICE * len(evidence.sites)
-        coming = self.count(evidence, posterior, allowance / self.usual_price) * self.usual_price
-        horizon = int(spent + (min(coming, allowance) if self.testing else allowance))
-        if self.one_pass is not None or self._refused(evidence):
+        held, allowance = evidence.control, plan.allowance
+        spent = len(evidence) * sampler.usual_price + PRICE * len(held.sites)
+        coming = sampler.count(evidence, plan) * sampler.usual_price
+        horizon = int(spent + (min(coming, allowance) if plan.testing else allowance))
+        if sampler.one_pass is not None or self._refused(held) or horizon < GROWTH * held.horizon:
             return horizon, 0
-        if horizon < GROWTH * evidence.horizon:
-            return horizon, 0
-        count = max(min(int(SHARE * horizon / PRICE), MOST) - len(evidence.sites), 0)
-        if len(
-            evidence.sites
-        ):  # past the most, the surrogate's own permutations still have to grow
+        count = max(min(int(SHARE * horizon / PRICE), MOST) - len(held.sites), 0)
+        if len(held.sites):  # even with enough gradients, the surrogate needs more permutations
             count = max(count, FEWEST)
-        fits = count >= FEWEST and allowance - PRICE * count >= self.least
+        fits = count >= FEWEST and allowance - PRICE * count >= sampler.least
         return horizon, count * fits
 
     def _with_proxies(self, evidence: Permutations) -> Permutations:
-        assert isinstance(evidence, WithGradients)
-        new = slice(len(evidence.proxies), None)
-        found = self.surrogate.contributions(evidence, evidence.rows[new], evidence.ranks[new])
-        return replace(evidence, proxies=np.concatenate([evidence.proxies, found]))
+        held = evidence.control
+        new = slice(len(held.proxies), None)
+        found = self.surrogate.contributions(held, evidence.rows[new], evidence.ranks[new])
+        proxies = np.concatenate([held.proxies, found])
+        return replace(evidence, control=replace(held, proxies=proxies))
 
     def _query(self, sites: Ints, coalitions: Bools) -> Query:
         game, problem = self.game, self.game.problem
