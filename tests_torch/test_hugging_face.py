@@ -1,5 +1,7 @@
 """A sentiment model from Hugging Face, as it is."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor, pipeline
@@ -62,3 +64,30 @@ def test_an_image_pipeline():
     assert result.output_names == list(labels.values())
     logits = network(**prepare(image, return_tensors="pt")).logits.detach()
     np.testing.assert_allclose(result.predictions, logits[0], atol=1e-5)
+
+
+def test_a_zero_shot_pipeline_is_explained_with_its_empty_text(classifier):
+    classifier.model.config.label2id = {"NEGATIVE": 0, "entailment": 1}
+    bare = pipeline("zero-shot-classification", classifier.model, tokenizer=classifier.tokenizer)
+    with pytest.raises(ValueError, match="candidate_labels"):
+        bs.explain_text(bare, TEXT)
+    model = partial(bare, candidate_labels=["joy", "grief"])
+    result = bs.explain_text(model, TEXT, output="joy")
+    for text, found in ((TEXT, result.predictions), (" ", result.base_values)):
+        answer = model(text)
+        assert found == pytest.approx(answer["scores"][answer["labels"].index("joy")], abs=1e-4)
+
+
+def test_a_pipeline_gets_a_query_as_the_first_of_a_pair(classifier):
+    result = bs.explain_text(classifier, TEXT, query="Was it awful?", link="margin")
+    logits = classifier.model(**classifier.tokenizer("Was it awful?", TEXT, return_tensors="pt"))
+    np.testing.assert_allclose(result.predictions, logits.logits[0].detach(), atol=1e-4)
+
+
+def test_what_has_no_scores_of_texts_names_the_call_to_use(classifier):
+    with pytest.raises(TypeError, match="tokenizer"):
+        bs.explain_text(classifier.model, TEXT)
+    with pytest.raises(TypeError, match="a function from a list of texts"):
+        bs.explain_text(pipeline("ner", classifier.model, tokenizer=classifier.tokenizer), TEXT)
+    with pytest.raises((RuntimeError, IndexError), match="may be too long"):
+        bs.explain_text(classifier, "so " * 600 + ". Good.", tokens="sentences")

@@ -13,6 +13,7 @@ from bayeshap._api.targets import choose_output
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.text import text_problem
+from bayeshap._models.hugging_face import require_scores_of_texts
 from bayeshap._models.model import Model, Outputs
 from bayeshap._models.targets import one_target_each
 from bayeshap._result.solve import solved
@@ -26,6 +27,7 @@ def explain_text(
     *,
     tokens: str | Iterable[Any] | Callable[[str], Iterable[Any]] | None = None,
     mask: str | None = None,
+    query: str | None = None,
     output: str | int | Sequence[str | int] | None = None,
     target: Any = None,
     link: str | None = None,
@@ -54,7 +56,8 @@ def explain_text(
     ----------
     model : callable or estimator
         From a list of m strings to scores, (m,) or (m, outputs). A fitted scikit-learn pipeline
-        works as it is, and so does a Hugging Face text-classification pipeline.
+        works as it is, and so does a Hugging Face pipeline for text classification. Give a
+        zero-shot one its labels with `functools.partial`.
     text : str or list of str
         The text to explain, or several. Each of several has a budget of its own, and a checkpoint
         whose name ends in its position.
@@ -65,6 +68,9 @@ def explain_text(
     mask : str, optional
         What replaces a removed token, such as `"[MASK]"`. By default the token is deleted,
         along with a space before it.
+    query : str, optional
+        A first text that is never removed, for a reranker or another model of a pair. The model
+        then gets a list of (query, text) tuples.
     rounds : int, optional
         The most round trips to the model, as for `explain_game`.
 
@@ -88,10 +94,11 @@ def explain_text(
         budget, until, method, engine, sampler, seed, antithetic, noisy, rounds=rounds, order=order
     )
     execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
+    require_scores_of_texts(model)
     asked = Model(model, Outputs(output, link), noisy)
     several = isinstance(text, Iterable) and not isinstance(text, str | bytes)
-    texts = _texts(text, tokens) if several else [text]
-    problems = [text_problem(one, tokens, mask) for one in texts]
+    texts = _texts(text, tokens, query) if several else [text]
+    problems = [text_problem(one, tokens, mask, query) for one in texts]
     results = []
     for place, own in enumerate(one_target_each(target, len(texts))):
         problem, chosen = problems[place], copy.copy(asked)
@@ -104,10 +111,16 @@ def explain_text(
     return results if several else results[0]
 
 
-def _texts(texts: Any, tokens: Any) -> list[Any]:
+def _texts(texts: Any, tokens: Any, query: str | None) -> list[Any]:
     if hasattr(texts, "columns") or isinstance(texts, Mapping | Set):
         raise TypeError(f"text is a {type(texts).__name__}. Pass a string, or a list of strings.")
     listed = list(texts)
+    is_pair = isinstance(texts, tuple) and len(texts) == 2 and query is None
+    if is_pair or any(isinstance(one, tuple | list) for one in listed):
+        raise TypeError(
+            "text looks like a pair of texts. For a model of a pair, such as a reranker, pass the "
+            "second as text and the first as query=. To explain two texts apart, pass a list."
+        )
     if not listed:
         raise ValueError("text is an empty list. Give at least one text.")
     if len(listed) > 1 and not (tokens is None or isinstance(tokens, str) or callable(tokens)):

@@ -47,6 +47,7 @@ class TextProblem(PlainProblem):
     text: str
     spans: Ints  # (tokens, 2) where each starts and stops, in order and without overlap
     mask: str | None
+    query: str | None = None  # a first text, which the model gets in a pair with each input
 
     @property
     def batch_size(self) -> int:
@@ -56,9 +57,10 @@ class TextProblem(PlainProblem):
     def data(self) -> list[str]:
         return [self.text[start:stop] for start, stop in self.spans]
 
-    def inputs(self, coalitions: Bools) -> list[str]:
+    def inputs(self, coalitions: Bools) -> list[Any]:
         make = self._without if self.mask is None else self._masked
-        return [make(kept) for kept in coalitions]
+        texts = [make(kept) for kept in coalitions]
+        return texts if self.query is None else [(self.query, text) for text in texts]
 
     def _masked(self, kept: Bools) -> str:
         """The text with tokens masked. A space is added where two words would otherwise join."""
@@ -127,13 +129,15 @@ def _one_word(left: str, right: str) -> bool:
     return any(start < seam < stop for start, stop in words(left[-2:] + right[:2]))
 
 
-def text_problem(text: Any, tokens: Any, mask: Any) -> TextProblem:
+def text_problem(text: Any, tokens: Any, mask: Any, query: Any = None) -> TextProblem:
     if not isinstance(text, str):
         raise TypeError(
             f"text must be a string or a list of strings, and this one is {type(text).__name__}."
         )
     if not isinstance(mask, str | None):
         raise TypeError(f"mask must be a string such as '[MASK]', or None to delete, not {mask!r}.")
+    if not isinstance(query, str | None):
+        raise TypeError(f"query must be one string, not a {type(query).__name__}.")
     spans = find_tokens(text, tokens)
     if not spans:
         raise ValueError(
@@ -142,7 +146,7 @@ def text_problem(text: Any, tokens: Any, mask: Any) -> TextProblem:
         )
     require_few_players(len(spans))
     names = _distinct([text[start:stop] for start, stop in spans])
-    return TextProblem(names, str(text), np.array(spans), mask)
+    return TextProblem(names, str(text), np.array(spans), mask, query and str(query))
 
 
 def _distinct(tokens: Sequence[str]) -> tuple[str, ...]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -20,6 +20,11 @@ USE_SCORES = (
     "Explain a score: pass the estimator's predict_proba or decision_function, or link='margin'."
 )
 _LABEL_KEY = re.compile(r"(labels?|class(es)?|clusters?)(_?ids?)?$", re.IGNORECASE)
+_TOO_LONG = re.compile(
+    r"too (long|many tokens)|max\w*[ _-]*(\w+[ _])?(length|len\b|tokens)|context (length|window)"
+    r"|size of (the )?tensor|index out of range in self|out of bounds for dimension",
+    re.IGNORECASE,
+)
 _KEPT = "_bayeshap_kept"
 
 
@@ -28,6 +33,7 @@ class Reply:
     values: Floats  # (inputs, outputs)
     names: tuple[str, ...] | None = None  # where the answer names its outputs
     by_head: bool = False  # it came as one array for each output, not for each input
+    numbered: bool = False  # its names are classes that are whole numbers, as in ONNX's mappings
 
     @property
     def by_name(self) -> bool:
@@ -123,6 +129,8 @@ def _number(value: Any, what: str) -> float:
 
 def _are_heads(parts: Sequence[Any], size: int) -> bool:
     """Whether there is an array for each output, as from Keras, and not one for each input."""
+    if len(parts) > 1 and any(map(_is_records, parts)) and hasattr(parts[0], "shape"):
+        return True  # as from ONNX: the labels, and a mapping of scores for each input
     shapes = [tuple(getattr(part, "shape", ())) for part in parts]  # a plain list is a row
     if len(parts) != size:
         return any(shape[:1] == (size,) for shape in shapes)
@@ -134,18 +142,18 @@ def _are_heads(parts: Sequence[Any], size: int) -> bool:
 
 def _heads(parts: Sequence[Any], size: int) -> Reply:
     shapes = [tuple(getattr(part, "shape", ())) for part in parts]
+    advice = _advice_to_pick(dict(enumerate(parts)), size)
+    wide = any(shape[1:] > (1,) for shape in shapes) or any(map(_is_records, parts))
+    if wide and any(map(_is_labels, parts)):
+        raise ValueError(
+            f"The model returned a {type(parts).__name__} with whole numbers or text beside "
+            f"scores, which look like labels. {advice}"
+        )
     if not all(shape[:1] == (size,) and len(shape) <= 2 for shape in shapes):
         found = ", ".join(str(s or type(p).__name__) for s, p in zip(shapes, parts, strict=True))
         raise ValueError(
             f"The model returned a {type(parts).__name__} of parts with the shapes {found}, for a "
-            f"batch of {size} inputs. Wrap it in a function that returns the one to explain, such "
-            f"as lambda x: model(x)[0]."
-        )
-    if any(map(_is_whole, parts)) and any(shape[1:] > (1,) for shape in shapes):
-        raise ValueError(
-            f"The model returned a {type(parts).__name__} with whole numbers beside scores, which "
-            f"look like labels. Wrap it in a function that returns the one part to explain, such "
-            f"as lambda x: model(x)[1]."
+            f"batch of {size} inputs. {advice}"
         )
     heads = [as_floats(part, size) for part in parts]
     names = tuple(
@@ -162,7 +170,7 @@ def _named_heads(heads: Mapping[Any, Any], size: int) -> Reply:
     if not heads or not shapes <= columns or _holds_labels(heads):
         raise ValueError(
             f"The model returned a mapping with the keys {listing(heads)}, which are not one "
-            f"score each. Wrap it in a function that returns the one array to explain."
+            f"score each. {_advice_to_pick(heads, size)}"
         )
     values = np.hstack([as_floats(head, size) for head in heads.values()])
     return Reply(values, tuple(map(str, heads)))
@@ -184,7 +192,31 @@ def _records(answers: Sequence[Any], size: int) -> Reply:
             f"The model returned a mapping for each input, with the keys {listing(keys)}, which "
             f"are not one score each. Wrap it in a function that returns the numbers to explain."
         )
-    return Reply(as_floats(cells, size), tuple(map(str, keys)))
+    numbered = all(isinstance(key, Integral) and not isinstance(key, bool) for key in keys)
+    return Reply(as_floats(cells, size), tuple(map(str, keys)), numbered=numbered)
+
+
+def _advice_to_pick(parts: Mapping[Any, Any], size: int) -> str:
+    """Points to the first part that has scores for each input, and so never to labels."""
+    advice = "Wrap it in a function that returns the one array of scores to explain"
+    for key, part in parts.items():
+        shape = _shape(part)
+        is_scores = shape[:1] == (size,) and len(shape) <= 2 and not _is_labels(part)
+        if is_scores and not _LABEL_KEY.search(str(key)):
+            return f"{advice}, such as lambda x: model(x)[{key!r}]."
+    return f"{advice}."
+
+
+def _is_records(part: Any) -> bool:
+    return isinstance(part, list) and bool(part) and isinstance(part[0], Mapping)
+
+
+def _is_labels(part: Any) -> bool:
+    """Whether it holds whole numbers, truth values or text."""
+    if isinstance(part, list | tuple):
+        return bool(part) and _is_labels(part[0])
+    kind = getattr(getattr(part, "dtype", None), "kind", "f")
+    return isinstance(part, str) or _is_whole(part) or kind in "bOSTU"
 
 
 def _holds_labels(parts: Mapping[Any, Any]) -> bool:
@@ -231,3 +263,36 @@ def kept_by(error: ValueError) -> list[tuple[Ints, Floats]]:
     """The rows that could be read and their answers, if there are any."""
     kept: list[tuple[Ints, Floats]] = vars(error).pop(_KEPT, [])
     return kept
+
+
+@contextmanager
+def noting_texts(batch: Any) -> Iterator[None]:
+    """Adds the remedy to a model's own error on texts that are too long, or empty."""
+    try:
+        yield
+    except Exception as error:
+        inputs = batch if isinstance(batch, list) else ()
+        texts = [one[-1] if isinstance(one, tuple) else one for one in inputs]  # after any query
+        texts = [text for text in texts if isinstance(text, str)]
+        if texts and _TOO_LONG.search(str(error)):
+            _note(
+                error,
+                f"The longest text that the model was given has {max(map(len, texts)):,} "
+                f"characters, and may be too long for it. Cut the text to what the model can "
+                f"read before you explain it. Truncation inside the model would let later words "
+                f"in as others are removed.",
+            )
+        elif not all(text.strip() for text in texts):
+            _note(
+                error,
+                "The model was given an empty text, which is what is left when every token is "
+                "removed. If it refuses those, pass mask= to replace removed tokens, or wrap it "
+                "in a function that gives an empty text a score.",
+            )
+        raise
+
+
+def _note(error: Exception, note: str) -> None:
+    if note not in getattr(error, "__notes__", ()):
+        with suppress(AttributeError):  # a frozen exception
+            error.add_note(note)

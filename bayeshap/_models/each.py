@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeshap._core.checks import whole
+from bayeshap._models.answers import noting_texts
 from bayeshap._models.estimators import is_a
 from bayeshap._models.thread_state import ThreadState
 
@@ -84,7 +85,7 @@ class Each:
             if stop.is_set():
                 return _NO_ANSWER
             try:
-                with state.applied():
+                with state.applied(), noting_texts([one]):
                     answer, in_a_row = self._answer(one, stop), 0
                 return answer
             except Exception as error:

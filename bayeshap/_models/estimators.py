@@ -18,13 +18,27 @@ def is_a(thing: Any, package: str, *names: str) -> bool:
     )
 
 
+class Signed:
+    """An estimator, with the order of columns that its mlflow signature gives."""
+
+    def __init__(self, estimator: Any, columns: list[str]) -> None:
+        self.signed, self.feature_names_in_ = estimator, columns
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "signed":  # while it is being unpickled
+            raise AttributeError(name)
+        return getattr(self.signed, name)
+
+
 def unwrap(estimator: Any) -> tuple[tuple[Any, ...], Any]:
     """The transformers that a batch goes through, and the estimator that then scores it.
 
     Only wrappers that hand on their estimator's scores unchanged are opened.
     """
     steps: list[Any] = []
-    if is_a(estimator, "sklearn", "Pipeline"):
+    if isinstance(estimator, Signed):
+        inner = estimator.signed
+    elif is_a(estimator, "sklearn", "Pipeline"):
         *steps, inner = (step for _, step in estimator.steps)
         # imbalanced-learn's samplers act only in fitting.
         steps = [s for s in steps if hasattr(s, "transform") and not hasattr(s, "fit_resample")]
@@ -108,6 +122,8 @@ def _labels(estimator: Any) -> Any:
 
 def name_of(model: Any) -> str:
     """Such as `sklearn.svm._classes.SVC.predict_proba`. It holds nothing of the model's data."""
+    if isinstance(model, Signed):
+        return name_of(model.signed)
     if isinstance(model, partial):
         return name_of(model.func)
     if hasattr(model, "__self__") and hasattr(model, "__func__"):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeshap._core.checks import listing
+from bayeshap._models.packaged import unpackaged
 
 
 class Members:
@@ -21,7 +22,9 @@ class Members:
                 f"Ensemble takes a list of models, not one {type(models).__name__}. For refits of "
                 f"one estimator, use Ensemble.bootstrap(estimator, X, y)."
             )
-        self._models = tuple(models.values() if isinstance(models, Mapping) else models)
+        self._models = tuple(
+            map(unpackaged, models.values() if isinstance(models, Mapping) else models)
+        )
         if len(self._models) < 2:
             raise ValueError(
                 f"An Ensemble needs at least 2 members to have a spread, and got "

@@ -49,10 +49,10 @@ def estimator_of(model: Any) -> Any:
 
 def method_of(model: Any, margin: bool) -> Method:
     estimator = estimator_of(model)
-    if hugging_face.is_classifier_pipeline(estimator):
-        labels = hugging_face.labels_of(estimator.model)
-        function = partial(hugging_face.scores, estimator, margin)
-        return Method(function, "__call__", "margin" if margin else "probability", labels)
+    if (classifier := hugging_face.Classifier.of(model, margin)) is not None:
+        return Method(
+            classifier, "__call__", "margin" if margin else "probability", classifier.labels
+        )
     if is_a(estimator, "statsmodels", "Model"):
         raise TypeError("model is a statsmodels model. Pass its results: model.fit().")
     if margin or is_a(estimator, "statsmodels", "PHRegResults"):  # whose prediction is its margin

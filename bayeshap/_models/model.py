@@ -11,12 +11,13 @@ import numpy as np
 
 from bayeshap._core.checks import listing, one_of, position
 from bayeshap._core.types import Floats
-from bayeshap._models.answers import Reply, read_keeping_the_rest, read_reply
+from bayeshap._models.answers import Reply, noting_texts, read_keeping_the_rest, read_reply
 from bayeshap._models.estimators import is_a, kind_of, name_of, unwrap
 from bayeshap._models.links import LINKS, linked
 from bayeshap._models.members import Members, require_alike
 from bayeshap._models.method import estimator_of, method_of
 from bayeshap._models.networks import TorchCaller, module_of, require_evaluation_mode
+from bayeshap._models.packaged import unpackaged
 
 Label = str | int | float
 
@@ -48,7 +49,8 @@ class Model:
     Attributes
     ----------
     given
-        What the user handed in: an estimator, one of its methods, or a function.
+        What the user handed in: an estimator, one of its methods, or a function. For an mlflow
+        or ONNX package, the estimator inside.
     estimator
         That estimator, or the method's.
     steps, final
@@ -75,7 +77,7 @@ class Model:
     def __init__(self, model: Any, outputs: Outputs, noisy: bool = False) -> None:
         one_of("link", outputs.link, LINKS)
         self.ensemble = model if isinstance(model, Members) else None
-        model = model if self.ensemble is None else self.ensemble[0]
+        model = unpackaged(model) if self.ensemble is None else self.ensemble[0]
         self.given, self.estimator = model, estimator_of(model)
         self.steps, self.final = unwrap(self.estimator)
         self.kind = kind_of(self.final)
@@ -94,6 +96,7 @@ class Model:
         self.both_classes = len(outputs.names) == 2 or (
             outputs.link == "margin" and outputs.wanted is not None and not outputs.names
         )
+        self._classes_are_keys = False  # whether they were read from the answers' mappings
         self._by_head: bool | None = None  # how the answers so far were read
         self._shape_is_sure = self.kind is not None
         if self.scale == "probability" and self.known_names:
@@ -124,7 +127,8 @@ class Model:
         if self._module is not None and not self.noisy:
             require_evaluation_mode(self._module)
         on_torch = self._torch.module is not None or is_a(batch, "torch", "Tensor")
-        returned = self._torch(self.function, batch) if on_torch else self.function(batch)
+        with noting_texts(batch):
+            returned = self._torch(self.function, batch) if on_torch else self.function(batch)
         return read_keeping_the_rest(self.read, returned, size)
 
     def members(self) -> list[Model]:
@@ -146,6 +150,8 @@ class Model:
         """(size, explained outputs) on the link's scale, from what `function` returned."""
         reply = read_reply(returned, size)
         self._require_same_layout(reply)
+        if reply.numbered and (self.classes is None or self._classes_are_keys):
+            self.classes, self._classes_are_keys = self._numbers(reply.names or ()), True
         values, clipped = linked(self.select(reply.values, reply.names), self.outputs.link)
         self.clipped |= clipped
         return values
@@ -197,6 +203,11 @@ class Model:
             raise ValueError(f"output={list(wanted)} names an output twice. List each once.")
         return columns
 
+    def _numbers(self, keys: Sequence[str]) -> list[int]:
+        """The numbered classes, in the order of the first answer."""
+        known = self.outputs.names
+        return [int(key) for key in (known if sorted(known) == sorted(keys) else keys)]
+
     def _names(self, names: Sequence[str] | None, width: int) -> list[str]:
         if self.classes is not None and len(self.classes) == width:
             return [str(label) for label in self.classes]
@@ -207,7 +218,8 @@ class Model:
         known = self.outputs.names
         if sorted(names) == sorted(known):
             return values[..., [names.index(name) for name in known]]
-        if self.classes is None and known != tuple(map(str, range(len(known)))):
+        unlabelled = self.classes is None or self._classes_are_keys
+        if unlabelled and known != tuple(map(str, range(len(known)))):
             raise ValueError(
                 f"The model returned the outputs {listing(names)}, and {listing(known)} before. "
                 f"It must give the same ones for every batch: call a pipeline with top_k=None."

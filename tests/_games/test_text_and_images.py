@@ -382,3 +382,29 @@ def test_a_short_name_ends_a_sentence_and_a_short_month_does_not():
     text = "I saw Bob. 2 more came on Jan. 5 at noon."
     result = bs.explain_text(lambda texts: list(map(len, texts)), text, tokens="sentences")
     assert result.data == ["I saw Bob.", "2 more came on Jan. 5 at noon."]
+
+
+def test_a_query_is_never_removed_and_is_saved(tmp_path):
+    def overlap(pairs):
+        return [len(set(query.split()) & set(text.split())) ** 2 for query, text in pairs]
+
+    result = bs.explain_text(overlap, "tides follow the moon", query="moon tides", budget=14)
+    result.save(tmp_path / "pair")
+    result = bs.load(tmp_path / "pair").refine(overlap, budget=40)
+    np.testing.assert_allclose(result.values, [2, 0, 0, 2], atol=1e-9)
+    for pair in (("moon", "tides"), [("moon", "tides")]):
+        with pytest.raises(TypeError, match="query="):
+            bs.explain_text(overlap, pair)
+
+
+@pytest.mark.parametrize("wrap", [bs.each, lambda one: lambda texts: list(map(one, texts))])
+def test_a_model_s_own_error_on_a_text_gets_the_remedy(wrap):
+    def picky(text):
+        if len(text) > 20:
+            raise RuntimeError("This model's maximum context length is 20.")
+        return 1 / len(text)
+
+    with pytest.raises(ZeroDivisionError, match="mask="):
+        bs.explain_text(wrap(picky), "low tide")
+    with pytest.raises(RuntimeError, match="has 29 characters"):
+        bs.explain_text(wrap(picky), "low tide comes twice each day")

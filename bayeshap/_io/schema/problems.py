@@ -18,7 +18,7 @@ from bayeshap._tables.players import Players
 
 PARTS = (
     Part("problem.game", PlainProblem, "names"),
-    Part("problem.text", TextProblem, "names text spans mask"),
+    Part("problem.text", TextProblem, "names text spans mask query"),
     Part("problem.image", ImageProblem, "names image segments channels_first", evaluations="fill"),
     Part(
         "problem.table",
