@@ -8,10 +8,9 @@ import pytest
 from scipy.special import erf, expit
 
 from bayeshap._estimators.coalitions.calibration import FITTED, statistics
-from bayeshap._estimators.coalitions.enumerated import Enumerated
 from bayeshap._estimators.coalitions.hyperparameters import Hyperparameters, NegativeLogLikelihood
 from bayeshap._estimators.coalitions.link import Link
-from bayeshap._estimators.coalitions.sampled import Sampled
+from bayeshap._estimators.coalitions.linked import Enumerated, Sampled
 from bayeshap._estimators.coalitions.surrogate import Direct
 from bayeshap._estimators.coalitions.unseen import draw_evenly
 from bayeshap._estimators.coalitions.vote import soft_vote

@@ -8,9 +8,9 @@ from interaction_cases import Polynomial, error, holds, pair_index, whole_index
 from truth import Counted, all_coalitions, network, shapley
 
 import bayeshap as bs
-from bayeshap._estimators.interactions.correction import corrected
-from bayeshap._estimators.interactions.hyperparameters import EvenPrior, NegativeLogLikelihood
+from bayeshap._estimators.interactions.even import corrected
 from bayeshap._estimators.interactions.index import index_of
+from bayeshap._estimators.interactions.process import EvenPrior, NegativeLogLikelihood
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "exact"}, {"budget": 500}])

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -19,14 +22,45 @@ from bayeshap._estimators.coalitions.sampler import (
     propose_pairs,
     tested_count,
 )
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.settings import Settings
+from bayeshap._games.base import Game
 from bayeshap._stopping.future import FURTHEST
 
 # With neither budget nor rule, a game of this many pairs or fewer is enumerated at once.
 FEW_PAIRS = 127
 
 
+class Estimand(Protocol):
+    """A quantity that is estimated beside the Shapley values, from the same evaluations."""
+
+    def sample(
+        self,
+        evidence: Pairs,
+        posterior: Posterior,
+        count: int,
+        rng: np.random.Generator,
+        others: Callable[[int], Bools],
+    ) -> Bools:
+        """A round's `count` pairs. `others(m)` chooses m of them for the other estimands."""
+
+    def fit(self, evidence: Pairs, values: Posterior, previous: Posterior | None) -> Posterior:
+        """The posterior `values` with this estimand's added."""
+
+
 class CoalitionEstimator(Estimator[Pairs]):
     whole = True
+
+    def __init__(
+        self,
+        game: Game,
+        settings: Settings,
+        n_features: int,
+        engine: Engine,
+        estimands: tuple[Estimand, ...] = (),
+    ) -> None:
+        super().__init__(game, settings, n_features, engine)
+        self.estimands = estimands
 
     @property
     def least(self) -> int:
@@ -92,12 +126,23 @@ class CoalitionEstimator(Estimator[Pairs]):
     def sample(
         self, evidence: Pairs, posterior: Posterior | None, count: int, rng: np.random.Generator
     ) -> Bools:
-        return propose_pairs(evidence, posterior, count, rng, self.settings.sampler)
+        sampler = self.settings.sampler
+        choose: Callable[[int], Bools]
+        choose = partial(propose_pairs, evidence, posterior, rng=rng, sampler=sampler)
+        if posterior is not None and sampler == "active":
+            for estimand in self.estimands:
+                choose = partial(estimand.sample, evidence, posterior, rng=rng, others=choose)
+        return choose(count)
 
     def fit(self, evidence: Pairs, previous: Posterior | None, seed: int) -> Posterior:
         if self.game.n_players < 2:
-            return Posterior.certain(np.tile(evidence.total, (self.game.n_players, 1)))
-        return self.with_cautions(self.engine._fit_pairs(evidence, previous, seed), previous)
+            posterior = Posterior.certain(np.tile(evidence.total, (self.game.n_players, 1)))
+        else:
+            posterior = self.engine._fit_pairs(evidence, previous, seed)
+            posterior = self.with_cautions(posterior, previous)
+        for estimand in self.estimands:
+            posterior = estimand.fit(evidence, posterior, previous)
+        return posterior
 
 
 def unseen_pairs(evidence: Pairs) -> Bools:

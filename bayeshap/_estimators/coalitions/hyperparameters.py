@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
 
 from bayeshap._core.types import Floats
 from bayeshap._estimators.coalitions.kernel import (
@@ -20,7 +18,7 @@ from bayeshap._estimators.coalitions.kernel import (
     sizes_of,
 )
 from bayeshap._estimators.coalitions.link import Link, LinkIntegrator
-from bayeshap._estimators.coalitions.process import cholesky
+from bayeshap._estimators.coalitions.process import descend, profile_likelihood
 
 # A row for each parameter: its prior mean and sd, its typical step, and its bounds.
 _LAYERS = [
@@ -147,7 +145,7 @@ class NegativeLogLikelihood:
             gradient = 2 * n * moves.reshape(4, -1) @ left / squares
             return n * np.log(squares) - jacobian, gradient - slope
 
-        return _descend(nll, [np.array([0.6, 0.6, -3, -3])], np.array(_SHAPE, float).T, 20)
+        return descend(nll, [np.array([0.6, 0.6, -3, -3])], np.array(_SHAPE, float).T, 20)
 
     def __call__(self, hyper: Hyperparameters) -> tuple[float, Floats]:
         """The value, and its gradient in `hyper.numbers`."""
@@ -172,7 +170,7 @@ class NegativeLogLikelihood:
             gram += layers[0][not odd]
             gram += kernel.heights[1] * layers[1][not odd]
             gram.flat[:: len(gram) + 1] += noise
-            nll, by_gram, by_observed = _score(gram, (values[0] + side * values[1]) / 2)
+            nll, by_gram, by_observed = profile_likelihood(gram, (values[0] + side * values[1]) / 2)
             total += nll
             terms = gradient[_TERMS_AT[odd]]
             terms[1] = kernel.level * (np.vdot(by_gram, self.overlap) if odd else by_gram.sum())
@@ -196,22 +194,6 @@ class NegativeLogLikelihood:
         return total, gradient
 
 
-def _score(gram: Floats, observed: Floats) -> tuple[float, Floats, Floats]:
-    """One part's negative log likelihood, averaged over outputs, and its two gradients."""
-    n, k = observed.shape
-    root = cholesky(gram)
-    half_log_det = np.log(root.diagonal()).sum()
-    lower = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
-    inverse = lower + lower.T
-    inverse.flat[:: n + 1] /= 2
-    solved = inverse @ observed
-    squares = np.maximum((solved * observed).sum(axis=0), 0) + 1e-14
-    by_observed = solved * (n / k / squares)
-    inverse -= by_observed * solved.T if k == 1 else by_observed @ solved.T
-    inverse /= 2
-    return half_log_det + n / 2 * np.log(squares).mean(), inverse, by_observed
-
-
 def optimised(start: Hyperparameters, nll: NegativeLogLikelihood, steps: int) -> Hyperparameters:
     """A few steps from `start` towards the mode of the posterior over hyperparameters."""
     table, starts = _table(len(start.log_effects)), [start.numbers]
@@ -220,38 +202,5 @@ def optimised(start: Hyperparameters, nll: NegativeLogLikelihood, steps: int) ->
         for level in (0, 4):
             starts.append(start.numbers.copy())
             starts[-1][_SHAPE_AT], starts[-1][_TERMS_AT[True]][1] = nll.additive_link, level
-    numbers = _descend(lambda numbers: nll(replace(start, numbers=numbers)), starts, table, steps)
+    numbers = descend(lambda numbers: nll(replace(start, numbers=numbers)), starts, table, steps)
     return replace(start, numbers=numbers)
-
-
-def _descend(
-    nll: Callable[[Floats], tuple[float, Floats]],
-    starts: list[Floats],
-    table: Floats,
-    steps: int,
-) -> Floats:
-    """Minimise `nll` less the log of the table's prior, from the best of `starts`."""
-    from scipy.optimize import minimize
-
-    mean, sd, step, low, high = table
-
-    @cache
-    def cost(position: bytes) -> tuple[float, Floats]:
-        numbers = np.frombuffer(position) * step
-        value, gradient = nll(numbers)
-        strays = (numbers - mean) / sd
-        return value + strays @ strays / 2, (gradient + strays / sd) * step
-
-    first = min(((start / step).tobytes() for start in starts), key=lambda each: cost(each)[0])
-    # Within bounds, L-BFGS-B's first move is the whole gradient, so that must be a typical step.
-    unit = max(1.0, float(np.linalg.norm(cost(first)[1])))
-    found = minimize(
-        lambda position: tuple(part / unit for part in cost(position.tobytes())),
-        np.frombuffer(first).copy(),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=list(zip((low / step).tolist(), (high / step).tolist(), strict=True)),
-        options={"maxfun": steps, "maxiter": steps, "ftol": 1e-6},
-    )
-    numbers: Floats = found.x * step
-    return numbers

@@ -10,15 +10,14 @@ import numpy as np
 
 from bayeshap._core.posterior import State
 from bayeshap._core.types import Floats, Ints
-from bayeshap._estimators.coalitions.enumerated import MOST_PLAYERS, Enumerated
 from bayeshap._estimators.coalitions.hyperparameters import (
     Hyperparameters,
     NegativeLogLikelihood,
     optimised,
 )
 from bayeshap._estimators.coalitions.link import log_slope
+from bayeshap._estimators.coalitions.linked import MOST_PLAYERS, MOST_SAMPLED, Enumerated, Sampled
 from bayeshap._estimators.coalitions.outputs import Outputs
-from bayeshap._estimators.coalitions.sampled import MOST_SAMPLED, Sampled
 from bayeshap._estimators.coalitions.surrogate import Direct, Surrogate
 from bayeshap._estimators.coalitions.vote import Vote
 

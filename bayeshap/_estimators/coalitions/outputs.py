@@ -19,7 +19,7 @@ class Outputs:
     """Output j is close to a constant plus `units[j] * values[..., columns[j]]`.
 
     Values are rounded to a grid. The optimiser and the sampler would amplify the last digits,
-    which a change of units disturbs; this way they get the very same numbers.
+    which a change of units disturbs. Rounding gives them the same numbers in any units.
     """
 
     signs: Floats  # (n + 1, d) the full coalition, then the evidence's
@@ -50,9 +50,8 @@ class Outputs:
     def importance(self) -> Floats:
         """(distinct,) what a unit of variance in each column is worth, on a coarse grid."""
         largest = np.abs(self.units).max() or 1.0
-        return np.bincount(self.columns, (self.units / largest) ** 2).astype(np.float32) * np.ones(
-            1
-        )
+        worth = np.bincount(self.columns, (self.units / largest) ** 2)
+        return worth.astype(np.float32).astype(float)
 
 
 def _first_alike(values: Floats) -> Ints:

@@ -1,15 +1,25 @@
-"""Which pairs of coalitions to evaluate next, and how many."""
+"""Which pairs of coalitions to evaluate next, and how many.
+
+Active learning takes, from a pool of unseen pairs, those that most reduce the values' variance.
+"""
 
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg import blas
 
-from bayeshap._core.algebra import centred
+from bayeshap._core.algebra import (
+    centred,
+    kernel_mass,
+    pair_sizes,
+    pairs_of_size,
+    sides,
+    size_counts,
+)
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
-from bayeshap._core.types import Bools
-from bayeshap._estimators.coalitions.active import MOST_CHOSEN, for_models, for_regression
-from bayeshap._estimators.coalitions.models import capacity, recall
+from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._estimators.coalitions.models import Model, capacity, recall
 from bayeshap._estimators.coalitions.outputs import Outputs
 from bayeshap._estimators.coalitions.unseen import draw_evenly, draw_unseen, even_counts
 
@@ -17,6 +27,8 @@ from bayeshap._estimators.coalitions.unseen import draw_evenly, draw_unseen, eve
 # random (trees, kernel machines and networks of 110 and 200 players), and took twice as long.
 MANY_PLAYERS, _WORTH_CHOOSING = 100, 512
 _SLOW_TO_FIT = 200  # pairs
+MOST_CHOSEN = 512  # in one round; the cost grows as its cube
+_MOST_MODELS = 3
 
 
 def least_pairs(d: int) -> int:
@@ -33,14 +45,16 @@ def next_count(evidence: Pairs, testing: bool, shortfall: float | None = None) -
     n, d = len(evidence), evidence.n_players
     if n == 0:
         return max(least_pairs(d), 5 * d // 4, 12)
-    # Twice the pairs seldom make the intervals three times narrower, so no look is lost.
+    # Doubling the pairs seldom makes intervals three times narrower, so a rule that is further off
+    # than that would not have held at the looks which a larger round skips.
     far = n >= _SLOW_TO_FIT and shortfall is not None and shortfall > 3
     # A game with two values tells one bit at a time, so it gains most from being asked in turn.
     two_valued = len(np.unique([evidence.inside[:, 0], evidence.outside[:, 0]])) <= 2
     count = tested_count(n) if two_valued or (testing and not far) else n
     if not (two_valued or testing) and n >= 256:
         count = 2 * n
-    # A round that all but fills the surrogate fills it, so that later rounds share its fit.
+    # A round that would nearly reach the surrogate's capacity goes up to it, so that later rounds
+    # can reuse its fit.
     return capacity(d) - n if 0.85 * capacity(d) <= n + count < capacity(d) else count
 
 
@@ -112,7 +126,97 @@ def _of_full_rank(coalitions: Bools, rng: np.random.Generator) -> Bools:
         if not null.any():
             return coalitions
         leverage = (design @ vectors[:, ~null]) ** 2 @ (1 / values[~null])
-        # A player who has a part in a unidentified direction reveals it, alone; and a pair with
-        # leverage under 1 tells nothing that the others don't.
+        # A pair with leverage under 1 is redundant. Replace one by the singleton of the player
+        # with most weight in the null space, which raises the rank.
         spare = rng.choice(np.flatnonzero(leverage < 1 - 0.5 / n))
         coalitions[spare] = np.arange(d) == (vectors[:, null] ** 2).sum(axis=1).argmax()
+
+
+class Candidates:
+    """A pool's posterior covariances, conditioned on each pair as it is taken."""
+
+    def __init__(self, cross: Floats, among: Floats, weight: float, count: int) -> None:
+        self.cross = np.array(cross, order="F")  # (pool, d) covariance with the values
+        self.among, self.weight = among, weight
+        self.least = 1e-9 * np.abs(among.diagonal()).max() + 1e-300
+        self.variance: Floats = np.maximum(among.diagonal(), self.least)
+        self.steps = np.empty((count, len(among)))  # a Cholesky root, a row for each pair taken
+        self.taken = 0
+
+    def gains(self, focused: bool) -> Floats:
+        """The fall in the values' summed variance or, if `focused`, each pair's own variance."""
+        if focused:
+            return self.weight * self.variance
+        squares: Floats = np.einsum("mj,mj->m", self.cross, self.cross)
+        return self.weight * squares / self.variance
+
+    def take(self, pair: int) -> None:
+        earlier, sd = self.steps[: self.taken], np.sqrt(self.variance[pair])
+        step = (self.among[pair] - earlier[:, pair] @ earlier) / sd
+        limit = np.sqrt(self.variance)  # which rounding could pass, and then grow
+        step = np.minimum(np.maximum(step, -limit), limit, out=self.steps[self.taken])
+        self.taken += 1
+        self.variance = np.maximum(self.variance - step**2, self.least)
+        self.cross = blas.dger(-1 / sd, step, self.cross[pair].copy(), a=self.cross, overwrite_a=1)
+
+
+def for_models(
+    models: list[Model],
+    outputs: Outputs,
+    count: int,
+    unseen: int,
+    rng: np.random.Generator,
+    focused: bool,
+) -> Bools:
+    """The pairs that most reduce the variance of the values under the prior on interactions."""
+    size = max(int(np.clip(12 * count, 400, 1000)), 3 * count)
+    importance = outputs.importance
+    leading = sorted(models, key=lambda model: -importance[model.columns].sum())[:_MOST_MODELS]
+    surrogates = [model.surrogate(outputs) for model in leading]
+    size, seen = min(size, unseen), outputs.signs[1:] > 0
+    pool = surrogates[0].suggest(size * 3 // 4, rng)
+    pool = seen[:0] if pool is None else pool
+    pool = np.concatenate([pool, draw_evenly(np.concatenate([seen, pool]), size - len(pool), rng)])
+    pools = [
+        Candidates(cross, among, float(importance[model.columns] @ variance), count)
+        for model, surrogate in zip(leading, surrogates, strict=True)
+        for cross, among, variance in surrogate.prospects(2.0 * pool - 1)
+    ]
+    return pool[greedy(pools, np.zeros(len(pool), int), np.array([count]), focused)]
+
+
+def for_regression(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools:
+    """`counts` pairs of each size that most reduce the variance of the plain regression.
+
+    The choice ignores the game's values and treats players alike. So all pairs of a size have
+    the same inclusion probability, and the regression's weights stay right.
+    """
+    d = seen.shape[1]
+    spare = max(2, min(6, 600 // counts.sum()))
+    room = (pairs_of_size(d) - size_counts(seen)).astype(np.int64)
+    pool = draw_unseen(seen, np.minimum(spare * counts, room), rng)
+    pool = pool[rng.permutation(len(pool))]
+    weights = kernel_mass(d) / sides(d)
+    old, new = (
+        centred(pairs) * np.sqrt(weights[pair_sizes(pairs) - 1, None]) for pairs in (seen, pool)
+    )
+    cross = np.asarray(np.linalg.solve(old.T @ old + 0.1 * np.eye(d), new.T).T, float)
+    candidates = Candidates(cross, cross @ new.T + np.eye(len(pool)), 1.0, counts.sum())
+    return pool[greedy([candidates], pair_sizes(pool) - 1, counts.copy(), focused=False)]
+
+
+def greedy(pools: list[Candidates], kinds: Ints, wanted: Ints, focused: bool) -> list[int]:
+    """Take the best pair again and again, until `wanted[kind]` of each kind are taken."""
+    barred = np.where(wanted[kinds] > 0, 0, -np.inf)
+    taken = []
+    for _ in range(wanted.sum()):
+        gains = sum((candidates.gains(focused) for candidates in pools), barred)
+        pair = int(np.argmax(gains >= gains.max() * (1 - 1e-9)))  # ties go to the first
+        taken.append(pair)
+        barred[pair] = -np.inf
+        wanted[kinds[pair]] -= 1
+        if wanted[kinds[pair]] == 0:
+            barred[kinds == kinds[pair]] = -np.inf
+        for candidates in pools:
+            candidates.take(pair)
+    return taken

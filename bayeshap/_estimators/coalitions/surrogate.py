@@ -166,12 +166,12 @@ class Linked(Smooth):
         return [Prospect(*part.covariances(signs), part.process.variance) for part in parts]
 
     def _empirical_slopes(self, odd: Floats, even: Floats) -> Floats:
-        """The link's slopes, raised to the errors made at predictions of about the same level.
+        """The link's slopes, floored at the leave-one-out error of similar predictions.
 
         A coalition that is wrongly predicted on the link's flat end has a small slope and a large
-        error. Pairs chosen by slope alone would leave those unseen, and all err the same way.
-        So leave-one-out errors, over their sd on the link's scale, are smoothed against the rank
-        of the prediction: a variance function (Carroll and Ruppert 1988).
+        error, so a sampler that went by slope alone would ignore saturated regions. The floor is
+        a variance function (Carroll and Ruppert 1988): the leave-one-out errors, divided by their
+        sd on the link's scale, and smoothed against the rank of the prediction.
         """
         left_out = self._members(*self._left_out)
         errors = np.stack([self.even + self.odd, self.even - self.odd])

@@ -1,43 +1,51 @@
-"""The coalition estimator for both orders: the odd parts give the values, the even the pairs."""
+"""The interaction index as an estimand of the coalition estimator."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Bools
-from bayeshap._estimators.coalitions.active import Candidates, greedy
 from bayeshap._estimators.coalitions.estimator import CoalitionEstimator
 from bayeshap._estimators.coalitions.models import capacity
-from bayeshap._estimators.coalitions.sampler import MANY_PLAYERS
+from bayeshap._estimators.coalitions.sampler import MANY_PLAYERS, Candidates, greedy
 from bayeshap._estimators.coalitions.unseen import draw_evenly
 from bayeshap._estimators.interactions.even import EvenParts, fit_pairs, start_of
 
-MOST_CHOSEN = 256  # for the pairs' sake, in one round
+MOST_CHOSEN = 256  # for the index, in one round
 MOST_TARGETS = 96  # the pairs, or combinations of them, whose variance the choice reduces
-MOST_GROUPS = 2  # of outputs, that have a say in it
+MOST_GROUPS = 2  # groups of outputs that the choice serves
 
 
-class CoalitionInteractions(CoalitionEstimator):
+class InteractionIndex:
+    """Each pair of coalitions serves twice: its odd part the values, its even part the index."""
+
     def sample(
-        self, evidence: Pairs, posterior: Posterior | None, count: int, rng: np.random.Generator
+        self,
+        evidence: Pairs,
+        posterior: Posterior,
+        count: int,
+        rng: np.random.Generator,
+        others: Callable[[int], Bools],
     ) -> Bools:
-        """Half are chosen for the values, and then half for the pairs.
+        """Half are chosen for the values, and then half for the index.
 
         With many players, that second choice gains nothing and takes a third of the time.
         """
         start, seen = start_of(posterior), evidence.coalitions
         fits = len(evidence) + count <= capacity(evidence.n_players) and count < evidence.unseen
         ours = min(count // 2, MOST_CHOSEN) * (evidence.n_players <= MANY_PLAYERS)
-        if not (posterior and start and fits and ours and self.settings.sampler == "active"):
-            return super().sample(evidence, posterior, count, rng)
+        if not (start and fits and ours):
+            return others(count)
         parts = EvenParts(evidence, posterior)
         if not parts.groups:
-            return super().sample(evidence, posterior, count, rng)
-        chosen = super().sample(evidence, posterior, count - ours, rng)
+            return others(count)
+        chosen = others(count - ours)
         size = min(max(4 * ours, 300), evidence.unseen - len(chosen))
         pool = draw_evenly(np.concatenate([seen, chosen]), size, rng)
         # Those chosen for the values teach about the pairs too.
@@ -55,6 +63,8 @@ class CoalitionInteractions(CoalitionEstimator):
         kinds = (np.arange(len(pool)) >= len(known)).astype(int)
         return np.concatenate([chosen, pool[greedy(pools, kinds, np.array([0, ours]), False)]])
 
-    def fit(self, evidence: Pairs, previous: Posterior | None, seed: int) -> Posterior:
-        values = super().fit(evidence, previous, seed)
+    def fit(self, evidence: Pairs, values: Posterior, previous: Posterior | None) -> Posterior:
         return replace(values, interactions=fit_pairs(evidence, values, previous))
+
+
+CoalitionInteractions = partial(CoalitionEstimator, estimands=(InteractionIndex(),))

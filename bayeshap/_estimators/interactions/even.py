@@ -1,30 +1,36 @@
-"""The pairs' posterior from the even parts of the coalitions that the values were fitted to."""
+"""The interaction index's posterior, from the even parts of the pairs of coalitions seen."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import comb
 
-from bayeshap._core.algebra import pairs_of_size, size_counts
+from bayeshap._core.algebra import pair_sizes, pairs_of_size, sides, size_counts
 from bayeshap._core.evidence import Pairs
-from bayeshap._core.feature_pairs import feature_sums, n_pairs
+from bayeshap._core.feature_pairs import (
+    feature_sums,
+    n_pairs,
+    pair_members,
+    scaled_inverse,
+    sums_covariance,
+)
 from bayeshap._core.pair_posterior import Marginals, PairPosterior
 from bayeshap._core.posterior import Posterior, State
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._estimators.coalitions.enumerated import MOST_PLAYERS, Enumerated
+from bayeshap._estimators.coalitions.linked import MOST_PLAYERS, Enumerated
 from bayeshap._estimators.coalitions.models import capacity, grouped, recall
 from bayeshap._estimators.coalitions.outputs import GRID, Outputs
 from bayeshap._estimators.coalitions.vote import Vote
-from bayeshap._estimators.interactions.correction import corrected
-from bayeshap._estimators.interactions.hyperparameters import EvenPrior, optimised
-from bayeshap._estimators.interactions.index import index_of
-from bayeshap._estimators.interactions.process import EvenProcess
+from bayeshap._estimators.interactions.index import index_of, squared_weights
+from bayeshap._estimators.interactions.process import EvenPrior, EvenProcess, optimised
 
 CONSTANT = 1e-6  # of the values' range: an even part that moves no more has no interaction to model
 FEW_LEVELS = 4
 SEARCHES, MOST_OUTLIERS = 2, 128  # each search takes out the largest, and so shows the next
 ROUNDING = 8 * GRID  # what rounding the values to the grid may do to an index
+MOST_BLOCKS = 12  # of later coalitions, in `corrected`
 DOF = 3.0, 6.0  # doubt about the hyperparameters keeps the tails heavy, however much is seen
 
 
@@ -205,3 +211,56 @@ def _unseen_jumps(coalitions: Bools, values: Floats) -> Floats:
     unseen = np.mean(1 - size_counts(coalitions) / pairs_of_size(d))
     variance: Floats = jump**2 / n * 32 / n * unseen
     return variance
+
+
+def corrected(
+    mean: Floats, variance: Floats, used: Bools, later: Bools, residuals: Floats
+) -> tuple[Floats, Floats]:
+    """One output's mean and variance (p,) after the coalitions that the process had no room for.
+
+    The process is exact at `used`, the first of which is the full coalition, and has `residuals`
+    at `later`. Those are a random sample within each size, and are taken a block at a time. A
+    block's residuals give an unbiased estimate of the error in every index (Horvitz and Thompson),
+    which is weighed against that index's variance so far. The correction then joins the
+    prediction as a term in z_i z_j, so each block leaves smaller residuals to the next.
+    """
+    d = used.shape[1]
+    sizes, size = pair_sizes(later) - 1, np.arange(1, d // 2 + 1)
+    total = comb(d, size) * sides(d) / 2
+    mean_squares = squared_weights(d)[size] * sides(d) / total  # of the weights, by size
+    coalitions, residuals = np.vstack([used, later]), np.append(np.zeros(len(used)), residuals)
+    blocks = np.append(np.full(len(used), -1), _blocks(sizes, len(later) // (8 * d)))
+    shift, left = np.zeros(len(mean)), total - size_counts(used)
+    for number in range(blocks.max() + 1):
+        rows = blocks <= number
+        errors = residuals[rows] - _quadratic(coalitions[rows], shift)
+        new, own = blocks[rows] == number, sizes[blocks[len(used) :] == number]
+        counts = np.bincount(own, minlength=len(size))
+        # A few residuals may all be small by luck, so the mean square of all sizes is added.
+        squares = np.bincount(own, errors[new] ** 2, len(size)) + np.mean(errors[new] ** 2)
+        factors = left / np.maximum(counts, 1)
+        errors[new] *= factors[own]
+        left = np.maximum(left - counts, 0)
+        noise = (factors * mean_squares * left) @ (squares / (counts + 1))
+        gain = variance / (variance + noise)
+        shift += gain * index_of(coalitions[rows], errors[:, None])[:, 0]
+        variance = variance * (1 - gain) + 1e-300
+    # Singleton evaluations fix each player's interaction total. Project the correction so that
+    # those totals stay unchanged.
+    pulls = scaled_inverse(sums_covariance(variance, d)) @ feature_sums(shift, d)
+    first, second = pair_members(d)
+    return mean + shift - variance * (pulls[first] + pulls[second]), variance
+
+
+def _blocks(sizes: Ints, count: int) -> Ints:
+    """Each pair's block. Those of one size are dealt out in turn."""
+    turns = np.empty(len(sizes), np.intp)
+    turns[np.argsort(sizes, kind="stable")] = np.arange(len(sizes))
+    return turns % min(max(count, 1), MOST_BLOCKS)
+
+
+def _quadratic(coalitions: Bools, index: Floats) -> Floats:
+    """(n,) the sum of z_i z_j times a quarter of each pair's index."""
+    signs, matrix = 2.0 * coalitions - 1, np.zeros((coalitions.shape[1],) * 2)
+    matrix[pair_members(len(matrix))] = index / 4
+    return np.asarray(np.vecdot(signs @ matrix, signs))

@@ -16,6 +16,7 @@ import numpy as np
 from bayeshap._core.feature_pairs import n_pairs, pair_members
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.coalitions.kernel import (
+    blocks,
     legendre,
     size_curves,
     size_effect_shape,
@@ -119,6 +120,10 @@ class EvenKernel:
         gram = self.between(signs, signs)
         gram.flat[:: len(signs) + 1] += self.noise[sizes_of(signs)]
         return gram
+
+    def times(self, left: Floats, right: Floats, weights: Floats) -> Floats:
+        parts = blocks(len(left), len(right))
+        return np.concatenate([self.between(left[rows], right) @ weights for rows in parts])
 
     def with_index(self, signs: Floats) -> Iterator[tuple[slice, Floats]]:
         """The covariance (n, pairs) of the even part at `signs` with the index, block by block.
