@@ -27,6 +27,12 @@ class Additive(ABC):
     n_margins: int
     steepness: float = 1.0  # where a probability is expit(steepness * margin)
     in_float32: bool = False  # whether the library always adds its terms in that precision
+    has_exact: bool = True  # False for a sum that can only be evaluated
+
+    @property
+    def exact(self) -> Bools:
+        """(margins,) those that have exact values. `against` is asked for no others."""
+        return np.full(self.n_margins, self.has_exact)
 
     @abstractmethod
     def encode(self, batch: Any) -> Cells:
@@ -40,7 +46,6 @@ class Additive(ABC):
     def magnitude(self, cells: Cells) -> float:
         """A bound on the terms' absolute sum, to which a margin's rounding error is relative."""
 
-    @abstractmethod
     def against(
         self, background: Cells, weights: Floats, owners: Ints, n_players: int, margins: Ints
     ) -> Marginal:
@@ -48,6 +53,7 @@ class Additive(ABC):
 
         The values are the sum, with `weights`, of those against each background row.
         """
+        raise NotImplementedError
 
     def mixer(self, background: Floats) -> Mixer:
         return Mixer(self, background)

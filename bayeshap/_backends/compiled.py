@@ -5,17 +5,16 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from bayeshap._backends.additive import Mixer
 from bayeshap._backends.read import Read
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._estimators.permutations.margin import ControlVariate, control_variate
-from bayeshap._games.substitute import Substitute
+from bayeshap._games.base import Backend, Game
 from bayeshap._models.links import linked
 from bayeshap._models.model import Model
-from bayeshap._tables.base import Table
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Mixes:
     keep: Bools  # (m, columns)
 
 
-class CompiledModel:
+class CompiledModel(Backend):
     """`model` is the user's, with this object's evaluation as its function."""
 
     def __init__(self, seen: Read, model: Model, local: bool) -> None:
@@ -42,13 +41,18 @@ class CompiledModel:
         self._selected = replace(reading.link, matrix=seen.matrix)
         self.model = copy.copy(model)
         self.model.function = self
-        self.control: ControlVariate | None = None
+        self.control: Any = None  # the permutation estimator's control variate, where it has one
         self.leaves = None  # for the exact values against single background rows
         if local and seen.is_sum:
             self.leaves, self.cells = seen.marginal(), seen.rows.cells
             self.matrix = seen.matrix[seen.margins]
-        elif local:
-            self.control = control_variate(seen, lambda margins: self.outputs(margins, False))
+
+    def part(self, rows: int | Ints, background_rows: Ints, keep: Bools) -> Mixes:
+        return Mixes(np.full(len(keep), rows, np.intp), background_rows.astype(np.intp), keep)
+
+    def assemble(self, parts: Sequence[Mixes]) -> Mixes:
+        columns = zip(*((p.rows, p.background_rows, p.keep) for p in parts), strict=True)
+        return parts[0] if len(parts) == 1 else Mixes(*map(np.concatenate, columns))
 
     def __call__(self, batch: Mixes) -> Floats:
         return self._link(self.mixed(batch.rows, batch.background_rows, batch.keep))
@@ -68,15 +72,5 @@ class CompiledModel:
         return values
 
 
-@dataclass(frozen=True)
-class Compiled(Substitute):
-    """Marginal removal that leaves the mixing to the compiled model."""
-
-    compiled: CompiledModel
-
-    def part(self, table: Table, rows: int | Ints, background_rows: Ints, keep: Bools) -> Mixes:
-        return Mixes(np.full(len(keep), rows, np.intp), background_rows.astype(np.intp), keep)
-
-    def assemble(self, table: Table, parts: Sequence[Mixes]) -> Mixes:
-        columns = zip(*((p.rows, p.background_rows, p.keep) for p in parts), strict=True)
-        return parts[0] if len(parts) == 1 else Mixes(*map(np.concatenate, columns))
+def compiled_of(game: Game) -> CompiledModel | None:
+    return game.backend if isinstance(game.backend, CompiledModel) else None

@@ -25,7 +25,6 @@ from bayeshap._backends.transformed import (
     through_steps,
 )
 from bayeshap._core.types import Floats, Ints
-from bayeshap._estimators.settings import Settings
 from bayeshap._games.local import TableProblem
 from bayeshap._games.removal import Removal
 from bayeshap._models.model import Model
@@ -74,13 +73,13 @@ class Read:
 
 
 def read(
-    problem: TableProblem, model: Model, settings: Settings, batch_size: int, cache: dict[Any, Any]
+    problem: TableProblem, model: Model, budget: int | None, batch_size: int, cache: dict[Any, Any]
 ) -> Read:
     """Raises `Unreadable`. `model` learns the names of its outputs."""
-    _require_open(problem, model, settings)
+    _require_open(problem, model)
     table, probes = problem.table, PROBES
-    if settings.budget is not None:
-        left = settings.budget - len(model.predicted)
+    if budget is not None:
+        left = budget - len(model.predicted)
         probes = min(probes, (left - table.n_background - 2 - MIXES) // 2)
 
     def with_rows(reading: Reading | None) -> tuple[Read, Reading]:
@@ -108,11 +107,9 @@ def _first_reading(
     raise Unreadable(why)
 
 
-def read_steps(
-    problem: TableProblem, model: Model, settings: Settings, cache: dict[Any, Any]
-) -> Transformed:
+def read_steps(problem: TableProblem, model: Model, cache: dict[Any, Any]) -> Transformed:
     """Raises `Unreadable`."""
-    _require_open(problem, model, settings)
+    _require_open(problem, model)
     return _cached(cache, "transformed background", partial(through_steps, model, problem.table))
 
 
@@ -140,12 +137,10 @@ def _reasoned() -> Iterator[None]:
         raise Unreadable(f"reading it failed ({type(error).__name__}: {text})") from error
 
 
-def _require_open(problem: TableProblem, model: Model, settings: Settings) -> None:
+def _require_open(problem: TableProblem, model: Model) -> None:
     estimator = model.estimator
     if inspect.isroutine(estimator) or not any(hasattr(estimator, name) for name in PREDICTING):
         raise Unreadable("it is a function")
-    if settings.noisy:
-        raise Unreadable("noisy=True")
     if type(problem.removal) is not Removal:
         raise Unreadable("the removal is not marginal")
     if problem.gradient is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,31 +10,32 @@ from typing import Any
 import numpy as np
 
 from bayeshap._backends.additive import Unreadable
-from bayeshap._backends.check import MIXES, sources
+from bayeshap._backends.check import MIXES, final_function, sources
 from bayeshap._backends.pipeline import transformed
 from bayeshap._core.types import Bools, Ints
-from bayeshap._games.substitute import Substitute
+from bayeshap._games.base import Backend
 from bayeshap._models.model import Model
 from bayeshap._tables.base import Table
 from bayeshap._tables.read import read_table
 
 
 @dataclass(frozen=True)
-class Transformed(Substitute):
-    """Marginal removal from a transformed copy of the table."""
+class Transformed(Backend):
+    """Mixes a transformed copy of the table, for a Pipeline's final estimator."""
 
+    model: Model
     table: Table
     sources: Ints  # for each of its columns, the one of the user's table that it is made from
 
-    def part(self, table: Table, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
+    def part(self, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
         return self.table.mix(rows, background_rows, keep.take(self.sources, axis=1))
 
-    def assemble(self, table: Table, parts: Sequence[Any]) -> Any:
+    def assemble(self, parts: Sequence[Any]) -> Any:
         return self.table.assemble(parts)
 
 
 def through_steps(model: Model, table: Table, background: Any = None) -> tuple[Transformed, Any]:
-    """The removal for the model's final estimator, and the transformed background for next time.
+    """The backend for the model's final estimator, and the transformed background for next time.
 
     It is checked against the steps' own output on mixed rows. Those go through the steps with the
     rows and the background, since a small call of a ColumnTransformer costs as much as a large one.
@@ -49,9 +51,11 @@ def through_steps(model: Model, table: Table, background: Any = None) -> tuple[T
     lines = whole.tocsr() if hasattr(whole, "tocsr") else getattr(whole, "iloc", whole)
     if n:
         background = lines[m + probes :]
-    removal = Transformed(read_table(lines[:m], background)[0], columns)
-    ours = removal.assemble(table, [removal.part(table, own[m:], others[m:], keep[m:])])
+    final = copy.copy(model)
+    final.function = final_function(model)
+    backend = Transformed(final, read_table(lines[:m], background)[0], columns)
+    ours = backend.assemble([backend.part(own[m:], others[m:], keep[m:])])
     theirs = lines[m : m + probes]
     if type(ours) is not type(theirs) or not read_table(ours, theirs)[0].rows_are_background():
         raise Unreadable("its steps do not work column by column")
-    return removal, background
+    return backend, background

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from bayeshap._backends.compiled import compiled_of
 from bayeshap._estimators.base import Estimator, exact_cost, left_to_enumerate
 from bayeshap._estimators.classical.estimator import ClassicalEstimator
 from bayeshap._estimators.classical.kernel import KernelEstimator
@@ -17,7 +18,7 @@ from bayeshap._estimators.interactions import choose as interactions
 from bayeshap._estimators.interactions.background import WithPairs
 from bayeshap._estimators.meta.estimator import MetaEstimator
 from bayeshap._estimators.noisy.estimator import NoisyEstimator
-from bayeshap._estimators.permutations.compiled import MarginControl, compiled_of
+from bayeshap._estimators.permutations.compiled import MarginControl
 from bayeshap._estimators.permutations.control_variate import ControlVariate
 from bayeshap._estimators.permutations.estimator import Estimand, PermutationEstimator
 from bayeshap._estimators.settings import Settings

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -16,10 +17,24 @@ from bayeshap._core.query import Cells, Query, Step
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.description import Description
 from bayeshap._games.prefixes import Prefixes
-from bayeshap._models.model import Outputs
+from bayeshap._models.model import Model, Outputs
 
 GROUPS = 4  # a block of background rows is made of this many independent samples
 Sides = tuple[Floats, Floats | None]  # each (n, d, k): see `Permutations`
+
+
+class Backend(ABC):
+    """Evaluates mixes of a table's rows sooner than the model itself does. See `_backends`."""
+
+    model: Model  # answers the batches that `assemble` makes, as the user's model would
+
+    @abstractmethod
+    def part(self, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
+        """A part of a batch: `keep` cells (m, columns) from `rows`, others from the background."""
+
+    @abstractmethod
+    def assemble(self, parts: Sequence[Any]) -> Any:
+        """One batch for `model`."""
 
 
 class Game(ABC):
@@ -42,6 +57,7 @@ class Game(ABC):
     possible_cautions: tuple[str, ...] = ()
     unrepresentative: str | None = None  # why the data rows can't speak for their population
     memo: Memo | None = None
+    backend: Backend | None = None  # of a row's game, if it runs on one
 
     @abstractmethod
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
@@ -176,6 +192,15 @@ class Problem(ABC):
 
     def take(self, indices: Ints) -> Self:
         """The problem of those games alone."""
+        return self
+
+    @property
+    def on_table(self) -> Any:
+        """The `TableProblem` of the predictions that this one is made of, or None."""
+        return None
+
+    def on(self, backend: Backend | None) -> Self:
+        """This problem, with queries that `backend.model` answers. None gives the user's own."""
         return self
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from bayeshap._core.checks import require_few_players
 from bayeshap._core.population import Population
 from bayeshap._core.query import Cells, Query, Step, UserFunction, answer_to, traced
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._games.base import Game, Problem
+from bayeshap._games.base import Backend, Game, Problem
 from bayeshap._games.conditional.choose import read_removal
 from bayeshap._games.description import Description, Rows, TableRows
 from bayeshap._games.removal import Removal
@@ -34,6 +35,8 @@ class TableProblem(Problem):
     weights: Floats | None = None  # (background rows,) positive, adding to 1
     removal: Removal = field(default_factory=Removal)
     gradient: UserFunction | None = None
+    # Set only while a call runs, by `on`. No result or file holds one.
+    backend: Backend | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     per_row: ClassVar[bool] = True
     covers: ClassVar[str] = "the coalitions and background rows not tried"
@@ -66,6 +69,15 @@ class TableProblem(Problem):
         return problem
 
     @property
+    def on_table(self) -> TableProblem:
+        return self
+
+    def on(self, backend: Backend | None) -> Self:
+        problem = copy.copy(self)  # with all that it has cached
+        vars(problem).update(backend=backend, encoding=self.encoding)
+        return problem
+
+    @property
     def assumption(self) -> str:
         return self.removal.caveat
 
@@ -91,6 +103,8 @@ class TableProblem(Problem):
         return Encoding(self.table, self.players)
 
     def assemble(self, parts: Sequence[Any]) -> Any:
+        if self.backend is not None:
+            return self.backend.assemble(parts)
         return self.removal.assemble(self.table, parts)
 
     def query(
@@ -100,9 +114,10 @@ class TableProblem(Problem):
 
         def part(start: int, stop: int) -> Any:
             rows, background_rows, coalitions = cells(start, stop)
-            return self.removal.part(
-                self.table, rows, background_rows, self.players.columns(coalitions)
-            )
+            keep = self.players.columns(coalitions)
+            if self.backend is not None:
+                return self.backend.part(rows, background_rows, keep)
+            return self.removal.part(self.table, rows, background_rows, keep)
 
         return Query(size, self.removal.parts(part, size), self.assemble)
 
@@ -137,6 +152,13 @@ class DerivedProblem(Problem):
         return self.predictions.feature_names
 
     @property
+    def on_table(self) -> TableProblem:
+        return self.predictions
+
+    def on(self, backend: Backend | None) -> Self:
+        return replace(self, predictions=self.predictions.on(backend))
+
+    @property
     def assumption(self) -> str:
         return self.predictions.assumption
 
@@ -154,7 +176,7 @@ class LocalGame(Game):
     ) -> None:
         self.problem, self.row, self.full, self.empty = problem, row, full, empty
         self.weights, self.noisy = problem.weights, noisy or problem.removal.random
-        self.has_gradient = problem.gradient is not None
+        self.has_gradient, self.backend = problem.gradient is not None, problem.backend
         # A random removal has nothing to draw for all players or none, unless columns are fixed.
         self._random_ends = noisy or (problem.removal.random and problem.players.has_fixed)
         self.key = problem.table.key(row)

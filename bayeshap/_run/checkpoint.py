@@ -13,7 +13,6 @@ from bayeshap._core.run import Run
 from bayeshap._core.types import Floats
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Problem
-from bayeshap._games.substitute import as_given
 from bayeshap._models.model import Outputs
 from bayeshap._run.digest import digest
 from bayeshap._run.evaluate import Evaluator, evaluate
@@ -55,7 +54,7 @@ def open_journal(
     checkpoint: object, problem: Problem, outputs: Outputs, calls: Sequence[Settings]
 ) -> Journal:
     assert isinstance(checkpoint, Checkpoint)
-    checkpoint.claim(Journal(checkpoint), as_given(problem), outputs, checkpoint.calls or calls)
+    checkpoint.claim(Journal(checkpoint), problem, outputs, checkpoint.calls or calls)
     return Journal(checkpoint, checkpoint.member)
 
 

@@ -7,28 +7,26 @@ A model on a table takes the first of these paths that is open to it:
 3. Sampled, with a Pipeline's steps applied once, so that only its final estimator is called.
 4. Sampled, with the model as a black box.
 
-The sampled paths all go through the one loop. They differ in the removal and the model that it is
-handed, and the record gets the user's own problem back.
+The sampled paths all go through the one loop. The second and the third run it on a backend.
 """
 
 from __future__ import annotations
 
-import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayeshap._backends.additive import Unreadable
-from bayeshap._backends.check import final_function
-from bayeshap._backends.compiled import Compiled, CompiledModel
+from bayeshap._backends.compiled import CompiledModel
 from bayeshap._backends.read import Read, read, read_steps
 from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.pair_answers import ExactWithPairs
 from bayeshap._estimators.interactions.choose import check_order
+from bayeshap._estimators.permutations.margin import control_variate
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
-from bayeshap._games.substitute import predictions_of, with_removal
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.checkpoint import open_journal
@@ -127,11 +125,13 @@ def _warned(record: Record) -> Record:
 
 def see(problem: Problem, model: Model, settings: Settings, execution: Execution) -> Read | str:
     """A checked reading of the model, or else the reason that there is none."""
-    if (predictions := predictions_of(problem)) is None:
+    if (predictions := problem.on_table) is None:
         return "its inputs are not rows of a table"
+    if settings.noisy:
+        return "noisy=True"
     batch_size = execution.batch_size or problem.batch_size
     try:
-        return read(predictions, model, settings, batch_size, _cache(execution))
+        return read(predictions, model, settings.budget, batch_size, _cache(execution))
     except Unreadable as reason:
         return str(reason)
 
@@ -140,7 +140,7 @@ def _sampled_path(
     problem: Problem, model: Model, calls: list[Settings], execution: Execution, seen: Read | str
 ) -> Path:
     """`calls` ends with this call's settings."""
-    predictions, settings = predictions_of(problem), calls[-1]
+    predictions, settings = problem.on_table, calls[-1]
     if predictions is None:
         return Path(problem, problem, model, execution)
     why = seen
@@ -149,24 +149,24 @@ def _sampled_path(
         why = why_sampled(problem, seen, settings) or "the call began as a sampled one"
         if isinstance(seen.rows.cells, np.ndarray):
             local = problem is predictions and sampling_option(settings) is None
-            compiled = CompiledModel(seen, model, local and settings.method == "bayes")
+            local &= settings.method == "bayes"
+            compiled = CompiledModel(seen, model, local)
+            if local and not seen.is_sum:
+                compiled.control = control_variate(seen, partial(compiled.outputs, counts=False))
             title = seen.reading.additive.title
             text = f"Sampled on bayeshap's own evaluation of the model's {title}, because {why}."
             text += _claim_checkpoint(problem, model, calls, execution, seen)
             # An explainer's predictions of the background are the model's, which round otherwise.
             alone = replace(execution, prepared=None, checkpoint=None)
-            swapped = with_removal(problem, Compiled(compiled))
-            return Path(problem, swapped, compiled.model, alone, text)
-    if model.steps:
+            return Path(problem, problem.on(compiled), compiled.model, alone, text)
+    if model.steps and not settings.noisy:
         try:
-            removal = read_steps(predictions, model, settings, _cache(execution))
+            backend = read_steps(predictions, model, _cache(execution))
         except Unreadable as reason:
             why = str(reason)
         else:
-            final = copy.copy(model)
-            final.function = final_function(model)
             text = f"The steps ran once, and the final estimator as a black box, because {why}."
-            return Path(problem, with_removal(problem, removal), final, execution, text)
+            return Path(problem, problem.on(backend), backend.model, execution, text)
     return Path(problem, problem, model, execution, f"The model ran as a black box, because {why}.")
 
 

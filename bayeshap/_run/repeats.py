@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
+from bayeshap._backends.compiled import compiled_of
 from bayeshap._core.algebra import point_weights
 from bayeshap._core.posterior import NOISE, Posterior
 from bayeshap._core.query import Query
 from bayeshap._core.types import Floats
 from bayeshap._estimators.base import exact_cost
 from bayeshap._estimators.interactions.enumeration import jittered
-from bayeshap._estimators.permutations.compiled import compiled_of
 from bayeshap._games.base import Game
 from bayeshap._run.fingerprint import precision
 

@@ -29,9 +29,8 @@ from bayeshap._core.answers import Answers
 from bayeshap._core.posterior import State
 from bayeshap._estimators.base import Estimator
 from bayeshap._estimators.engine import Engine
-from bayeshap._games.base import Problem
+from bayeshap._games.base import Backend, Problem
 from bayeshap._games.removal import Removal
-from bayeshap._games.substitute import Substitute
 from bayeshap._io import archive as container
 from bayeshap._io import schema, sections
 from bayeshap._run.held_out import held_out
@@ -308,7 +307,7 @@ def test_every_class_that_a_result_can_hold_is_in_the_schema():
         kind.__name__
         for kind in set(kinds) - {part.kind for part in schema.parts()}
         if is_dataclass(kind) and kind.__module__.startswith("bayeshap.")
-        if not issubclass(kind, Substitute | Rounds)  # the loop gets these, and no result does
+        if not issubclass(kind, Backend | Rounds)  # the loop gets these, and no result does
         if not (inspect.isabstract(kind) or issubclass(kind, Table) or kind.__name__[0] == "_")
     }
     assert missing <= {"UserFunction"}
@@ -319,7 +318,8 @@ def test_every_field_of_a_saved_record_has_one_place_in_the_schema():
     assert len({part.tag for part in parts}) == len({part.kind for part in parts}) == len(parts)
     for part in (part for part in parts if is_dataclass(part.kind)):
         listed = [name for names in part.sections.values() for name in names.values()]
-        assert sorted(listed) == sorted(f.name for f in fields(part.kind) if f.init), part.tag
+        saved = [f.name for f in fields(part.kind) if f.init and f.name != "backend"]
+        assert sorted(listed) == sorted(saved), part.tag
         assert bool(part.version) == issubclass(part.kind, State), part.tag
 
 

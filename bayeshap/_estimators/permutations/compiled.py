@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeshap._backends.compiled import Compiled, CompiledModel
+from bayeshap._backends.compiled import CompiledModel, compiled_of
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Query, Step, answer_to, traced
@@ -21,12 +21,6 @@ from bayeshap._games.base import Game
 from bayeshap._games.local import LocalGame
 from bayeshap._games.prefixes import Prefixes
 from bayeshap._games.targeted import TargetedProblem
-
-
-def compiled_of(game: Game) -> CompiledModel | None:
-    if isinstance(game, LocalGame) and isinstance(game.problem.removal, Compiled):
-        return game.problem.removal.compiled
-    return None
 
 
 class MarginControl(ControlVariate):

@@ -38,7 +38,7 @@ def _serialised(batch: Any) -> Iterable[Any]:
     """Each input's bytes."""
     if isinstance(batch, list):
         return (repr(text).encode() for text in batch)
-    if is_record(batch):  # a substitute model's, which holds positions in the table
+    if is_record(batch):  # a compiled model's, which holds positions in the table
         return _rows(np.column_stack([*field_values(batch).values()]).astype("<i8"))
     if hasattr(batch, "columns"):
         columns = [column for _, column in batch.items()] if hasattr(batch, "iloc") else batch
