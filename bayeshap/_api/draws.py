@@ -76,7 +76,9 @@ def _standardised(columns: Floats) -> Floats:
 
 def _stacked(variable: Any) -> NDArray[Any]:
     """An xarray variable with its chains end to end. `arviz.extract` calls that axis sample."""
-    axes = [axis for axis in ("chain", "draw", "sample") if axis in variable.dims]
+    axes = [axis for axis in ("chain", "draw") if axis in variable.dims]
+    if "draw" not in axes and "sample" in variable.dims:  # beside draws, it is the model's own
+        axes.append("sample")
     if not axes:
         raise ValueError(f"{variable.name!r} has no draw dimension. Pass the posterior group.")
     values: NDArray[Any] = variable.transpose(*axes, ...).to_numpy()

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
 
 from bayeshap._api.draws import draws_first, thinned
-from bayeshap._api.resampling import TrainingSet
-from bayeshap._core.checks import whole
+from bayeshap._api.resampling import TrainingSet, unfitted
+from bayeshap._core.checks import warn, whole
 from bayeshap._estimators.settings import Execution
 from bayeshap._models.members import Members
 from bayeshap._run.ensemble import member_bar
@@ -57,14 +59,17 @@ class Ensemble(Members):
         *,
         progress: bool | None = None,
     ) -> Self:
-        """The model as it might have been: refits to resamples of its training set.
+        """The model as it might have been: refits to random halves of its training set.
 
-        Every resample holds every class, and every level of a data frame's categorical columns.
+        Pass it as `refits=` beside the deployed model. Halves are drawn without replacement, so
+        they vary as fresh training sets do, and no row is on both sides of an inner split. Every
+        half holds every class, and every level of a categorical column that is not like an id.
+        Ctrl-C returns the refits so far, with a warning.
 
         Parameters
         ----------
         estimator : estimator or callable
-            An estimator is cloned, and each clone gets its own `random_state`. A function is
+            An estimator is cloned, and each clone gets seeds of its own. A function is
             called as `estimator(X, y)`, and returns a fitted model.
         X, y : array, DataFrame, sparse matrix or list
             The training set.
@@ -72,7 +77,8 @@ class Ensemble(Members):
             The number of refits.
         clusters : array or str, optional
             A label for each row, or a column of `X`. Whole clusters are then drawn, as is right
-            where rows of one patient or customer are alike.
+            where rows of one patient or customer are alike. A search with folds by group gets
+            them as its `groups`.
         sample_weight : array, optional
             A weight for each row, which the fit gets as `sample_weight`.
         seed : int
@@ -90,10 +96,9 @@ class Ensemble(Members):
         >>> rng = np.random.default_rng(0)
         >>> X = rng.normal(size=(200, 2))
         >>> refits = bs.Ensemble.bootstrap(LinearRegression(), X, X[:, 0] + rng.normal(size=200))
-        >>> bs.explain(refits, [1.0, 1.0], background=X).std.round(1)
-        array([[0.1, 0.1]])
+        >>> np.std([refit.coef_ for refit in refits], axis=0).round(1)
+        array([0.1, 0.1])
         """
-        from joblib import Parallel, delayed
         from joblib.parallel import get_active_backend
 
         check_execution(Execution(n_jobs=n_jobs, progress=progress))
@@ -104,11 +109,21 @@ class Ensemble(Members):
             )
         seeds = np.random.SeedSequence(whole("seed", seed, least=0)).spawn(whole("n", n, least=2))
         training = TrainingSet.of(estimator, X, y, clusters, sample_weight)
+        template = unfitted(estimator, len(training.clusters))
+        # scikit-learn's configuration is local to a thread, and its own Parallel passes it on.
+        pool = import_module("sklearn.utils.parallel" if "sklearn" in sys.modules else "joblib")
         lazy = get_active_backend()[0].supports_return_generator
-        fits = Parallel(n_jobs, return_as="generator" if lazy else "list")(
-            delayed(training.fitted)(estimator, own) for own in seeds
+        fits = pool.Parallel(n_jobs, return_as="generator" if lazy else "list")(
+            pool.delayed(training.fitted)(template, own) for own in seeds
         )
-        ensemble = cls(member_bar(fits, len(seeds), "refits", progress))
+        done: list[Any] = []
+        try:
+            done.extend(member_bar(fits, n, "refits", progress))
+        except KeyboardInterrupt:
+            if len(done) < 2:
+                raise
+            warn(f"Interrupted: the Ensemble has {len(done)} of the {n} refits.")
+        ensemble = cls(done)
         ensemble._kind = "refits"
         return ensemble
 

@@ -1,10 +1,16 @@
-"""Bootstrap resamples of a training set, and an estimator fitted to each."""
+"""Halves of a training set, and an estimator fitted to each.
+
+A statistic varies between halves drawn without replacement as much as between fresh training sets
+of the full size. A bootstrap has that variance too, but its duplicated rows fall on both sides of
+any inner split, which misleads early stopping, target encoders and cross-validation.
+"""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import narwhals as nw
@@ -14,7 +20,36 @@ from bayeshap._core.checks import listing
 from bayeshap._core.types import Floats, Ints
 
 MOST_CLASSES = 20  # of a numeric target, where the estimator does not say that it classifies
-ROWS_A_LEVEL = 20  # on average, in a column whose levels are kept: rarer ones are more like ids
+MOST_CODES = 64  # distinct whole numbers in a column that an encoder may take for categories
+STOPS_EARLY = 10_000  # rows, past which scikit-learn's early_stopping="auto" is on
+FOLDS = 5  # a stratified split with scikit-learn's default number of folds needs so many of a class
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The classes of a target, or the categories of a column: every half must hold them all."""
+
+    level: Ints  # (p,) for each pair of a level and a cluster that holds it
+    cluster: Ints  # (p,)
+    wanted: int  # clusters for each level, or half of those that hold it if that is fewer
+
+    @classmethod
+    def of(cls, codes: Ints, clusters: Ints, wanted: int) -> Self:
+        level, cluster = np.divmod(np.unique(codes * len(codes) + clusters), len(codes))
+        return cls(level - level.min(), cluster, wanted)
+
+    @property
+    def like_ids(self) -> bool:
+        """Whether the levels that a half lacks by chance would take up over a quarter of it."""
+        holders = np.bincount(self.level)
+        return bool((0.5 ** holders[holders > 0]).sum() > max(1, (self.cluster.max() + 1) / 8))
+
+    def holders(self, rank: Ints) -> Ints:
+        """For each level, the first clusters that hold it, in the order of `rank`."""
+        order = np.lexsort((rank[self.cluster], self.level))
+        level = self.level[order]
+        place = np.arange(len(level)) - level.searchsorted(level)
+        return self.cluster[order[place < np.minimum(self.wanted, np.bincount(level)[level] / 2)]]
 
 
 @dataclass(frozen=True)
@@ -23,7 +58,7 @@ class TrainingSet:
     y: Any
     weights: Floats | None
     clusters: Ints  # (rows,) from 0; each row its own where none are given
-    levels: tuple[Ints, ...]  # each (rows,): codes that every resample must hold all of
+    levels: tuple[Levels, ...]
 
     @classmethod
     def of(cls, estimator: Any, X: Any, y: Any, clusters: Any, sample_weight: Any) -> Self:
@@ -44,62 +79,136 @@ class TrainingSet:
                 raise ValueError(
                     f"{name} has {_length(name, given):,} rows and X has {n:,}. Give one for each."
                 )
+        _require_refittable(estimator, clustered=clusters is not None)
         codes = np.arange(n) if clusters is None else _codes(clusters)
         if (codes < 0).any():
             raise ValueError(f"clusters is missing in {(codes < 0).sum():,} rows. Label each row.")
         if codes.max(initial=0) < 1:
-            what = "rows in X" if clusters is None else "clusters"
-            raise ValueError(f"A bootstrap needs at least 2 {what}.")
+            raise ValueError(
+                f"Refits need at least 2 {'rows in X' if clusters is None else 'clusters'}."
+            )
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        return cls(X, y, weights, codes, (*_classes(estimator, y), *_categories(frame)))
+        classes = (Levels.of(labels, codes, FOLDS) for labels in _classes(estimator, y))
+        columns = (Levels.of(cells, codes, 1) for cells in _categories(estimator, X, frame))
+        return cls(X, y, weights, codes, (*classes, *(c for c in columns if not c.like_ids)))
 
-    def resample(self, rng: np.random.Generator) -> Ints:
-        """Rows, in their own order. Clusters are drawn with replacement, as many as there are.
+    def half(self, rng: np.random.Generator) -> Ints:
+        """The rows of half the clusters, in their own order.
 
-        A class or a category that no drawn cluster holds brings one more cluster. Stratifying
-        would keep it too, but would hide that the classes' shares vary between samples.
+        The clusters are shuffled, and the first half is taken, but the first holders of each level
+        come before all others. So a half is changed only where it would have lacked a level.
+        Stratifying would keep the levels too, but would hide that their shares vary.
         """
-        count = int(self.clusters.max()) + 1
-        times = np.bincount(rng.integers(count, size=count), minlength=count)
-        for codes in self.levels:
-            for level in np.setdiff1d(codes, codes[times[self.clusters] > 0]):
-                holders = self.clusters[codes == level]
-                if not times[holders].any():
-                    times[rng.choice(holders)] = 1
-        return np.repeat(np.arange(len(self.clusters)), times[self.clusters])
+        rank = rng.permutation(int(self.clusters.max()) + 1)
+        needed = np.zeros(len(rank), bool)
+        for levels in self.levels:
+            needed[levels.holders(rank)] = True
+        taken = np.lexsort((rank, ~needed))[: max(len(rank) // 2, int(needed.sum()))]
+        return np.flatnonzero(np.isin(self.clusters, taken))
 
     def fitted(self, estimator: Any, seed: np.random.SeedSequence) -> Any:
+        """`estimator` is a function, or what `unfitted` returned."""
         rng = np.random.default_rng(seed)
-        rows = self.resample(rng)
+        rows = self.half(rng)
         data = _take(self.X, rows), _take(self.y, rows)
-        weights = {} if self.weights is None else {_weight_name(estimator): self.weights[rows]}
+        options: dict[str, Any] = {}
+        if self.weights is not None:
+            options[_fit_option(estimator, "sample_weight")] = self.weights[rows]
         if not hasattr(estimator, "fit"):
-            if (model := estimator(*data, **weights)) is None:
+            if (model := estimator(*data, **options)) is None:
                 raise TypeError("estimator(X, y) returned None. It must return the fitted model.")
             return model
-        model = _unfitted(estimator, rng)
-        model.fit(*data, **weights)
+        if (path := _grouped_search(estimator)) is not None:
+            options["groups" if _routed() else f"{path}groups"] = self.clusters[rows]
+        model = _reseeded(copy.deepcopy(estimator), rng)
+        model.fit(*data, **options)
         return model
 
 
-def _unfitted(estimator: Any, rng: np.random.Generator) -> Any:
-    """With seeds of its own, as in bagging: training again also draws anew."""
+def unfitted(estimator: Any, n_rows: int) -> Any:
+    """A clone of an estimator. A function, or an object without `get_params`, stays as it is."""
     if not hasattr(estimator, "get_params"):
-        return copy.deepcopy(estimator)
+        return estimator
     from sklearn.base import clone
 
-    model = clone(estimator)
-    seeds = sorted(name for name in model.get_params() if name.split("__")[-1] == "random_state")
-    model.set_params(**{name: int(rng.integers(2**31 - 1)) for name in seeds})
+    # CatBoost copies its lists of options, for which `clone` would refuse it.
+    stand_ins = {}
+    for part in filter(_is_catboost, _parts(estimator)):
+        stand_ins[id(part)] = type(part)(**part.get_params())
+        stand_ins[id(part)].__sklearn_clone__ = partial(type(part), **part.get_params())
+    model = clone(copy.deepcopy(estimator, stand_ins) if stand_ins else estimator)
+    # Whether boosting stops early is decided by the whole training set, and not by a half of it.
+    for given, part in zip(_parts(estimator), _parts(model), strict=True):
+        if getattr(part, "early_stopping", None) == "auto":
+            part.early_stopping = getattr(given, "do_early_stopping_", n_rows > STOPS_EARLY)
     return model
 
 
-def _weight_name(estimator: Any) -> str:
-    """A Pipeline hands `step__name` to that step."""
+def _reseeded(model: Any, rng: np.random.Generator) -> Any:
+    """With seeds of its own, since training again also draws anew."""
+    for part in _parts(model):
+        options = part.get_params(deep=False)
+        names = [name for name in ("random_state", "random_seed", "seed") if name in options]
+        if _is_catboost(part):  # which lists only the options that were set
+            names = names or ["random_seed"]
+        seed = int(rng.integers(2**31 - 1))
+        if seeds := {name: seed for name in names if not isinstance(options.get(name), str)}:
+            part.set_params(**seeds)
+    return model
+
+
+def _parts(estimator: Any) -> list[Any]:
+    """The estimator, and every estimator within it."""
+    within = estimator.get_params(deep=True).values() if hasattr(estimator, "get_params") else ()
+    return [
+        part
+        for part in (estimator, *within)
+        if hasattr(part, "get_params") and not isinstance(part, type)
+    ]
+
+
+def _is_catboost(estimator: Any) -> bool:
+    return any(kind.__module__.startswith("catboost.") for kind in type(estimator).__mro__)
+
+
+def _require_refittable(estimator: Any, clustered: bool) -> None:
+    remedy = "Pass a function from (X, y) to the fitted model, which repeats all of its training."
+    steps = {id(step) for part in _parts(estimator) for _, step in getattr(part, "steps", ())[:-1]}
+    for part in _parts(estimator):
+        if type(part).__name__ == "FrozenEstimator" and id(part) not in steps:
+            raise ValueError(f"A FrozenEstimator is never refitted, so it would not vary. {remedy}")
+        if isinstance(part.get_params(deep=False).get("cv"), list | tuple):
+            raise ValueError(
+                f"The {type(part).__name__} has its folds as lists of rows, which don't apply to "
+                f"half of the rows. Give its cv a splitter. {remedy.replace('Pass', 'Or pass')}"
+            )
+    if _grouped_search(estimator) is not None and not clustered:
+        raise ValueError("The estimator's cv splits by groups. Pass those as clusters=.")
+
+
+def _grouped_search(estimator: Any) -> str | None:
+    """The prefix of fit options for a search whose folds follow groups, if there is one."""
     if hasattr(estimator, "steps"):
         name, last = estimator.steps[-1]
-        return f"{name}__{_weight_name(last)}"
-    return "sample_weight"
+        return None if (path := _grouped_search(last)) is None else f"{name}__{path}"
+    return "" if "Group" in type(getattr(estimator, "cv", None)).__name__ else None
+
+
+def _routed() -> bool:
+    from sklearn import get_config
+
+    return bool(get_config()["enable_metadata_routing"])
+
+
+def _fit_option(estimator: Any, name: str) -> str:
+    """Without metadata routing, a Pipeline hands `step__name` to that step. A search and a
+    transformed target pass their options on as they are."""
+    if hasattr(estimator, "steps") and not _routed():
+        step, last = estimator.steps[-1]
+        return f"{step}__{_fit_option(last, name)}"
+    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+        return _fit_option(estimator.estimator, name)
+    return _fit_option(estimator.regressor, name) if hasattr(estimator, "regressor") else name
 
 
 def _classes(estimator: Any, y: Any) -> Iterator[Ints]:
@@ -114,12 +223,19 @@ def _classes(estimator: Any, y: Any) -> Iterator[Ints]:
             yield codes
 
 
-def _categories(frame: nw.DataFrame[Any] | None) -> Iterator[Ints]:
-    """An encoder refuses a category that it was not fitted on."""
-    for column in () if frame is None else frame.iter_columns():
-        if not column.dtype.is_numeric() and not column.dtype.is_temporal():
-            codes = _codes(column.to_numpy())
-            if (codes.max() + 1) * ROWS_A_LEVEL <= len(codes):
+def _categories(estimator: Any, X: Any, frame: nw.DataFrame[Any] | None) -> Iterator[Ints]:
+    """An encoder may refuse a category that it was not fitted on, and numbers may be categories."""
+    strict = any(getattr(part, "handle_unknown", None) == "error" for part in _parts(estimator))
+    columns: Iterator[tuple[Any, bool]] = iter(())
+    if frame is not None:
+        kept = (column for column in frame.iter_columns() if not column.dtype.is_temporal())
+        columns = ((column.to_numpy(), column.dtype.is_numeric()) for column in kept)
+    elif isinstance(X, np.ndarray) and X.ndim == 2:
+        columns = ((cells, not any(isinstance(c, str) for c in cells[:64])) for cells in X.T)
+    for cells, numeric in columns:
+        if not numeric or strict:
+            codes = _codes(cells)
+            if not numeric or codes.max() < MOST_CODES:
                 yield codes
 
 
@@ -139,7 +255,7 @@ def _length(name: str, data: Any) -> int:
 
 def _take(data: Any, rows: Ints) -> Any:
     if hasattr(data, "iloc"):
-        return data.iloc[rows].reset_index(drop=True)  # repeated labels would break joins
+        return data.iloc[rows]
     if isinstance(data, list | tuple):
         return [data[row] for row in rows]
     return None if data is None else data[rows]

@@ -32,6 +32,7 @@ class Members:
             )
         if any(isinstance(model, Members) for model in self._models):
             raise TypeError("An Ensemble can't be a member. Join two as Ensemble([*one, *other]).")
+        _require_distinct(self._models)
         owners = [getattr(model, "__self__", model) for model in self._models]
         require_alike("classes", [_listed(owner, "classes_") for owner in owners])
         require_alike("features", [_features(owner) for owner in owners])
@@ -57,6 +58,22 @@ def require_single(model: Any, what: str) -> None:
             f"{what} is about the estimator's error for one model, so it takes no Ensemble. Pass "
             f"a member, such as ensemble[0]."
         )
+
+
+def _require_distinct(models: Sequence[Any]) -> None:
+    """`fit` returns its own estimator, so a loop over fits easily gives one object many times."""
+    first: dict[tuple[int, int], int] = {}
+    for member, model in enumerate(models):
+        owner = getattr(model, "__self__", model)
+        while isinstance(steps := getattr(owner, "steps", None), list):
+            owner = steps[-1][1]
+        key = id(owner), id(getattr(model, "__func__", None))
+        if first.setdefault(key, member) != member:
+            raise ValueError(
+                f"Members {first[key]} and {member} of the Ensemble are, or end in, the same "
+                f"object, so they can't show how models vary. Fit a new one for each, as in "
+                f"sklearn.base.clone(model).fit(X, y)."
+            )
 
 
 def require_alike(what: str, lists: Sequence[Sequence[Any] | None]) -> None:

@@ -3,6 +3,7 @@
 import pickle
 import re
 import time
+from functools import partial
 
 import joblib
 import matplotlib.pyplot as plt
@@ -359,7 +360,10 @@ def test_an_easy_first_member_does_not_lend_its_certainty_to_the_others():
         hard = Network(6 * rng.normal(size=6))
         exact = table_shapley(hard, row, background)
         easy = lambda x, row=row, exact=exact: (x == row) @ exact  # noqa: E731
-        members, rule = bs.Ensemble([easy, *[hard] * 19]), bs.Width(absolute=0.6)
+        members, rule = (
+            bs.Ensemble([easy, *(partial(hard) for _ in range(19))]),
+            bs.Width(absolute=0.6),
+        )
         low, high = bs.explain(members, row, background, until=rule, seed=seed).interval()
         shares.append(np.mean((low <= exact) & (exact <= high)))
     assert_covers(shares, 0.95)
