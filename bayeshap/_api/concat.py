@@ -8,11 +8,11 @@ from dataclasses import replace
 from bayeshap._core.answers import Answers
 from bayeshap._core.joined import Joined
 from bayeshap._core.pooled import Pooled
-from bayeshap._games.joined import JoinedProblem
-from bayeshap._games.selected import SelectedProblem, refuse_selection
+from bayeshap._games.description import joined
 from bayeshap._result.alike import require_alike
 from bayeshap._result.explanation import Explanation, records_of
 from bayeshap._run.digest import digest
+from bayeshap._run.record import Record, refuse_selection
 
 
 def concat(results: Iterable[Explanation]) -> Explanation:
@@ -24,8 +24,9 @@ def concat(results: Iterable[Explanation]) -> Explanation:
     Parameters
     ----------
     results : iterable of Explanation
-        Of `explain` or of `explain_loss`, with the same features and outputs. Either all are of
-        one model each, or all of an `Ensemble` with equally many members.
+        Of `explain` or of `explain_loss`, with the same features, outputs, link and removal.
+        Either all are of one model each, or all of an `Ensemble` with equally many members. Rows
+        that were explained with `target=` keep their targets.
 
     Examples
     --------
@@ -46,19 +47,28 @@ def concat(results: Iterable[Explanation]) -> Explanation:
     given = records_of(named, "concat")
     require_alike(given, "concat", ordered=True)
     for name, record in given.items():
-        if isinstance(record.problem, SelectedProblem):
+        if record.features is not None:
             refuse_selection("concat")
-        if not record.problem.per_row:
+        if not record.description.per_row:
             raise ValueError(f"{name} has no rows to join. Set two such side by side with compare.")
-    records = [reported(record) for record in given.values()]
+    if len({record.refits is None for record in given.values()}) > 1:
+        raise ValueError(
+            "Only some of these results have refits. Explain them all with refits=, or none."
+        )
+    return Explanation(_joined_records([reported(record) for record in given.values()]))
+
+
+def _joined_records(records: Sequence[Record]) -> Record:
+    refits = [record.refits for record in records if record.refits is not None]
     first, answers = records[0], _joined([record.answers for record in records])
     settings = min((record.settings for record in records), key=lambda own: own.order)
     if any(record.settings.rule != settings.rule for record in records):  # none holds for all
         settings = replace(settings, until=None, budget=max(answers.spent))
     digests = list(dict.fromkeys(record.model_digest for record in records))
-    record = replace(
+    return replace(
         first,
-        problem=JoinedProblem.of([record.problem for record in records]),
+        described=joined([record.description for record in records]),
+        refits=_joined_records(refits) if refits else None,
         found=answers,
         position=None,
         settings=settings,
@@ -68,7 +78,6 @@ def concat(results: Iterable[Explanation]) -> Explanation:
         if all(r.background == first.background for r in records)
         else None,
     )
-    return Explanation(record)
 
 
 def _joined(parts: Sequence[Answers]) -> Answers:

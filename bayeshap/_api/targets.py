@@ -30,8 +30,8 @@ def with_targets(
     if problem.gradient is not None:
         raise ValueError("gradient= is that of one output, so it goes with output=, not target=.")
     n = len(problem)
-    if hasattr(target, "iloc") and len(target) == n > 1 and hasattr(problem.data, "iloc"):
-        target = target.iloc[aligned("target", target.index, "X", problem.data.index)]
+    if hasattr(target, "iloc") and len(target) == n > 1 and hasattr(problem.table.data, "iloc"):
+        target = target.iloc[aligned("target", target.index, "X", problem.table.data.index)]
     rows, whole = np.arange(n), np.ones((n, len(problem.feature_names)), bool)
     query = problem.query(n, lambda a, b: (rows[a:b], 0 * rows[a:b], whole[a:b]))
     predict = partial(_predicted, model, query, batch_size or problem.batch_size)

@@ -41,7 +41,7 @@ def pairs_of(answers: Answers) -> Answers:
     if isinstance(answers, Joined):
         return replace(answers, parts=tuple(map(pairs_of, answers.parts)))
     if isinstance(answers, Selected) and answers.axis == OUTPUTS:
-        return _SelectedPairs(pairs_of(answers.whole), OUTPUTS, answers.places)
+        return Selected(pairs_of(answers.whole), OUTPUTS, answers.places)
     if isinstance(answers, ExactWithPairs):
         values = _with_main_effects(answers.index, answers.values, axis=1)
         return ExactAnswers(
@@ -66,12 +66,6 @@ class ExactWithPairs(ExactAnswers):
 
     def take(self, rows: Ints) -> Self:
         return replace(super().take(rows), index=self.index[rows])
-
-
-class _SelectedPairs(Selected):
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return *self.whole.shape[:2], len(self.places)
 
 
 class _ListedPairs(Listed):

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from bayeshap._core.answer import Answer, Reason, Round
-from bayeshap._core.answers import Answers
+from bayeshap._core.answers import Answers, Listed
+from bayeshap._core.exact import ExactAnswers
+from bayeshap._core.joined import Joined
+from bayeshap._core.nested import field_values
 from bayeshap._core.pair_posterior import Marginals
 from bayeshap._core.pooled import Pooled
-from bayeshap._core.posterior import Posterior
+from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.types import Floats, Ints
 
 FEATURES, OUTPUTS = -2, -1  # the axes, counted from the end
@@ -47,6 +51,11 @@ class Selected(Answers):
 
     def take(self, rows: Ints) -> Self:
         return replace(self, whole=self.whole.take(rows))
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        n, d, k = self.whole.shape
+        return (n, len(self.places), k) if self.axis == FEATURES else (n, d, len(self.places))
 
     @property
     def independent(self) -> bool:
@@ -135,5 +144,89 @@ def unselected(answers: Answers) -> Answers:
     return answers.whole
 
 
-def is_selection(answers: Answers) -> bool:
-    return isinstance(answers.members[0] if isinstance(answers, Pooled) else answers, Selected)
+def without_others(answers: Answers) -> Answers:
+    """The same answers, from which no feature or output that was not selected can be read.
+
+    The other features are replaced by their sum, with which the draws still add up. The
+    prediction and the base value give that sum away in any case.
+    """
+    if isinstance(answers, Pooled):
+        return replace(answers, members=tuple(map(without_others, answers.members)))
+    if isinstance(answers, Joined):
+        return replace(answers, parts=tuple(map(without_others, answers.parts)))
+    if not isinstance(answers, Selected):
+        return answers
+    whole, axis, places = without_others(answers.whole), answers.axis, answers.places
+    if len(places) == whole.shape[axis]:
+        return Selected(whole, axis, places)
+    cut = _with_rest if axis == FEATURES else _of_outputs
+    return Selected(cut(whole, places), axis, np.arange(len(places)))
+
+
+def _of_outputs(answers: Answers, places: Ints) -> Answers:
+    if isinstance(answers, Joined):
+        return replace(answers, parts=tuple(_of_outputs(part, places) for part in answers.parts))
+    if isinstance(answers, Selected):  # of outputs too: features are always selected last
+        return _of_outputs(answers.whole, answers.places[places])
+    if isinstance(answers, ExactAnswers):
+        arrays = {n: a for n, a in field_values(answers).items() if isinstance(a, np.ndarray)}
+        return replace(answers, **{name: a[..., places] for name, a in arrays.items()})  # type: ignore[arg-type]
+    return Listed(tuple(Selected(answers, OUTPUTS, places)))
+
+
+def _with_rest(answers: Answers, features: Ints) -> Answers:
+    """Those features, and then the sum of all the others."""
+    if isinstance(answers, Joined):
+        return replace(answers, parts=tuple(_with_rest(part, features) for part in answers.parts))
+    if isinstance(answers, Selected):
+        return replace(answers, whole=_with_rest(answers.whole, features))
+    rest = np.setdiff1d(np.arange(answers.shape[1]), features)
+
+    def summed(array: Floats, axis: int = FEATURES) -> Floats:
+        total = array.take(rest, axis).sum(axis, keepdims=True)
+        return np.concatenate([array.take(features, axis), total], axis)
+
+    if isinstance(answers, ExactAnswers):
+        ends = answers.bases, answers.predictions
+        return ExactAnswers(summed(answers.values), *ends, answers.cost, answers.estimator)
+    # A key is a digest of all the row's cells, so a number of the row's own replaces it.
+    rows = (replace(_summed(answer, summed), key=row) for row, answer in enumerate(answers))
+    return Listed(tuple(replace(row, n_features=len(features) + 1) for row in rows))
+
+
+def _summed(answer: Answer, summed: Callable[..., Floats]) -> Answer:
+    """The answer for the sums of features that `summed(array, axis)` takes."""
+    players = np.arange(len(summed(np.zeros((answer.n_features, 1)))))
+    if answer.fit is None:
+        return replace(answer, players=players, history=())
+
+    def mean_dof(spread: Floats, dof: Floats) -> Floats:
+        """The harmonic mean, weighted by variance: the errors come from one sample."""
+        inverse = summed(spread**2 / dof)
+        found = np.full(inverse.shape, MOST_DOF)
+        return np.divide(summed(spread**2), inverse, out=found, where=inverse > 0)
+
+    whole = answer.posterior
+    fit = replace(
+        whole,
+        mean=summed(whole.mean),
+        scale=summed(summed(whole.scale, -1), -2),
+        dof=mean_dof(whole.spread, whole.dof),
+        samples=None if whole.samples is None else summed(whole.samples),
+        state=None,
+        interactions=None,
+    )
+    fit.dof[:-1] = summed(whole.dof)[:-1]  # the same, but for rounding
+    # A round keeps no covariances, so the last posterior's correlations stand in for its own.
+    independent = np.sqrt(summed(whole.spread**2))
+    factor = np.divide(fit.spread, independent, out=np.ones_like(fit.dof), where=independent > 0)
+    history = tuple(
+        replace(
+            past,
+            mean=summed(past.mean),
+            spread=factor * np.sqrt(summed(past.spread**2)),
+            dof=mean_dof(past.spread, past.dof),
+        )
+        for past in answer.history
+    )
+    return replace(answer, players=players, fit=fit, history=history)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -37,15 +37,6 @@ class GapProblem(DerivedProblem):
 
     n_first: int  # the rows of the first group, which come before those of the second
     people: PeopleError | None = None  # set where the target is the population behind these people
-
-    ends: ClassVar[str] = "The gap: {} with no features, {} with all."
-
-    @property
-    def covers(self) -> str:  # type: ignore[override]
-        whom = (
-            "this data set alone" if self.people is None else "the population behind these people"
-        )
-        return f"the coalitions, background rows and data rows not tried, for {whom}"
 
     def describe(self, outputs: Outputs) -> Description:
         whom = "the population behind these people" if self.people else "this data set alone"

@@ -37,10 +37,6 @@ class ImageProblem(PlainProblem):
         image = Image(self.image, self.segments, self.channels_first)
         return replace(super().describe(outputs), kind="image", image=image)
 
-    @property
-    def data(self) -> NDArray[Any]:
-        return self.image.copy()
-
     @cached_property
     def _owners(self) -> Ints:
         """`segments`, with an axis for the image's channels."""

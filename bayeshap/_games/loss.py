@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -33,11 +33,6 @@ class LossProblem(DerivedProblem):
 
     loss: Loss
 
-    per_row: ClassVar[bool] = True
-    covers: ClassVar[str] = "the coalitions and background rows not tried"
-    title: ClassVar[str] = "Loss SHAP value"
-    ends: ClassVar[str] = "Minus the loss: {} with no features, {} with all."
-
     def describe(self, outputs: Outputs) -> Description:
         return replace(
             _of_loss(self.predictions.describe(outputs), self.loss),
@@ -51,16 +46,6 @@ class LossProblem(DerivedProblem):
 
     def take(self, indices: Ints) -> Self:
         return type(self)(self.predictions.take(indices), self.loss.take(indices))
-
-    @property
-    def data(self) -> Any:
-        return self.predictions.data
-
-    def output_names(self, outputs: Outputs) -> None:
-        return None
-
-    def feature_values(self, index: int) -> list[Any] | None:
-        return self.predictions.feature_values(index)
 
     def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
         local = self.predictions.game(index, own, shared, noisy)
@@ -76,9 +61,6 @@ class GlobalProblem(DerivedProblem):
     loss: Loss
     population: bool  # whether the target is the rows' population, or these rows
 
-    title: ClassVar[str] = "Global SHAP value"
-    ends: ClassVar[str] = "Minus the mean loss: {} with no features, {} with all."
-
     def describe(self, outputs: Outputs) -> Description:
         covers = "the coalitions, background rows and data rows not tried, for this data set alone"
         if self.population:
@@ -92,15 +74,6 @@ class GlobalProblem(DerivedProblem):
             covers=covers,
             rows=None,
         )
-
-    @property
-    def covers(self) -> str:  # type: ignore[override]
-        if self.population:
-            return "the coalitions and background rows not tried, and the data rows not collected"
-        return "the coalitions, background rows and data rows not tried, for this data set alone"
-
-    def output_names(self, outputs: Outputs) -> None:
-        return None
 
     def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
         rows = np.arange(len(self.predictions))

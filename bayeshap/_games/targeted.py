@@ -48,16 +48,6 @@ class TargetedProblem(TableProblem):
             return array
         return np.take_along_axis(array, self.targets.reshape(-1, *[1] * (array.ndim - 1)), -1)
 
-    @property
-    def targets_differ(self) -> bool:
-        return bool(np.ptp(self.targets))
-
-    def output_names(self, outputs: Outputs) -> list[str] | None:
-        return None if self.targets_differ else self.target_names(outputs)[:1]
-
-    def target_names(self, outputs: Outputs) -> list[str]:
-        return [outputs.names[place] for place in self.targets]
-
     def game(self, index: int, own: Floats, shared: Floats, noisy: bool) -> Game:
         own, shared = (_column(answers, self.targets[index]) for answers in (own, shared))
         return TargetedGame(self, index, own[:1], own[1:] if len(own) > 1 else shared, noisy)

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -15,7 +15,9 @@ import numpy as np
 
 from bayeshap._core.checks import require_few_players
 from bayeshap._core.types import Bools, Ints
+from bayeshap._games.description import Description, Text
 from bayeshap._games.plain import PlainProblem
+from bayeshap._models.model import Outputs
 
 _RUN_WITH_A_WORD = re.compile(r"\S*\w")
 Span = tuple[int, int]
@@ -53,9 +55,8 @@ class TextProblem(PlainProblem):
     def batch_size(self) -> int:
         return 64  # a transformer's memory grows with the batch times the length squared
 
-    @property
-    def data(self) -> list[str]:
-        return [self.text[start:stop] for start, stop in self.spans]
+    def describe(self, outputs: Outputs) -> Description:
+        return replace(super().describe(outputs), kind="text", text=Text(self.text, self.spans))
 
     def inputs(self, coalitions: Bools) -> list[Any]:
         make = self._without if self.mask is None else self._masked

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 
-from bayeshap._io import format1, schema
+from bayeshap._io import format1, format2, schema
 from bayeshap._io.archive import damaged, reading
 from bayeshap._io.codec import Decoder
 from bayeshap._io.part import ANSWER, CACHE, EVALUATIONS
@@ -29,14 +30,19 @@ def read(path: str | os.PathLike[str]) -> tuple[Record, bool]:
             if not manifest[CACHE] or any(f"{n}.json" not in reader.names for n in manifest[CACHE]):
                 del sections[CACHE]
             record = Decoder(schema.parts(), sections)(reader.document("data"))
+            if manifest["format_version"] == 2:
+                record = format2.upgraded(record)
+        if record.refits is not None:
+            shared = {"problem": record.problem, "described": record.described}
+            record = replace(record, refits=replace(record.refits, **shared))  # type: ignore[arg-type]
         _require_consistent(record)
         return record, bool(manifest["one_row"])
 
 
 def _require_consistent(record: Record) -> None:
     """Arrays are later allocated by these counts."""
-    rows, features, _ = record.answers.shape
-    if rows != len(record.problem):
+    (rows, features, _), description = record.answers.shape, record.description
+    if rows != len(description):
         raise damaged("some rows are missing")
-    if {features, *(run.n_features for run in record.runs)} != {len(record.problem.feature_names)}:
+    if {features, *(run.n_features for run in record.runs)} != {len(description.feature_names)}:
         raise damaged("its answers claim other features than it names")

@@ -106,7 +106,7 @@ def _partner(view: View, feature: int) -> tuple[int | None, list[str]]:
 
 
 def require_cells(view: View, instead: str) -> None:
-    if not view.record.problem.per_row or view.one_row().cells is None:
+    if not view.record.description.per_row or view.one_row().cells is None:
         raise ValueError(
             f"A dependence plot needs rows of a table, each with its own value of the feature, "
             f"and this result has none. Use {instead}."

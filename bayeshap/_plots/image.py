@@ -9,7 +9,7 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._games.image import ImageProblem
+from bayeshap._games.description import Image
 from bayeshap._plots import canvas
 from bayeshap._plots.view import View
 
@@ -17,16 +17,16 @@ OPACITY = 0.65  # of the values over the picture
 
 
 def image(view: View, *, ax: Axes | None = None) -> Axes:
-    problem = view.record.problem
-    if not isinstance(problem, ImageProblem):
+    picture = view.record.description.image
+    if picture is None:
         raise TypeError("plot.image() needs a result of explain_image. Use plot.forest() here.")
-    values, segments = view.estimates[0], problem.segments
+    values, segments = view.estimates[0], picture.segments
     height, width = segments.shape
     ax = canvas.axes(ax, 6.2, 0.8 + float(np.clip(5 * height / width, 1.8, 6.5)))
     shades = canvas.shades(values)
     # The picture is grey, so that all colour is a value's.
     tints = shades.to_rgba(np.where(values.in_doubt, 0, values.mean))[segments, :3]
-    ax.imshow(OPACITY * tints + (1 - OPACITY) * _grey(problem)[..., None], interpolation="nearest")
+    ax.imshow(OPACITY * tints + (1 - OPACITY) * _grey(picture)[..., None], interpolation="nearest")
     ax.add_collection(LineCollection(_borders(segments).tolist(), colors="white", linewidths=0.6))
     if values.in_doubt.any():
         area = _area(values.in_doubt[segments])
@@ -41,10 +41,10 @@ def image(view: View, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _grey(problem: ImageProblem) -> Floats:
+def _grey(picture: Image) -> Floats:
     """(height, width) from 0 to 1, whatever the image's range."""
-    pixels = problem.image.astype(float)
-    pixels = np.moveaxis(pixels, 0, -1) if problem.channels_first else np.atleast_3d(pixels)
+    pixels = picture.pixels.astype(float)
+    pixels = np.moveaxis(pixels, 0, -1) if picture.channels_first else np.atleast_3d(pixels)
     has_alpha = pixels.shape[2] == 4
     grey: Floats = pixels[..., : pixels.shape[2] - has_alpha].mean(axis=2)
     return (grey - float(grey.min())) / (float(np.ptp(grey)) or 1)

@@ -14,7 +14,7 @@ from bayeshap._core.checks import whole
 from bayeshap._core.types import Ints
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View
-from bayeshap._run.cohorts import cohorts, whom
+from bayeshap._stats.cohorts import cohorts, whom
 from bayeshap._stats.row_mean import RowMean
 
 MOST_STACKED = 9  # outputs with a colour of their own
@@ -30,7 +30,7 @@ def bar(
     population: bool = False,
     by: Any = None,
 ) -> Axes:
-    about = whom(view.record, population)
+    about = whom(view.record.description, view.record.answers, population)
     if len(view.rows) == 1 and by is None:
         return _one_row(view, ax, max_features)
     overall = _importance(view, view.joint, population)
@@ -45,7 +45,7 @@ def bar(
     else:
         found = {
             f"{label} ({len(own):,})": _importance(view, view.record.answers.take(own), population)
-            for label, rows in cohorts(view.record, by).items()
+            for label, rows in cohorts(view.record.with_all_features().description, by).items()
             if len(own := np.intersect1d(rows, view.rows))
         }
         ax = _cohorts(ax, names, {label: values[shown] for label, values in found.items()})
@@ -97,7 +97,10 @@ def class_bars(
     view: View, *, ax: Axes | None = None, max_features: int | None = 15, population: bool = False
 ) -> Axes:
     """A few outputs lie side by side with their intervals. More are stacked, as in shap."""
-    about, values = whom(view.record, population), importances(view, population)
+    about, values = (
+        whom(view.record.description, view.record.answers, population),
+        importances(view, population),
+    )
     shown, rest = leading(values, max_features)
     values, names, outputs = values[shown], words.labels(view, shown), output_names(view)
     lines, count = np.arange(len(shown)), len(outputs)
@@ -181,10 +184,10 @@ def leading(values: Estimates, most: int | None) -> tuple[Ints, Ints]:
 
 
 def output_names(view: View) -> list[str]:
-    names = view.record.problem.output_names(view.record.outputs)
+    names = view.record.description.output_names
     return words.short_names(names or list(map(str, range(view.joint.shape[2]))), 24)
 
 
 def notes_of(view: View) -> list[str]:
     """Those of the view, less the one that names a single output."""
-    return view.notes[view.record.problem.output_names(view.record.outputs) is not None :]
+    return view.notes[view.record.description.output_names is not None :]

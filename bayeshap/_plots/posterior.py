@@ -13,7 +13,6 @@ from bayeshap._core.pooled import Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.spread import MANY
 from bayeshap._core.types import Floats
-from bayeshap._games.loss import GlobalProblem
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import View
 from bayeshap._stats.ranks import rank_chances
@@ -80,7 +79,7 @@ def ranks(
     if by is None:
         rule = view.record.settings.rule
         leaves = () if rule is None else rule._leaves()
-        usual = "positive" if isinstance(view.record.problem, GlobalProblem) else "magnitude"
+        usual = view.record.description.ranking
         by = next((leaf.by for leaf in leaves if isinstance(leaf, TopK)), usual)
     one_of("by", by, tuple(ORDERS))
     view = view.one_row()

@@ -9,7 +9,6 @@ from matplotlib.ticker import MaxNLocator
 
 from bayeshap._core.checks import whole
 from bayeshap._core.types import Floats, Ints
-from bayeshap._games.local import TableProblem
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View
 from bayeshap._tables.players import FIXED
@@ -55,10 +54,11 @@ def series(view: View, *, time: int | None = None) -> Figure:
 
 def _by_channel(view: View, time: int | None) -> tuple[Floats, Ints]:
     """(channels, steps) the row's cells, and the feature that each belongs to."""
-    problem = view.record.problem
-    if not isinstance(problem, TableProblem):
+    description = view.record.description
+    if description.kind != "prediction" or description.rows is None:
         raise TypeError("plot.series() needs a result of explain. Use plot.forest() here.")
-    table = problem.table
+    part, place = description.rows.locate(view.rows[0])
+    table = part.table
     shape = table.sliced.shape if table.sliced else (len(table.columns),)
     axis = int(np.argmax(shape)) if time is None else whole("time", time, -len(shape))
     if time is not None:
@@ -66,12 +66,12 @@ def _by_channel(view: View, time: int | None) -> tuple[Floats, Ints]:
             raise ValueError(f"time must be an axis of X from 1 to {len(shape)}, not {time}.")
         axis -= axis > 0
     try:
-        row = np.array(table.cells(view.rows[0]), float)
+        row = np.array(table.cells(place), float)
     except (TypeError, ValueError) as error:
         raise TypeError("plot.series() needs rows of numbers. Use plot.forest() here.") from error
     cells, owners = (
         np.moveaxis(flat.reshape(shape), axis, -1).reshape(-1, shape[axis])
-        for flat in (row, problem.players.owners)
+        for flat in (row, part.players.owners)
     )
     if len(cells) > MOST_CHANNELS:
         raise ValueError(

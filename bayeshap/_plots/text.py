@@ -18,7 +18,7 @@ from matplotlib.colors import to_hex
 from matplotlib.patches import Rectangle
 
 from bayeshap._core.types import Bools, Floats
-from bayeshap._games.text import TextProblem
+from bayeshap._games.description import Text
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import View
 
@@ -78,11 +78,11 @@ class Cell:
 
 
 def text(view: View, *, ax: Axes | None = None) -> Axes:
-    problem = view.record.problem
-    if not isinstance(problem, TextProblem):
+    source = view.record.description.text
+    if source is None:
         raise TypeError("plot.text() needs a result of explain_text. Use plot.forest() here.")
     marks = Marks.of(view)
-    cells = _lay_out(problem, marks)
+    cells = _lay_out(source, marks)
     beneath = np.zeros(cells[-1].line + 1)
     for cell in cells:
         beneath[cell.line] = max(beneath[cell.line], len(cell.number.splitlines()))
@@ -135,22 +135,22 @@ def text(view: View, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _pieces(problem: TextProblem) -> Iterator[tuple[str, int | None]]:
+def _pieces(source: Text) -> Iterator[tuple[str, int | None]]:
     """Line breaks, runs of spaces and runs of anything else, each with its token if it has one."""
-    edges = [0, *problem.spans.ravel().tolist(), len(problem.text)]
+    edges = [0, *source.spans.ravel().tolist(), len(source.text)]
     for place, (start, stop) in enumerate(pairwise(edges)):
         token = place // 2 if place % 2 else None
         # A run that is longer than a line, as in a script without spaces, has to be broken.
-        pieces = re.findall(rf"\n|[^\S\n]+|\S{{1,{LINE // 2 - 2}}}", problem.text[start:stop])
-        blank = token is not None and problem.text[start:stop].isspace()
+        pieces = re.findall(rf"\n|[^\S\n]+|\S{{1,{LINE // 2 - 2}}}", source.text[start:stop])
+        blank = token is not None and source.text[start:stop].isspace()
         yield from ((piece, token) for piece in (["\N{OPEN BOX}"] if blank else pieces))
 
 
-def _lay_out(problem: TextProblem, marks: Marks) -> list[Cell]:
+def _lay_out(source: Text, marks: Marks) -> list[Cell]:
     """Lines break between words, also inside a token."""
     cells: list[Cell] = []
     line, left, space = 0, 0.0, False
-    for piece, token in _pieces(problem):
+    for piece, token in _pieces(source):
         if piece.isspace():
             space = True
             line, left = (line + 1, 0.0) if piece == "\n" and left else (line, left)
@@ -192,10 +192,10 @@ def _width(character: str) -> int:
 
 def text_html(view: View) -> str:
     """Every token tells its value when pointed at. The user's text is escaped."""
-    problem = view.record.problem
-    assert isinstance(problem, TextProblem)
+    source = view.record.description.text
+    assert source is not None
     marks, parts, end = Marks.of(view), [], 0
-    for token, (start, stop) in enumerate(problem.spans.tolist()):
+    for token, (start, stop) in enumerate(source.spans.tolist()):
         style, reading = "", escape(marks.readings[token])
         if marks.boxed[token]:
             edge = "1px dashed black" if marks.in_doubt[token] else "none"
@@ -203,14 +203,14 @@ def text_html(view: View) -> str:
                 f"background:{to_hex(marks.colours[token])};color:black;border:{edge};"
                 f"border-radius:3px;padding:1px 2px"
             )
-        parts.append(escape(problem.text[end:start]))
+        parts.append(escape(source.text[end:start]))
         parts.append(
-            f'<span title="{reading}" style="{style}">{escape(problem.text[start:stop])}</span>'
+            f'<span title="{reading}" style="{style}">{escape(source.text[start:stop])}</span>'
         )
         if marks.numbered[token]:
             parts.append(f'<sub style="white-space:nowrap;opacity:0.75">{reading}</sub>')
         end = stop
-    parts.append(escape(problem.text[end:]))
+    parts.append(escape(source.text[end:]))
     notes = escape(" · ".join([view.intervals, *view.notes, *marks.key]))
     # The classes keep MathJax from reading the user's dollar signs as mathematics.
     return (

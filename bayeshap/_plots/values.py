@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from bayeshap._core.checks import whole
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.types import Bools, Floats
-from bayeshap._games.joined import JoinedProblem
-from bayeshap._games.loss import GlobalProblem, LossProblem
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View
 
@@ -142,15 +140,13 @@ def waterfall(view: View, *, ax: Axes | None = None, max_features: int | None = 
 
 def _names(view: View) -> tuple[str, str, str]:
     """What to call the path's start, its end, and its axis."""
-    problem = view.record.problem
-    while isinstance(problem, JoinedProblem):
-        problem = problem.parts[0]
-    if isinstance(problem, LossProblem | GlobalProblem):
+    description = view.record.description
+    if description.kind in ("loss", "global"):
         return "no features", "all features", "Negative loss"
-    if problem.data is None:
+    if description.kind in ("game", "gap"):
         return "no features", "all features", "Value"
     scales = {"logit": ", in log odds", "log": ", as a logarithm", "margin": ", as a raw score"}
-    link = scales.get(view.record.outputs.link or "", "")
+    link = scales.get(description.link or "", "")
     return "base value", "prediction", f"Model output{link}"
 
 

@@ -19,7 +19,6 @@ from bayeshap._core.pooled import ERROR_DRAWERS, Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.spread import Spread
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._games.selected import SelectedProblem
 from bayeshap._run.record import Record
 from bayeshap._stats.row_mean import RowMean
 
@@ -58,7 +57,7 @@ class View:
             raise ValueError("This run ended before its first round. Go on with refine(model).")
         if output is None:
             return cls(record, _usual_output(record.answers.take(np.array(rows))), level, rows)
-        names = record.problem.output_names(record.outputs) or range(record.answers.shape[2])
+        names = record.description.output_names or range(record.answers.shape[2])
         return cls(record, position("output", output, names), level, rows)
 
     def one_row(self, row: int | None = None, why: str = "") -> Self:
@@ -67,9 +66,9 @@ class View:
 
     def with_all_features(self) -> Self:
         """For a selection of features: the view of them all, which names only those."""
-        if not isinstance(problem := self.record.problem, SelectedProblem):
+        if (chosen := self.record.features) is None:
             return self
-        return replace(self, record=self.record.with_all_features(), chosen=problem.features)
+        return replace(self, record=self.record.with_all_features(), chosen=np.ravel(chosen))
 
     @cached_property
     def joint(self) -> Answers:
@@ -87,12 +86,12 @@ class View:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.record.problem.feature_names
+        return self.record.description.feature_names
 
     @property
     def cells(self) -> list[list[Any]] | None:
         """Each row's own feature values, or None where features have none."""
-        cells = [self.record.problem.feature_values(i) for i in self.rows]
+        cells = [self.record.description.feature_values(i) for i in self.rows]
         return None if cells[0] is None else [row or [] for row in cells]
 
     @cached_property
@@ -161,7 +160,7 @@ class View:
     def notes(self) -> list[str]:
         """What a title must say of the choices made: the output, the rows, and any cut."""
         notes, total = [], len(self.record.answers)
-        names = self.record.problem.output_names(self.record.outputs)
+        names = self.record.description.output_names
         if names is not None:
             notes.append(f"output {names[self.output]}")
         if len(self.rows) == 1 < total:

@@ -11,15 +11,13 @@ import numpy as np
 from bayeshap._core.nested import field_values, is_record
 from bayeshap._core.query import UserFunction
 from bayeshap._estimators.settings import Settings
-from bayeshap._games.targeted import TargetedProblem
 from bayeshap._run.identity import background_of
 from bayeshap._run.record import Record
 
 
 def audit_record(record: Record) -> Mapping[str, Any]:
-    problem, target = record.problem, {}
-    if isinstance(problem, TargetedProblem):
-        target["target"] = problem.target_names(record.outputs)
+    targets = record.description.targets
+    target = {} if targets is None else {"target": list(targets)}
     return ReadOnly(
         {
             **_options(record.settings),

@@ -66,9 +66,10 @@ def compared(records: Mapping[str, Record], of: str, level: float) -> Comparison
     require_alike(records, "compare", ordered=False)
     _require_comparable(records)
     first, second = records.values()
-    names = first.problem.feature_names
-    features = np.array([second.problem.feature_names.index(name) for name in names])
+    names = first.description.feature_names
+    features = np.array([second.description.feature_names.index(name) for name in names])
     partners = _partners(first, second)
+    _require_same_targets(records, partners)
     answers = second.answers if partners is None else second.answers.take(partners)
     means = (
         RowMean(first.answers, of == "importance"),
@@ -82,11 +83,11 @@ def compared(records: Mapping[str, Record], of: str, level: float) -> Comparison
     output = np.repeat(np.arange(found.shape[1]), len(names))
     feature = np.argsort(-np.abs(found), axis=0, kind="stable").T.ravel()
     index = pd.Index(names, name="feature", tupleize_cols=False)[feature]
-    outputs = first.problem.output_names(first.outputs) or range(found.shape[1])
+    outputs = first.description.output_names or range(found.shape[1])
     if len(outputs) > 1:
         index = pd.MultiIndex.from_arrays([pd.Index(outputs, name="output")[output], index])
     table = Comparison({name: own[feature, output] for name, own in columns.items()}, index)
-    table.quantity = f"Mean {'absolute ' * (of == 'importance')}{first.problem.title}"
+    table.quantity = f"Mean {'absolute ' * (of == 'importance')}{first.description.title}"
     whom = "the rows' populations" if len(answers) > 1 else "these two results"
     table.intervals = f"{100 * level:g}% simultaneous intervals for {whom}"
     table.heading = f"{table.quantity}, b less a, with {table.intervals}"
@@ -106,6 +107,15 @@ def _require_comparable(records: Mapping[str, Record]) -> None:
         )
 
 
+def _require_same_targets(records: Mapping[str, Record], partners: Ints | None) -> None:
+    ours, theirs = (record.description.targets for record in records.values())
+    if partners is not None and ours and theirs and ours != tuple(theirs[i] for i in partners):
+        raise ValueError(
+            f"{' and '.join(records)} explain the same rows for different outputs. Give both the "
+            f"same target=, such as the first one's settings['target']."
+        )
+
+
 def _partners(a: Record, b: Record) -> Ints | None:
     """For each row of a, the same row of b. None unless they explain the same rows."""
     if len(a.answers) != len(b.answers) or len(a.answers) == 1:
@@ -119,7 +129,7 @@ def _partners(a: Record, b: Record) -> Ints | None:
 
 def _cells(record: Record) -> Any:
     """A digest of each row, whatever the order of its columns."""
-    data = record.problem.data
+    data = record.description.data
     columns = sorted(getattr(data, "columns", ()), key=str)
     return input_digests(data[columns] if columns else data)
 
@@ -133,6 +143,6 @@ def _notes(a: Record, b: Record, paired: bool, same: bool, level: float) -> str:
         lines.append("The intervals are for one more member of the Ensemble, on both sides.")
     elif pooled_of(a) or pooled_of(b):
         lines.append("The intervals also cover the spread between each Ensemble's members.")
-    elif a.problem.data is not None:
+    elif a.description.kind not in ("game", "global", "gap"):
         lines.append("Models are taken as they are. To allow for retraining, explain Ensembles.")
     return "\n".join(lines)

@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._core.checks import one_of, probability, warn, whole
+from bayeshap._core.checks import one_of, probability, whole
+from bayeshap._core.nested import rebuilt
 from bayeshap._core.types import Floats
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution
-from bayeshap._games.text import TextProblem
 from bayeshap._io.checkpoints import with_identity
 from bayeshap._result import selection
 from bayeshap._result.audit_record import audit_record
 from bayeshap._result.diagnosis.diagnosis import Diagnosis, diagnose
+from bayeshap._result.evaluations import evaluations_table
 from bayeshap._result.exports.to_shap import to_shap
 from bayeshap._result.interactions.interactions import Interactions
 from bayeshap._result.plotting import Plots
@@ -28,7 +29,6 @@ from bayeshap._result.reasons import reasons_table
 from bayeshap._result.tables import Tables
 from bayeshap._run.driver import refit
 from bayeshap._run.ensemble import refine_ensemble, refit_ensemble
-from bayeshap._run.evaluations import evaluations_table
 from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
 from bayeshap._run.refining.handed_back import require_same_background, with_functions
@@ -37,6 +37,7 @@ from bayeshap._run.refining.second_order import with_second_order
 from bayeshap._stopping.claims import checked_order
 from bayeshap._stopping.importance import needs
 from bayeshap._stopping.rule import Rule
+from bayeshap._tables.compact import noting_masked_categories, unmasked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,7 +67,7 @@ class Explanation:
 
     def __init__(self, record: Record, *, one_row: bool = False) -> None:
         self._record = record
-        self._has_rows = record.problem.per_row and not one_row
+        self._has_rows = record.description.per_row and not one_row
         self._has_outputs = record.answers.shape[2] != 1
 
     @property
@@ -155,18 +156,19 @@ class Explanation:
     @property
     def feature_names(self) -> list[str]:
         """The name of each feature, group or player."""
-        return list(self._record.problem.feature_names)
+        return list(self._record.description.feature_names)
 
     @property
     def output_names(self) -> list[str] | None:
         """The names of the explained outputs, or None for a model that has only one."""
-        return self._record.problem.output_names(self._record.outputs)
+        names = self._record.description.output_names
+        return None if names is None else list(names)
 
     @property
     def data(self) -> Any:
         """What was explained: the rows, the tokens or the image. None for a plain game."""
         data = selection.selected_data(self._record)
-        if self._record.problem.per_row and not self._has_rows and isinstance(data, np.ndarray):
+        if self._record.description.per_row and not self._has_rows and isinstance(data, np.ndarray):
             return data[0]
         return data
 
@@ -437,7 +439,7 @@ class Explanation:
         if not isinstance(rule, Rule):
             raise TypeError("Give a stopping rule to forecast, such as Width(relative=0.05).")
         record = self._record.with_all_features()
-        names, answers = record.problem.feature_names, record.answers
+        names, answers = record.description.feature_names, record.answers
         rule._check(names)
         return self._per_row(needs(answers, rule, names, range(len(answers))))
 
@@ -589,7 +591,8 @@ class Explanation:
             coalitions are kept. A sample of background rows, or an enumeration, starts afresh.
             For an `Ensemble`, repeat the first call with `noisy=True` instead.
         background : array or DataFrame, optional
-            Only checked against the background that the result keeps.
+            Checked against the background that the result keeps. It also gives back the names
+            of the unused categories, which the file or the pickle of some rows leaves out.
         loss, removal, gradient, prior : callable, optional
             Your own functions, for a loaded result that was made with them.
         batch_size, n_jobs, progress, checkpoint, seconds : optional
@@ -621,13 +624,16 @@ class Explanation:
         functions = {"loss": loss, "removal": removal, "gradient": gradient, "prior": prior}
         record = with_functions(self._record, functions)
         if background is not None:
+            unmask = partial(unmasked, background=background)
+            record = replace(record, problem=rebuilt(record.problem, unmask))
             require_same_background(record, background)
         salvage = partial(keep_partial, one_row=not self._has_rows)
         if order is not None and checked_order(order, until) != record.settings.order:
             record = with_second_order(record, model, budget, until, execution)
             budget = until = None
         go_on = partial(refine, noisy=noisy) if pooled_of(record) is None else refine_ensemble
-        return self._like(go_on(record, model, budget, until, execution, salvage))
+        with noting_masked_categories(record.problem):
+            return self._like(go_on(record, model, budget, until, execution, salvage))
 
     def refit(self, engine: Engine) -> Self:
         """A new result from the same evaluations under another engine, with no model call.
@@ -657,8 +663,8 @@ class Explanation:
         """Write the result to a file, which `bayeshap.load` reads.
 
         The file holds the explained rows and the background, and no code. It replaces any file
-        at `path`, and only once it is complete. A selection of features or outputs is saved with
-        all the others.
+        at `path`, and only once it is complete. A selection is saved without the features,
+        outputs and rows that it leaves out, as it is in a pickle or a report.
 
         Parameters
         ----------
@@ -681,11 +687,6 @@ class Explanation:
         from bayeshap._io.write import write
 
         one_of("evidence", evidence, (True, False))
-        if len(self.feature_names) < len(self._record.with_all_features().problem.feature_names):
-            warn(
-                "The file will also hold the cells and values of the features that were not "
-                "selected. To hand over only the selected ones, write to_frame() instead."
-            )
         write(path, self._record, one_row=not self._has_rows, evidence=evidence)
 
     def report(
@@ -730,12 +731,17 @@ class Explanation:
         other = compare._record if isinstance(compare, Explanation) else compare
         write_report(self._record, path, title, rows, text, other, exclude)
 
+    def __getstate__(self) -> dict[str, Any]:
+        from bayeshap._io.stripped import for_sharing
+
+        return vars(self) | {"_record": for_sharing(self._record)}
+
     def __repr__(self) -> str:
         return repr(self._tables.glance())
 
     def _repr_html_(self) -> str:
         table = str(self._tables.glance()._repr_html_())
-        if isinstance(self._record.problem, TextProblem) and self._record.answers[0].fit:
+        if self._record.description.text is not None and self._record.answers[0].fit:
             return self.plot._html() + table
         return table
 

@@ -10,9 +10,6 @@ import numpy as np
 
 from bayeshap._core.answers import Answers
 from bayeshap._core.checks import listing, whole
-from bayeshap._games.base import Problem
-from bayeshap._games.joined import JoinedProblem
-from bayeshap._games.targeted import TargetedProblem
 from bayeshap._run import notes
 from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
@@ -32,7 +29,7 @@ def reasons_table(
 
     from bayeshap._result.frame import of_one_type, report
 
-    answers, names = record.answers, np.array(record.problem.feature_names, object)
+    answers, names = record.answers, np.array(record.description.feature_names, object)
     phrases, excluded = np.array(wording(record, text), object), barred(record, exclude)
     found = find_reasons(answers, record.with_all_features().answers, record, k, excluded)
     # An unfinished row keeps a line, so that a file never passes it off as having no reasons.
@@ -42,15 +39,15 @@ def reasons_table(
     feature = found.features[row, rank, output]
 
     about: dict[str, Any] = {}
-    if record.problem.per_row:
+    if record.description.per_row:
         about["row"] = of_one_type(pd.Series(pd.Index(record.labels, tupleize_cols=False)[row]))
     if (outputs := output_labels(record)) is not None:
         about["output"] = outputs[row, output]
     about |= {"prediction": answers.prediction[row, output], "state": found.states[row, output]}
     own = {"rank": pd.array(rank + 1, "Int64"), "feature": names[feature]}
     own["reason"] = phrases[feature]
-    if record.problem.feature_values(0) is not None:
-        cells = {i: record.problem.feature_values(i) or [] for i in set(row.tolist())}
+    if record.description.has_cells:
+        cells = {i: record.description.feature_values(i) or [] for i in set(row.tolist())}
         data = [cells[i][j] for i, j in zip(row.tolist(), feature, strict=True)]
         own["data"] = of_one_type(pd.Series(data, dtype=object))
     arrays = zip(("value", "lower", "upper"), (answers.mean, *answers.interval(0.95)), strict=True)
@@ -69,7 +66,7 @@ def find_reasons(
 
     `every` has the same rows and outputs, with the features that were not selected too.
     """
-    names, until = record.problem.feature_names, record.settings.until
+    names, until = record.description.feature_names, record.settings.until
     allowed = np.array([j for j, name in enumerate(names) if name not in excluded], int)
     if not len(allowed):
         raise ValueError("exclude names every feature, so none is left to be a reason.")
@@ -87,26 +84,17 @@ def wording(record: Record, text: Mapping[Any, str] | None) -> list[str]:
     for name, words in given.items():
         if not isinstance(words, str):
             raise TypeError(f"text[{name!r}] must be a string, not {words!r}.")
-    return [given.get(name, name) for name in record.problem.feature_names]
+    return [given.get(name, name) for name in record.description.feature_names]
 
 
 def output_labels(record: Record) -> Any:
     """(row, output) the name of what each is explained for. None where it has no name."""
     n, _, k = record.answers.shape
-    problem = record.with_all_features().problem
-    names = problem.output_names(record.outputs) or (list(map(str, range(k))) if k > 1 else None)
-    if names is not None:
-        return np.tile(np.array(names, object), (n, 1))
-    targets = [[_target(problem, row, record)] for row in range(n)]
-    return None if [None] in targets else np.array(targets, object)
-
-
-def _target(problem: Problem, row: int, record: Record) -> str | None:
-    while isinstance(problem, JoinedProblem):
-        problem, row = problem.locate(row)
-    if isinstance(problem, TargetedProblem):
-        return str(record.outputs.names[problem.targets[row]])
-    return None
+    description = record.description
+    if description.targets is not None:
+        return np.array(description.targets, object)[:, None]
+    names = description.output_names or (tuple(map(str, range(k))) if k > 1 else None)
+    return None if names is None else np.tile(np.array(names, object), (n, 1))
 
 
 def barred(record: Record, exclude: Any) -> list[str]:
@@ -118,7 +106,7 @@ def barred(record: Record, exclude: Any) -> list[str]:
 
 def _require_known(option: str, given: Iterable[str], record: Record) -> None:
     """A misspelt name would put a barred feature in a notice, so it is refused."""
-    names = record.with_all_features().problem.feature_names
+    names = record.with_all_features().description.feature_names
     if unknown := [name for name in given if name not in names]:
         raise ValueError(
             f"{option} names {listing(unknown, 8)}, and the features are {listing(names)}. "

@@ -12,7 +12,6 @@ import numpy as np
 from bayeshap._core.checks import listing
 from bayeshap._core.selected import FEATURES, OUTPUTS, selected
 from bayeshap._core.types import Ints
-from bayeshap._games.selected import SelectedProblem
 from bayeshap._result.exports.to_shap import feature_table
 from bayeshap._run.record import Record
 
@@ -22,7 +21,7 @@ NO_ROWS = "This result has no rows to pick from. Name a feature, or index its `v
 
 def has_one_feature(record: Record) -> bool:
     """Whether the result's arrays lack the axis of features."""
-    return isinstance(record.problem, SelectedProblem) and record.problem.scalar
+    return record.features is not None and record.features.ndim == 0
 
 
 def by_index(record: Record, has_rows: bool, key: Any) -> Places:
@@ -62,53 +61,67 @@ def part_of(record: Record, has_rows: bool, places: Places) -> tuple[Record, boo
             raise IndexError(f"That selects the same {axis} twice. Name each once.")
     if (rows := places.get("row")) is not None:
         has_rows = rows.ndim > 0
-        record = replace(record.take(rows.ravel()), position=None if has_rows else int(rows))
+        record = _of_rows(record, rows)
     outputs, features = places.get("output"), places.get("feature")
+    if record.answers.shape[2] == 1:
+        outputs = None
     if outputs is None and features is None:
         return record, has_rows
     from bayeshap._io.stripped import reported
 
-    if isinstance(before := record.problem, SelectedProblem):
-        kept = before.features.reshape(()) if before.scalar else before.features
-        features = kept if features is None else np.asarray(before.features[features])
+    return _of_columns(reported(record), features, outputs), has_rows
+
+
+def _of_rows(record: Record, rows: Ints) -> Record:
+    lacks_rows = record.lacks_rows or len(np.unique(rows)) < len(record.answers)
+    taken, position = record.take(rows.ravel()), None if rows.ndim else int(rows)
+    refits = taken.refits and replace(taken.refits, position=position, lacks_rows=lacks_rows)
+    return replace(taken, position=position, lacks_rows=lacks_rows, refits=refits)
+
+
+def _of_columns(record: Record, features: Ints | None, outputs: Ints | None) -> Record:
+    """Some features or outputs of a record that has no evidence."""
+    refits = record.refits and _of_columns(record.refits, features, outputs)
+    if record.features is not None:
+        features = record.features if features is None else np.asarray(record.features[features])
     record = record.with_all_features()
-    if outputs is not None and record.answers.shape[2] > 1:
-        record = _of_outputs(reported(record), outputs.ravel())
+    if outputs is not None:
+        record = _of_outputs(record, outputs.ravel())
     if features is not None:
-        record = reported(record)
-        problem = SelectedProblem(record.problem, features.ravel(), features.ndim == 0)
-        found = selected(record.answers, FEATURES, problem.features)
-        record = replace(record, problem=problem, found=found)
-    return record, has_rows
+        found = selected(record.answers, FEATURES, features.ravel())
+        record = replace(record, found=found, features=features)
+    return replace(record, refits=refits)
 
 
 def selected_data(record: Record) -> Any:
-    """The explained rows, cut down to the features that are selected."""
-    problem, data = record.problem, record.problem.data
-    if not isinstance(problem, SelectedProblem):
+    """What was explained. A selection of columns keeps its type, and any other is an array."""
+    description = record.description
+    data = description.data
+    if record.features is None or not description.has_cells:
         return data
     columns = {str(column): column for column in getattr(data, "columns", ())}
-    if set(problem.feature_names) <= set(columns):
-        wanted = [columns[name] for name in problem.feature_names]
-        return data[wanted[0] if problem.scalar else wanted]
+    if tuple(columns) == description.feature_names:
+        return data[columns.popitem()[1]] if has_one_feature(record) else data
     cells = feature_table(record)
-    if cells is None or not problem.per_row:
-        return data
-    return cells[:, 0] if problem.scalar else cells
+    return cells[:, 0] if has_one_feature(record) else cells
 
 
 def _of_outputs(record: Record, places: Ints) -> Record:
     columns = tuple(record.outputs.columns[place] for place in places)
     names = tuple(record.outputs.names[column] for column in columns)
     wanted, column = (names, columns) if len(places) > 1 else (names[0], columns[0])
-    outputs = replace(record.outputs, wanted=wanted, column=column)
-    return replace(record, outputs=outputs, found=selected(record.answers, OUTPUTS, places))
+    return replace(
+        record,
+        described=record.description.of_outputs(places),
+        outputs=replace(record.outputs, wanted=wanted, column=column),
+        found=selected(record.answers, OUTPUTS, places),
+    )
 
 
 def _names(record: Record, axis: str) -> Sequence[str]:
     if axis == "feature":
-        return record.problem.feature_names
-    names = record.problem.output_names(record.outputs)
+        return record.description.feature_names
+    names = record.description.output_names
     return names or [str(place) for place in range(record.answers.shape[2])]
 
 
@@ -157,8 +170,8 @@ def _row_places(record: Record, wanted: Any) -> Ints:
     """As pandas's `loc` finds them, so a label that several rows have gives them all."""
     import pandas as pd
 
-    index = getattr(record.problem.data, "index", None)
-    index = index if isinstance(index, pd.Index) else pd.RangeIndex(len(record.answers))
+    index = record.description.index
+    index = pd.RangeIndex(len(record.answers)) if index is None else index
     try:
         return np.asarray(pd.Series(range(len(index)), index).loc[wanted], int)
     except (KeyError, TypeError, pd.errors.IndexingError) as error:

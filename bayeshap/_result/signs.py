@@ -7,7 +7,6 @@ import numpy as np
 from bayeshap._core.answers import Answers
 from bayeshap._core.checks import listing
 from bayeshap._core.types import Floats, Ints
-from bayeshap._games.loss import GlobalProblem
 from bayeshap._run.record import Record
 
 ROUNDING = 1e-13  # of a row's largest value: what the arithmetic leaves of an exact zero
@@ -27,9 +26,9 @@ def chance_positive(answers: Answers, whole: Answers) -> Floats:
 
 def harm_note(record: Record, shown: Ints) -> str:
     """For global values, of which `shown` (1, line, 1) are listed: those that raise the loss."""
-    if not isinstance(record.with_all_features().problem, GlobalProblem):
+    if record.description.kind != "global":
         return ""
-    values, names = record.answers.mean[0, :, 0], record.problem.feature_names
+    values, names = record.answers.mean[0, :, 0], record.description.feature_names
     harmful = [names[j] for j in shown.ravel() if values[j] < -ROUNDING * np.abs(values).max()]
     return f"A negative value is harmful, as it raises the loss: {listing(harmful, 8)}." * bool(
         harmful

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from bayeshap._core.answers import Answers
 from bayeshap._core.checks import one_of, probability, whole
 from bayeshap._core.types import Floats, Ints
-from bayeshap._games.loss import GlobalProblem
 from bayeshap._result import signs
 from bayeshap._run import notes
-from bayeshap._run.cohorts import cohorts, whom
 from bayeshap._run.record import Record
+from bayeshap._stats.cohorts import cohorts, whom
 from bayeshap._stats.ranks import DRAWS, counted_ranks, rank_chances, top_chances
 from bayeshap._stats.row_mean import RowMean
 from bayeshap._stopping.topk import TopK, require_top, scores
@@ -32,8 +31,8 @@ class Tables:
     def __init__(self, record: Record, has_rows: bool) -> None:
         self._record, self._answers, self._has_rows = record, record.answers, has_rows
         self._has_outputs = self._answers.shape[2] != 1
-        self._names = record.problem.feature_names
-        self._output_names = record.problem.output_names(record.outputs)
+        self._names = record.description.feature_names
+        self._output_names = record.description.output_names
         self._of_row = f" of {record.row_name}" if record.row_name else ""
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
@@ -80,7 +79,8 @@ class Tables:
             chances, heading = rank_chances(self._answers, self._order(by)), ""
         else:
             one_of("by", by, (None, "magnitude"))
-            heading = f"Chance of each rank in importance, for {whom(self._record, population)}"
+            about = whom(self._record.description, self._answers, population)
+            heading = f"Chance of each rank in importance, for {about}"
             drawn = RowMean(self._answers).draws(DRAWS, population)
             chances = np.where(np.isnan(drawn).any(), np.nan, counted_ranks(drawn))[None]
         columns = {rank + 1: chances[:, :, rank] for rank in range(chances.shape[1])}
@@ -95,11 +95,14 @@ class Tables:
 
         from bayeshap._result.frame import report
 
-        level, about = probability("level", level), whom(self._record, population)
+        level, about = (
+            probability("level", level),
+            whom(self._record.description, self._record.answers, population),
+        )
         if by is None:
             frame = self._importance(self._answers, level, population)
         else:
-            found = cohorts(self._record, by)
+            found = cohorts(self._record.with_all_features().description, by)
             frames = [
                 self._importance(self._answers.take(rows), level, population).assign(rows=len(rows))
                 for rows in found.values()
@@ -140,7 +143,7 @@ class Tables:
         rule = self._record.settings.until
         own = (leaf for leaf in (() if rule is None else rule._leaves()) if isinstance(leaf, TopK))
         own = (leaf for leaf in own if leaf.of == "values")
-        by = "positive" if isinstance(self._record.problem, GlobalProblem) else "magnitude"
+        by = self._record.description.ranking
         usual = next(own, TopK(5, by))
         return replace(usual, k=min(usual.k, len(self._names)))
 
@@ -150,7 +153,7 @@ class Tables:
     def _title(self, plural: str = "") -> str:
         names = self._output_names
         output = f" for output {names[0]}" if names and not self._has_outputs else ""
-        return self._record.problem.title + plural + output
+        return self._record.description.title + plural + output
 
     def _chance_positive(self) -> Floats:
         return signs.chance_positive(self._answers, self._record.with_all_features().answers)
@@ -162,10 +165,10 @@ class Tables:
             self._answers.interval(probability("level", level)),
         )
         columns: dict[str, NDArray[Any]] = {}
-        if self._record.problem.feature_values(0) is not None:
+        if self._record.description.has_cells:
             cells = np.empty(values.shape[:2], object)
             for i in range(len(cells)):
-                cells[i] = np.fromiter(self._record.problem.feature_values(i) or (), object)
+                cells[i] = np.fromiter(self._record.description.feature_values(i) or (), object)
             columns["data"] = np.broadcast_to(cells[:, :, None], values.shape)
         return columns | {
             "value": values,
@@ -181,7 +184,7 @@ class Tables:
 
         axes: dict[str, Any] = {}
         if self._has_rows:
-            index = getattr(self._record.problem.data, "index", None)
+            index = self._record.description.index
             axes["row"] = (
                 index.to_flat_index() if isinstance(index, pd.Index) else range(len(self._answers))
             )

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._games.plain import PlainProblem
 from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record
 from bayeshap._stopping.limited import in_words
@@ -60,7 +59,7 @@ def ends(record: Record, level: float) -> str:
     texts = [f"{end[0, 0]:z.5g}" for end in (answers.base, answers.prediction)]
     for place, (low, high) in enumerate(pooled.end_intervals(level)[..., 0, 0] if pooled else ()):
         texts[place] += f" [{low:z.5g}, {high:z.5g}]" * bool(high > low)
-    return record.problem.ends.format(*texts)
+    return record.description.ends.format(*texts)
 
 
 def coverage(record: Record) -> str:
@@ -71,18 +70,18 @@ def coverage(record: Record) -> str:
         where, spread = MEMBERS[pooled.kind]
         error = f", and {record.covers}" * bool(pooled.error.any())
         text = f"The intervals say {where}. They cover {spread.format(len(pooled.members))}{error}."
-    assumption = record.problem.assumption
+    assumption = record.description.assumption
     text += f" {assumption} They do not cover any error in that." * bool(assumption)
     return f"{text} {own_targets(record)}".strip()
 
 
 def own_targets(record: Record) -> str:
-    return "Each row's values are for its own target." * record.problem.targets_differ
+    return "Each row's values are for its own target." * record.description.targets_differ
 
 
 def retraining(record: Record) -> str:
     """The caveat for a single model. A plain game has no model to train."""
-    if type(record.problem) is PlainProblem:
+    if record.description.kind == "game":
         return ""
     return (
         "They do not cover how the model would change if it were trained again: for that, "

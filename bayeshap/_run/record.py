@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NoReturn, Self, cast
+
+import numpy as np
 
 from bayeshap._core.answers import Answers, Listed
+from bayeshap._core.joined import Joined
 from bayeshap._core.nested import field_values, rebuilt
+from bayeshap._core.pooled import Pooled
 from bayeshap._core.run import Run
-from bayeshap._core.selected import is_selection, unselected
+from bayeshap._core.selected import Selected, unselected
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game, Problem
 from bayeshap._games.description import Description
-from bayeshap._games.joined import JoinedProblem
-from bayeshap._games.selected import SelectedProblem, refuse_selection
 from bayeshap._models.model import Outputs
 from bayeshap._run.digest import model_digest
 from bayeshap._tables.compact import compacted
@@ -35,7 +37,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Record:
-    problem: Problem
+    problem: Problem  # None where `described` is set: `require_evidence` guards its uses
     settings: Settings
     outputs: Outputs
     shared: Floats  # (inputs, k) the model's answers to the initial query that games share
@@ -43,12 +45,17 @@ class Record:
     version: str = __version__  # of the library that made it
     earlier: tuple[Call, ...] = ()  # the calls before the last `refine` or `refit`, oldest first
     found: Answers | None = None  # answers that came from no run of the loop
-    has_evidence: bool = True  # False once saved with evidence=False: no background, no runs
+    has_evidence: bool = True  # False for a selection, a join, or a file with evidence=False
     path: str = ""  # a sentence on how the model was evaluated, and why
     model_digest: str = ""  # of its first predictions; it stays as it is in slices and later calls
     background: Mapping[str, Any] | None = None  # what identifies it, once it is left out
     position: int | None = None  # of a lone row, in the result that it was taken from
     refits: Record | None = None  # under `refits=`, that ensemble's record for the same rows
+    described: Description | None = None  # in place of the problem, where there is no evidence
+    # A selection's features, by their positions in `described`. It has no dimension if one
+    # feature was named alone, so that the result's arrays lose that axis.
+    features: Ints | None = None
+    lacks_rows: bool = False  # whether it was taken from a result that has other rows
 
     def __post_init__(self) -> None:
         if not self.model_digest and self.has_evidence and (self.runs or self.found):
@@ -59,7 +66,12 @@ class Record:
 
     @cached_property
     def description(self) -> Description:
-        return self.problem.describe(self.outputs)
+        """What the result is about. Everything that is shown to the user reads this."""
+        if self.described is None:
+            return self.problem.describe(self.outputs)
+        if self.features is None:
+            return self.described
+        return self.described.of_features(self.features.ravel())
 
     @property
     def answers(self) -> Answers:
@@ -71,35 +83,54 @@ class Record:
         """Completes "The intervals cover ..."."""
         if self.answers[0].estimator == "amortized":
             return "the network's error, on average over rows like its training rows"
-        return "the model's noise and " * self.settings.noisy + self.problem.covers
+        return "the model's noise and " * self.settings.noisy + self.description.covers
 
     @property
     def labels(self) -> list[Any]:
         """Each row's label in a pandas index, or else its position."""
-        index: Any = getattr(self.problem.data, "index", None)
-        if hasattr(index, "take"):
+        if (index := self.description.index) is not None:
             return list(index)
         return list(range(len(self.answers))) if self.position is None else [self.position]
 
     @property
     def row_name(self) -> str:
         """Such as "row 1042", for a lone row that has a label or was taken from several."""
-        labelled = hasattr(getattr(self.problem.data, "index", None), "take")
+        labelled = self.description.index is not None
         if len(self.answers) > 1 or not (labelled or self.position is not None):
             return ""
         return f"row {self.labels[0]}"
 
     def with_all_features(self) -> Self:
-        """The record before any features were selected."""
-        if not isinstance(self.problem, SelectedProblem):
+        """The record before any features were selected.
+
+        From a file or a pickle, it has the selected features and the sum of the others.
+        """
+        if self.features is None:
             return self
-        return replace(self, problem=self.problem.whole, found=unselected(self.answers))
+        refits = self.refits and self.refits.with_all_features()
+        return replace(self, found=unselected(self.answers), features=None, refits=refits)
+
+    def as_described(self, description: Description, answers: Answers) -> Self:
+        """With no problem and no evidence: all that is left is what is reported."""
+        return replace(
+            self,
+            problem=cast(Problem, None),
+            described=description,
+            shared=np.empty((0, 0)),
+            runs=(),
+            found=answers,
+            has_evidence=False,
+        )
 
     def require_evidence(self, action: str) -> None:
-        if is_selection(self.answers):
+        answers = self.found.members[0] if isinstance(self.found, Pooled) else self.found
+        if isinstance(answers, Selected):
             refuse_selection(action)
-        if isinstance(self.problem, JoinedProblem):
-            self.problem.refuse(action)
+        if isinstance(answers, Joined):
+            raise ValueError(
+                f"This result was joined by concat, so it lacks the one model and background that "
+                f"{action} needs. Do that on the parts, and join them again."
+            )
         if not self.has_evidence:
             raise ValueError(
                 f"This result was saved with evidence=False, so it lacks the background and the "
@@ -118,7 +149,8 @@ class Record:
     def take(self, indices: Ints) -> Self:
         return replace(
             self,
-            problem=self.problem.take(indices),
+            problem=self.problem.take(indices) if self.described is None else self.problem,
+            described=self.described and self.described.take(indices),
             runs=tuple(self.runs[i] for i in indices) if self.found is None else (),
             found=None if self.found is None else self.found.take(indices),
             refits=self.refits and self.refits.take(indices),
@@ -126,11 +158,17 @@ class Record:
 
     def name_rows(self, rows: Sequence[int]) -> str:
         """By the labels that tables show, and by the positions that `result[i]` takes."""
-        index: Any = getattr(self.problem.data, "index", None)
-        shown = list(rows[:MOST_NAMED])
+        index, shown = self.description.index, list(rows[:MOST_NAMED])
         positions = ", ".join(map(str, shown))
-        labels = ", ".join(str(index[i]) for i in shown) if hasattr(index, "take") else positions
+        labels = positions if index is None else ", ".join(str(index[i]) for i in shown)
         plural = "s" * (len(rows) > 1)
         where = f" (position{plural} {positions})" * (labels != positions)
         more = f" and {len(rows) - len(shown):,} more" * (len(rows) > len(shown))
         return f"row{plural} {labels}{where}{more}"
+
+
+def refuse_selection(action: str) -> NoReturn:
+    raise ValueError(
+        f"This result is a selection of features or outputs, and {action} needs them all. Do that "
+        f"on the whole result, and select afterwards."
+    )

@@ -5,26 +5,29 @@ A coded table's slice shares the whole table's distinct values, which are other 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from bayeshap._core.checks import listing
+from bayeshap._core.nested import find
 from bayeshap._core.types import Ints
 from bayeshap._tables.base import Table
 from bayeshap._tables.coded import CodedTable
-from bayeshap._tables.library import Field
 
 T = TypeVar("T")
 
-MOST_LEVELS = 16  # more unused categories than this may be a list of people
+PLACEHOLDER = "(left out {})"  # for the name of the category that has this code
 
 
 def without_background(table: T) -> T:
-    """No model is asked again, so a slice keeps no category that only its dropped rows had."""
-    cut: Any = compacted(table, _has_dropped_values)
-    return cast(T, compacted(replace(cut, background=cut.background[:0], weighted=None)))
+    """The rows alone. No model is asked again, so a dtype loses its unused categories."""
+    cut: Any = table
+    cut = compacted(replace(cut, background=cut.background[:0].copy(), weighted=None))
+    return cast(T, _with_values(cut, _without_unused))
 
 
 def of_columns(table: Table, columns: Ints) -> Table:
@@ -54,27 +57,13 @@ def background_alone(table: T) -> T:
     """
     cut: Any = table
     labels = {"index": None} if isinstance(table, CodedTable) else {}
-    return cast(T, compacted(replace(cut, rows=cut.background[:1], **labels), mask_if=None))
+    return cast(T, compacted(replace(cut, rows=cut.background[:1], **labels)))
 
 
-def _has_dropped_values(field: Field, n_used: int, background: Ints) -> bool:
-    return len(field.values) > n_used
-
-
-def _lists_identifiers(field: Field, n_used: int, background: Ints) -> bool:
-    """Whether the field's categories look like other rows' identifiers.
-
-    A model may rely on the list of categories, so it is kept unless many rows that are gone had
-    their own, and the background repeats none or has a single one, as a baseline does.
-    """
-    gone = len(field.values if len(background) else field.dtype.categories) - n_used
-    return gone > MOST_LEVELS and len(np.unique(background)) in (1, len(background))
-
-
-def compacted(table: T, mask_if: Callable[..., bool] | None = _lists_identifiers) -> T:
+def compacted(table: T, mask: bool = False) -> T:
     """The table without the distinct values that none of its rows has. Anything else as it is.
 
-    `mask_if` says whether a categorical dtype loses the names of its unused categories too.
+    With `mask`, a categorical dtype loses the names of its unused categories too.
     """
     if not isinstance(table, CodedTable):
         return table
@@ -84,18 +73,58 @@ def compacted(table: T, mask_if: Callable[..., bool] | None = _lists_identifiers
             continue
         codes = np.concatenate([table.rows[:, j], table.background[:, j]]).astype(np.intp)
         held = np.bincount(codes, minlength=len(field.values)) > 0
-        values, polars = field.values[np.flatnonzero(held)], table.kind == "polars"
         if not held.all():
             cells = np.vstack([table.rows, table.background]) if cells is None else cells
             cells[:, j] = (np.cumsum(held) - 1)[codes]
-            values = _unshared(values, polars)
-        fields[j] = replace(field, values=values)
-        listed = hasattr(getattr(field.dtype, "categories", None), "to_list")
-        if listed and mask_if and mask_if(field, len(values), codes[n:]):
-            values = _masked(values, polars)
-            fields[j] = replace(field, values=values, dtype=values.dtype)
+            values = _unshared(field.values[np.flatnonzero(held)], table.kind == "polars")
+            fields[j] = replace(field, values=values)
     sides: dict[str, Any] = {} if cells is None else {"rows": cells[:n], "background": cells[n:]}
-    return cast(T, replace(table, fields=tuple(fields), index=_labels(table.index), **sides))
+    cut = replace(table, fields=tuple(fields), index=_labels(table.index), **sides)
+    return cast(T, _with_values(cut, _masked) if mask else cut)
+
+
+def unmasked(table: T, background: Any) -> T:
+    """With the names of masked categories, from the dtypes of the user's background frame."""
+    if not isinstance(table, CodedTable) or not hasattr(background, "columns"):
+        return table
+    fields = list(table.fields)
+    for j, field in enumerate(fields):
+        if _is_masked(field.dtype) and field.label in background.columns:
+            dtype = background[field.label].dtype
+            names, used = _categories(dtype), set(field.values)
+            if names and _placeholders(names, used) == _categories(field.dtype):
+                values = _in_dtype(field.values, dtype, table.kind == "polars")
+                fields[j] = replace(field, values=values, dtype=dtype)
+    return cast(T, replace(table, fields=tuple(fields)))
+
+
+@contextmanager
+def noting_masked_categories(problem: Any) -> Iterator[None]:
+    """Adds the remedy to any error, since a model may refuse a placeholder, as XGBoost does."""
+    try:
+        yield
+    except Exception as error:
+        fields = (field for table in find(problem, CodedTable) for field in table.fields)
+        if masked := [str(field.label) for field in fields if _is_masked(field.dtype)]:
+            error.add_note(
+                f"This result was saved as a part of another, so the unused categories of "
+                f"{listing(masked)} have placeholders for names. If the model needs their names, "
+                f"call refine(model, background=background)."
+            )
+        raise
+
+
+def _with_values(table: T, change: Callable[[Any, bool], Any]) -> T:
+    """With `change(values, polars)` in place of each categorical column's distinct values."""
+    if not isinstance(table, CodedTable):
+        return table
+    fields, polars = list(table.fields), table.kind == "polars"
+    for j, field in enumerate(fields):
+        if field.values is not None:
+            values = _unshared(field.values, polars)
+            values = change(values, polars) if _categories(field.dtype) else values
+            fields[j] = replace(field, values=values, dtype=values.dtype)
+    return cast(T, replace(table, fields=tuple(fields)))
 
 
 def _unshared(series: Any, polars: bool) -> Any:
@@ -111,12 +140,40 @@ def _unshared(series: Any, polars: bool) -> Any:
 
 def _masked(values: Any, polars: bool) -> Any:
     """With a placeholder for each unused category, so that the others keep their codes."""
-    cells = values.to_list() if polars else values.tolist()
-    kept, names = set(cells), values.dtype.categories.to_list()
-    masked = [name if name in kept else f"(left out {code})" for code, name in enumerate(names)]
+    names = _placeholders(_categories(values.dtype), set(values))
+    if names == _categories(values.dtype):
+        return values
     if polars:
-        return type(values)(cells, dtype=type(values.dtype)(masked))
-    return values.rename_categories(masked)
+        return _in_dtype(values, type(values.dtype)(names), polars)
+    return values.rename_categories(names)
+
+
+def _without_unused(values: Any, polars: bool) -> Any:
+    if not polars:
+        return values.remove_unused_categories()
+    used = set(values)
+    names = [name for name in _categories(values.dtype) if name in used]
+    return _in_dtype(values, type(values.dtype)(names), polars)
+
+
+def _placeholders(names: list[Any], used: set[Any]) -> list[Any]:
+    return [name if name in used else PLACEHOLDER.format(code) for code, name in enumerate(names)]
+
+
+def _is_masked(dtype: Any) -> bool:
+    return any(name == PLACEHOLDER.format(code) for code, name in enumerate(_categories(dtype)))
+
+
+def _categories(dtype: Any) -> list[Any]:
+    """Those that pandas' Categorical or polars' Enum lists. Any other dtype has none."""
+    listed: Any = getattr(dtype, "categories", None)
+    return list(listed.to_list()) if hasattr(listed, "to_list") else []
+
+
+def _in_dtype(values: Any, dtype: Any, polars: bool) -> Any:
+    if polars:
+        return type(values)(values.to_list(), dtype=dtype)
+    return type(values).from_codes(values.codes, dtype=dtype)
 
 
 def _labels(index: Any) -> Any:

@@ -93,7 +93,7 @@ def test_without_evidence_a_slice_of_a_few_rows_holds_no_other_rows_category(pat
     result[3].save(path, evidence=False)
     assert people_in(b"".join(members_of(path).values())) == {3}
     result.save(path, evidence=False)
-    assert bs.load(path).data.equals(result.data)
+    assert bs.load(path).data["who"].cat.categories.tolist() == NAMES[:5]
 
 
 def test_settings_are_json_as_they_are_and_stay_read_only():
@@ -104,7 +104,7 @@ def test_settings_are_json_as_they_are_and_stay_read_only():
         settings.update(seed=1)
 
 
-def test_a_slice_keeps_the_categories_that_a_model_relies_on(path):
+def test_the_background_gives_a_slice_the_categories_that_a_model_relies_on(path):
     table = pd.DataFrame(TRAIN[:, :7]).assign(kind=pd.Categorical([*"aab", *NAMES[3:]]))
 
     def model(batch):
@@ -113,7 +113,10 @@ def test_a_slice_keeps_the_categories_that_a_model_relies_on(path):
 
     row = bs.explain(model, table[10:], table[:10], budget=200)[3]
     row.save(path)
-    assert_same(bs.load(path).refine(model, budget=400), row.refine(model, budget=400))
+    with pytest.raises(AssertionError, match="background=background"):
+        bs.load(path).refine(model, budget=400)
+    finer = bs.load(path).refine(model, budget=400, background=table[:10])
+    assert_same(finer, row.refine(model, budget=400))
 
 
 def test_fastshaps_file_holds_no_training_row(path):

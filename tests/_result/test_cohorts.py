@@ -123,7 +123,7 @@ def test_results_of_different_things_are_refused():
         bs.compare(a, identity(skewed(0, 5, 3)))
     with pytest.raises(ValueError, match="one row can't speak"):
         bs.compare(a, a[0])
-    with pytest.raises(ValueError, match="of a logarithm"):
+    with pytest.raises(ValueError, match="link='log'"):
         bs.concat([a, bs.explain(lambda x: 1 + x[:, 0], [[1, 1]], [[0, 0]], link="log")])
     with pytest.raises(ValueError, match="no rows to join"):
         bs.concat([bs.explain_game(lambda s: s[:, 0], 2)])

@@ -45,7 +45,6 @@ def _close():
         (np.s_[0, 1:3], np.s_[0, 1:3]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The file will also hold")
 def test_a_part_has_the_wholes_numbers(result, key, positions, tmp_path):
     part = result[key]
     part.save(tmp_path / "part")
@@ -141,17 +140,6 @@ def test_an_exact_zero_has_no_sign():
 )
 def test_small_numbers_have_their_own_exponent(value, text):
     assert words.number(value * (1 + 1e-9), 3e-4) == text.replace("-", words.MINUS)
-
-
-@pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("evidence", [True, False])
-def test_saving_some_features_warns_that_the_file_holds_the_rest(evidence, tmp_path):
-    whole = bs.explain(model, X[:2], X[:2])
-    whole.sel(feature=whole.feature_names[::-1]).save(tmp_path / "all", evidence=evidence)
-    part = whole.sel(feature="b")
-    with pytest.warns(UserWarning, match="features that were not selected.*to_frame"):
-        part.save(tmp_path / "part", evidence=evidence)
-    assert set(part.to_frame()["feature"]) == {"b"}
 
 
 def test_rounding_gives_no_sign_to_a_zero_of_an_ensemble_or_of_a_lone_feature():

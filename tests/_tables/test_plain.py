@@ -114,5 +114,5 @@ def test_a_compacted_slice_has_the_same_cells(name):
     cuts = compacted(last), without_background(last)
     whole, bare = (fingerprint(from_plain(through_a_file(to_plain(cut))).data) for cut in cuts)
     assert whole == fingerprint(last.data)
-    # Without the background, a dtype may lose the names of other rows' categories.
-    assert bare == whole or ("(left out" in str(bare) and bare[-1] == whole[-1])
+    # Without the background, a dtype loses its unused categories.
+    assert bare == whole or ("categories" in str(bare) and bare[-1] == whole[-1])

@@ -5,7 +5,7 @@ from bayeshap._core.answers import Listed
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.run import Run
 from bayeshap._io.part import Part
-from bayeshap._io.stripped import answer_of, reported
+from bayeshap._io.stripped import answer_of
 from bayeshap._run.record import Record
 
 ANSWER = """
@@ -23,9 +23,9 @@ PARTS = (
         runs found
         model_digest background
         version earlier has_evidence path position refits
+        described features lacks_rows
         """,
         evaluations="shared",
-        without_evidence=reported,
     ),
     Part("answers.listed", Listed, "rows"),
     Part("answer", Answer, ANSWER, row=True),

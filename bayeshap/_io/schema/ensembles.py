@@ -2,11 +2,11 @@
 
 from bayeshap._core.joined import Joined
 from bayeshap._core.pooled import Pooled
-from bayeshap._games.joined import JoinedProblem
+from bayeshap._io.format2 import JoinedProblem
 from bayeshap._io.part import Part
 
 PARTS = (
     Part("answers.pooled", Pooled, "members kind endings probabilities", evaluations="shared"),
     Part("answers.joined", Joined, "parts order"),
-    Part("problem.joined", JoinedProblem, "parts order"),
+    Part("problem.joined", JoinedProblem, "parts order"),  # format 2 only
 )

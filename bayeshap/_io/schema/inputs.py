@@ -3,7 +3,6 @@
 from bayeshap._games.image import TensorImageProblem
 from bayeshap._games.targeted import TargetedProblem
 from bayeshap._io.part import Part
-from bayeshap._io.stripped import no_background
 from bayeshap._tables.tensors import TensorType
 
 PARTS = (
@@ -12,7 +11,6 @@ PARTS = (
         TargetedProblem,
         "table players removal gradient targets",
         evaluations="weights",
-        without_evidence=no_background,
     ),
     Part(
         "problem.tensor_image",

@@ -13,28 +13,16 @@ from bayeshap._games.plain import PlainProblem
 from bayeshap._games.removal import Removal
 from bayeshap._games.text import TextProblem
 from bayeshap._io.part import Part
-from bayeshap._io.stripped import no_background, no_labelled_rows, no_rows
 from bayeshap._tables.players import Players
 
 PARTS = (
     Part("problem.game", PlainProblem, "names"),
     Part("problem.text", TextProblem, "names text spans mask query"),
     Part("problem.image", ImageProblem, "names image segments channels_first", evaluations="fill"),
-    Part(
-        "problem.table",
-        TableProblem,
-        "table players removal gradient",
-        evaluations="weights",
-        without_evidence=no_background,
-    ),
+    Part("problem.table", TableProblem, "table players removal gradient", evaluations="weights"),
     Part("problem.loss", LossProblem, "predictions loss"),
-    Part(
-        "problem.global",
-        GlobalProblem,
-        "predictions loss population",
-        without_evidence=no_labelled_rows,
-    ),
-    Part("problem.gap", GapProblem, "predictions n_first people", without_evidence=no_rows),
+    Part("problem.global", GlobalProblem, "predictions loss population"),
+    Part("problem.gap", GapProblem, "predictions n_first people"),
     Part("people_error", PeopleError, "scale dof"),
     Part("players", Players, "names owners"),
     Part("loss", Loss, "kind labels n_classes logits link"),

@@ -83,7 +83,8 @@ def evidence(record: Record) -> Iterator[Finding]:
     for caution, i in cautions.items():
         # A game's caution is about what is explained, and leaves the intervals right.
         kept = answers[i].diagnostics
-        failed = caution not in (kept.game_cautions if kept else record.game(i).possible_cautions)
+        own = record.game(i).possible_cautions if record.has_evidence else ()
+        failed = caution not in (kept.game_cautions if kept else own)
         yield Finding(caution, "Act on the engine's warning, given above." * failed, failed)
 
 
@@ -106,7 +107,7 @@ def precision(record: Record, rows: list[int]) -> Iterator[Finding]:
 
 
 def progress(record: Record, rows: list[int]) -> list[Finding]:
-    given, names, answers = record.settings.rule, record.problem.feature_names, record.answers
+    given, names, answers = record.settings.rule, record.description.feature_names, record.answers
     rule: Rule = USUAL_RULE if given is None else given
     usual = f"The run had no rule. The usual one, {rule!r},"
     name = usual if given is None else as_subject(rule)

@@ -68,8 +68,8 @@ def to_arviz(
         "chain": np.arange(shape[0]),
         "draw": np.arange(shape[1]),
         "row": np.arange(len(runs)),
-        "feature": list(record.problem.feature_names),
-        "output": record.problem.output_names(record.outputs) or np.arange(k),
+        "feature": list(record.description.feature_names),
+        "output": list(record.description.output_names or range(k)),
     }
     lacking = dict.fromkeys(["row"] * (not has_rows) + ["output"] * (k == 1), 0)
     for name, group in groups.items():
@@ -139,7 +139,7 @@ def _values(parts: list[Floats]) -> xr.Dataset:
 
 def _facts(record: Record, rows: list[int], checks: list[HeldOut], has_rows: bool) -> xr.Dataset:
     """What each observation is."""
-    runs, names = [record.runs[i] for i in rows], np.array(record.problem.feature_names)
+    runs, names = [record.runs[i] for i in rows], np.array(record.description.feature_names)
     sizes, k = [len(check.observed) for check in checks], len(runs[0].base)
     facts = xr.Dataset(coords={"observation": np.arange(sum(sizes) * k)})
 
@@ -149,7 +149,7 @@ def _facts(record: Record, rows: list[int], checks: list[HeldOut], has_rows: boo
     if has_rows:
         add("explained_row", [np.repeat(rows, sizes)])
     if k > 1:
-        outputs = record.problem.output_names(record.outputs) or range(k)
+        outputs = record.description.output_names or range(k)
         facts["explained_output"] = "observation", np.tile(outputs, sum(sizes))
     if all(isinstance(run.evidence, Pairs) for run in runs):
         members = [np.zeros((size, len(names)), bool) for size in sizes]

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._games.text import TextProblem
 from bayeshap._run.record import Record
 
 
@@ -18,24 +17,24 @@ def to_shap(record: Record, has_rows: bool, level: float) -> Any:
         from bayeshap._result.exports.shap_explanation import Explanation
     except ImportError as error:
         raise ImportError("to_shap() needs the shap package: pip install shap") from error
-    answers, problem = record.answers, record.problem
-    has_outputs = answers.shape[2] > 1
+    answers, description = record.answers, record.description
+    has_outputs, names = answers.shape[2] > 1, description.output_names
 
     def shaped(array: Any) -> Any:
         array = array if has_outputs else array[..., 0]
         return array if has_rows else array[0]
 
     data = feature_table(record)
-    labels: Any = getattr(problem.data, "index", None)
+    labels = description.index
     lower, upper = map(shaped, answers.interval(level))
     return Explanation(
         shaped(answers.mean),
         base_values=shaped(answers.base),
         data=data if data is None or has_rows else data[0],
-        instance_names=list(labels) if has_rows and hasattr(labels, "take") else None,
+        instance_names=list(labels) if has_rows and labels is not None else None,
         # Given a list, shap takes the first axis of that length, which may be the outputs'.
-        feature_names=Alias(list(problem.feature_names), int(has_rows)),
-        output_names=problem.output_names(record.outputs) if has_outputs else None,
+        feature_names=Alias(list(description.feature_names), int(has_rows)),
+        output_names=list(names) if has_outputs and names else None,
         lower_bounds=lower,
         upper_bounds=upper,
         error_std=shaped(answers.std),
@@ -44,11 +43,11 @@ def to_shap(record: Record, has_rows: bool, level: float) -> Any:
 
 def feature_table(record: Record) -> Any:
     """(rows, features) own values: floats where all are numbers. None where there are none."""
-    if isinstance(text := record.problem, TextProblem):
+    if (text := record.description.text) is not None:
         # shap's text plot joins the tokens, so each takes what follows it along.
         cuts = [0, *text.spans[1:, 0].tolist(), None]
         return np.array([[text.text[start:stop] for start, stop in pairwise(cuts)]])
-    rows = [record.problem.feature_values(i) for i in range(len(record.answers))]
+    rows = [record.description.feature_values(i) for i in range(len(record.answers))]
     if rows[0] is None:
         return None
     table = np.empty((len(rows), len(rows[0])), object)

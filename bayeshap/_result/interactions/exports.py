@@ -41,7 +41,7 @@ def to_arviz(
 
     from bayeshap._result.exports.to_arviz import CHAINS, INDEPENDENT
 
-    (rows, width, k), names = pairs.shape, record.problem.feature_names
+    (rows, width, k), names = pairs.shape, record.description.feature_names
     draws = draws or int(np.clip(USUAL_NUMBERS // (CHAINS * rows * width * k), 25, 1000))
     require_room(record, draws, "draws", CHAINS)
     index = pairs.draws(CHAINS * draws, seed)[:, :, : n_pairs(len(names))]
@@ -50,7 +50,7 @@ def to_arviz(
         "draw": np.arange(draws),
         "row": np.arange(rows),
         "pair": [f"{first}:{second}" for first, second in combinations(names, 2)],
-        "output": record.problem.output_names(record.outputs) or np.arange(k),
+        "output": list(record.description.output_names or range(k)),
     }
     attrs = {
         "note": INDEPENDENT,
@@ -71,7 +71,7 @@ def to_shap(
         values,
         base_values=own.base_values,
         data=own.data,
-        feature_names=list(record.problem.feature_names),
+        feature_names=list(record.description.feature_names),
         lower_bounds=lower,
         upper_bounds=upper,
         error_std=std,
@@ -85,7 +85,7 @@ def to_shapiq(record: Record, pairs: Answers, output: str | int | None) -> Any:
         raise ImportError("to_shapiq() needs the shapiq package: pip install shapiq") from error
 
     answers, (_, d, k) = record.answers, record.answers.shape
-    names = record.problem.output_names(record.outputs) or range(k)
+    names = record.description.output_names or range(k)
     if output is None and k > 1:
         raise ValueError(f"shapiq's values are for one output. Pass output=: {listing(names)}.")
     at = 0 if output is None else position("output", output, names)

@@ -10,7 +10,6 @@ from bayeshap._core.checks import probability, whole
 from bayeshap._core.feature_pairs import as_matrix
 from bayeshap._core.pair_answers import NoInteractions, pairs_of
 from bayeshap._core.types import Floats
-from bayeshap._games.selected import SelectedProblem
 from bayeshap._result.interactions.exports import require_room, to_arviz, to_shap, to_shapiq
 from bayeshap._result.interactions.plotting import InteractionPlots
 from bayeshap._result.interactions.tables import InteractionTables
@@ -42,7 +41,7 @@ class Interactions:
     def __init__(self, record: Record, has_rows: bool) -> None:
         if record.settings.order < 2:
             raise NoInteractions
-        if isinstance(record.problem, SelectedProblem):
+        if record.features is not None:
             raise NoInteractions("Interactions are between all the features. Use the whole result.")
         self._record, self._has_rows, self._pairs = record, has_rows, pairs_of(record.answers)
 
@@ -59,7 +58,7 @@ class Interactions:
     @property
     def feature_names(self) -> list[str]:
         """The name of each feature, group or player."""
-        return list(self._record.problem.feature_names)
+        return list(self._record.description.feature_names)
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper ends of each entry's central credible interval.
@@ -266,7 +265,7 @@ class Interactions:
 
     def _shaped(self, array: Floats) -> Floats:
         """From (..., row, pairs and then features, output)."""
-        matrix = as_matrix(array, len(self._record.problem.feature_names))
+        matrix = as_matrix(array, len(self._record.description.feature_names))
         matrix = matrix if self._has_rows else np.squeeze(matrix, axis=-4)
         return matrix if array.shape[-1] != 1 else matrix[..., 0]
 

@@ -30,8 +30,8 @@ class InteractionTables:
 
     def __init__(self, record: Record, pairs: Answers, has_rows: bool) -> None:
         self._record, self._pairs, self._has_rows = record, pairs, has_rows
-        self._names = record.problem.feature_names
-        self._output_names = record.problem.output_names(record.outputs)
+        self._names = record.description.feature_names
+        self._output_names = record.description.output_names
         self._count = n_pairs(len(self._names))
 
     def summary(self, level: float) -> pd.DataFrame:
@@ -119,7 +119,7 @@ class InteractionTables:
         pair = order[row, place, output]
         axes: dict[str, tuple[Any, Ints]] = {}
         if rows and self._has_rows:
-            index = getattr(self._record.problem.data, "index", None)
+            index = self._record.description.index
             axes["row"] = index.to_flat_index() if isinstance(index, pd.Index) else range(n), row
         if k > 1:
             axes["output"] = self._output_names or range(k), output

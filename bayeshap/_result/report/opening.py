@@ -7,13 +7,6 @@ import re
 from dataclasses import dataclass
 from typing import Any, Self
 
-from bayeshap._games.base import Problem
-from bayeshap._games.gap import GapProblem
-from bayeshap._games.image import ImageProblem
-from bayeshap._games.joined import JoinedProblem
-from bayeshap._games.local import TableProblem
-from bayeshap._games.loss import GlobalProblem, LossProblem
-from bayeshap._games.text import TextProblem
 from bayeshap._result.audit_record import audit_record
 from bayeshap._result.diagnosis.diagnosis import diagnose
 from bayeshap._result.reasons import MEMBERS
@@ -45,37 +38,28 @@ class Subject:
 
     @classmethod
     def of(cls, record: Record) -> Self:
-        problem, scale = _beneath(record), SCALES.get(record.outputs.link or "", "")
-        if isinstance(problem, GlobalProblem):
+        kind, scale = record.description.kind, SCALES.get(record.description.link or "", "")
+        if kind == "global":
             return cls("What the model's accuracy rests on", "mean loss", meaning=LOSS)
-        if isinstance(problem, LossProblem):
+        if kind == "loss":
             title = "What drives the model's errors"
             return cls(title, "loss", meaning=LOSS, reasons="What helps most")
-        if isinstance(problem, GapProblem):
+        if kind == "gap":
             return cls("What makes the gap between two groups", "gap between two groups")
-        if isinstance(problem, TableProblem):
+        if kind == "prediction":
             title, part = "What drives the model's predictions", "feature"
             meaning = (
                 "Each says how far a feature moves the prediction from the base value: the mean "
                 "prediction for a reference group, called the background."
             )
-        elif isinstance(problem, TextProblem | ImageProblem):
-            whole = "text" if isinstance(problem, TextProblem) else "image"
-            title, part = f"What drives the prediction for one {whole}", "part"
-            meaning = f"The base value is the prediction with the whole {whole} masked."
+        elif kind in ("text", "image"):
+            title, part = f"What drives the prediction for one {kind}", "part"
+            meaning = f"The base value is the prediction with the whole {kind} masked."
         else:
             ends = "With no players", "With all players"
             title = "What each player contributes"
             return cls(title, "value of a game", "player", "", *ends, "What adds most")
         return cls(title, "prediction", part, meaning, "Base value", "Prediction", "Reasons", scale)
-
-
-def _beneath(record: Record) -> Problem:
-    """The problem beneath any selecting and joining."""
-    problem = record.with_all_features().problem
-    while isinstance(problem, JoinedProblem):
-        problem = problem.parts[0]
-    return problem
 
 
 def assurance(record: Record) -> dict[str, Any]:
@@ -98,7 +82,7 @@ def assurance(record: Record) -> dict[str, Any]:
         "members": pooled and len(pooled.members),
         "member": pooled and MEMBERS[pooled.kind],
         "trained": bool(notes.retraining(record)),
-        "assumption": f"{record.problem.assumption} {notes.own_targets(record)}".strip(),
+        "assumption": f"{record.description.assumption} {notes.own_targets(record)}".strip(),
         "model": "a function" if model == "<lambda>" else model,
         "background": settings["background"],
         "audit_record": _entries(settings),

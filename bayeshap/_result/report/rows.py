@@ -62,7 +62,7 @@ def listed_rows(
     )
     found = find_reasons(own, every, record, REASONS, exclude)
     values = Estimates(own.mean, *own.interval(0.95))[..., 0]
-    predictions, names = own.prediction[:, 0], record.problem.feature_names
+    predictions, names = own.prediction[:, 0], record.description.feature_names
     scale = float(np.abs(np.nan_to_num(predictions)).max())
     whole = View(part, output, 0.95, ()).with_all_features()
     listed = []

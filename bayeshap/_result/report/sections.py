@@ -12,9 +12,6 @@ from bayeshap._core.exact import certain_ranks
 from bayeshap._core.feature_pairs import n_pairs, pair_members
 from bayeshap._core.pair_answers import pairs_of
 from bayeshap._core.pooled import Pooled
-from bayeshap._games.image import ImageProblem
-from bayeshap._games.selected import SelectedProblem
-from bayeshap._games.text import TextProblem
 from bayeshap._plots import words
 from bayeshap._plots.convergence import hardest, rule_for, widths
 from bayeshap._plots.dependence import beeswarm, scatter
@@ -68,12 +65,12 @@ def dependences(view: View) -> list[Picture]:
 
 def marked_text(view: View) -> str | None:
     view = view.with_all_features()
-    return text_html(view) if isinstance(view.record.problem, TextProblem) else None
+    return text_html(view) if view.record.description.text is not None else None
 
 
 def marked_image(view: View) -> Picture | None:
     view = view.with_all_features()
-    if not isinstance(view.record.problem, ImageProblem):
+    if view.record.description.image is None:
         return None
     caption = "Orange raises the prediction and blue lowers it. Hatched segments are in doubt."
     return picture(partial(_on, image, view), caption, 6, 4.6)
@@ -81,11 +78,7 @@ def marked_image(view: View) -> Picture | None:
 
 def interactions(view: View) -> Chart | None:
     count = n_pairs(len(view.names))
-    if (
-        view.record.settings.order < 2
-        or not count
-        or isinstance(view.record.problem, SelectedProblem)
-    ):
+    if view.record.settings.order < 2 or not count or view.record.features is not None:
         return None
     pairs = pairs_of(view.joint)
     arrays = pairs.mean, pairs.std, *pairs.interval(view.level)

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayeshap._core.checks import warn, whole
 from bayeshap._core.types import Ints
+from bayeshap._io.stripped import without_other_features
 from bayeshap._plots import words
 from bayeshap._plots.view import View
 from bayeshap._result import selection
@@ -39,11 +40,13 @@ def write_report(
 ) -> None:
     subject, phrases, excluded = Subject.of(record), wording(record, text), barred(record, exclude)
     places, table = _places(record, rows), _comparison(record, compare)
+    record = without_other_features(record)
+    excluded = [name for name in excluded if name in record.description.feature_names]
     finished = int(np.isfinite(record.answers.mean[:, 0, 0]).sum())
     view = View.of(record) if finished else None
     output = view.output if view else 0
     listed = listed_rows(record, places, output, subject, phrases, excluded)
-    names = record.problem.output_names(record.outputs)
+    names = record.description.output_names
     write_page(
         path,
         "explanation.html",
@@ -52,7 +55,7 @@ def write_report(
         n_rows=len(record.answers),
         n_finished=finished,
         n_features=record.answers.shape[1],
-        n_all_features=record.with_all_features().answers.shape[1],
+        n_all_features=record.with_all_features().description.n_features,
         n_outputs=record.answers.shape[2],
         n_reasons=REASONS,
         output=names and names[output],
@@ -129,7 +132,7 @@ def write_audit(
         path,
         "audit.html",
         gap=[words.number(end, max(map(abs, gap))) for end in gap],
-        output=(record.problem.output_names(record.outputs) or [""])[0],
+        output=(record.description.output_names or [""])[0],
         scale=SCALES.get(record.outputs.link or ""),
         chart=chart.with_cells(["proxy" * (name in proxies) for name in names]),
         convergence=None,

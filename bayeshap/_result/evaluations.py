@@ -8,7 +8,6 @@ import numpy as np
 
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.run import Evaluations
-from bayeshap._games.plain import PlainProblem
 from bayeshap._run.record import Record
 from bayeshap._run.request import Request
 from bayeshap._run.task import Task
@@ -20,8 +19,8 @@ if TYPE_CHECKING:
 def evaluations_table(record: Record) -> pd.DataFrame:
     import pandas as pd
 
-    paid, names = paid_for(record), record.problem.feature_names
-    outputs = record.problem.output_names(record.outputs) or ()
+    paid, names = paid_for(record), record.description.feature_names
+    outputs = record.description.output_names or ()
     labels = [f"value[{name}]" for name in outputs] if len(outputs) > 1 else ["value"]
     while set(labels) & set(names):
         labels = [f"{label}_" for label in labels]
@@ -30,15 +29,15 @@ def evaluations_table(record: Record) -> pd.DataFrame:
 
 
 def paid_for(record: Record) -> Evaluations:
-    if not isinstance(record.problem, PlainProblem):
+    if record.description.kind not in ("game", "text", "image"):
         raise TypeError(
             "evaluations() is for a game, a text or an image, where each coalition is one input. "
             "To keep a table's evaluations, save the result: refine builds on them."
         )
     if not record.runs:
         raise ValueError(
-            "This result holds no evaluations of one model: it is an ensemble's, or was saved "
-            "with evidence=False."
+            "This result holds no evaluations of one model: it is an ensemble's, or a selection, "
+            "or was saved with evidence=False."
         )
     run = record.runs[0]
     paid = run.evaluations or _from_pairs(record)
