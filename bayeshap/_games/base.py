@@ -6,7 +6,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -154,11 +154,6 @@ class NestedGame(Game):
 class Problem(ABC):
     """A frozen dataclass of plain data that holds no model, so that a result can keep it."""
 
-    per_row: ClassVar[bool] = False  # whether results have an axis of rows
-    covers: ClassVar[str] = "the coalitions not tried"  # completes "The intervals cover ..."
-    title: ClassVar[str] = "Shapley value"  # what tables call one of its values
-    ends: ClassVar[str] = "Base value {}, prediction {}."  # the values of none and of all
-
     @property
     @abstractmethod
     def feature_names(self) -> tuple[str, ...]: ...
@@ -204,29 +199,6 @@ class Problem(ABC):
         return self
 
     @property
-    def assumption(self) -> str:
-        """A sentence on what the values rest on and the intervals take for granted, if anything."""
-        return ""
-
-    @property
-    def targets_differ(self) -> bool:
-        """Whether `target=` has picked different outputs for the rows."""
-        return False
-
-    @property
     def batch_size(self) -> int:
         """The default number of inputs in one model call."""
         return 4096
-
-    @property
-    def data(self) -> Any:
-        """What is explained, as the result's `data` gives it."""
-        return None
-
-    def output_names(self, outputs: Outputs) -> list[str] | None:
-        """What to call the game's outputs, given the model's. None for a lone, nameless one."""
-        return list(outputs.explained) if len(outputs.names) > 1 else None
-
-    def feature_values(self, index: int) -> list[Any] | None:
-        """Each feature's own value in game `index`, for labels. None where it has none."""
-        return None

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,9 +37,6 @@ class TableProblem(Problem):
     gradient: UserFunction | None = None
     # Set only while a call runs, by `on`. No result or file holds one.
     backend: Backend | None = field(default=None, kw_only=True, compare=False, repr=False)
-
-    per_row: ClassVar[bool] = True
-    covers: ClassVar[str] = "the coalitions and background rows not tried"
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -78,21 +75,8 @@ class TableProblem(Problem):
         return problem
 
     @property
-    def assumption(self) -> str:
-        return self.removal.caveat
-
-    @property
     def batch_size(self) -> int:
         return self.table.batch_size
-
-    @property
-    def data(self) -> Any:
-        return self.table.data
-
-    def feature_values(self, index: int) -> list[Any] | None:
-        if self.table.sliced and len(self.table.sliced.axes) < len(self.table.sliced.shape):
-            return None
-        return self.players.shown(self.table.cells(index))
 
     def pick(self, array: NDArray[Any]) -> NDArray[Any]:
         """Of (rows, ..., outputs), the outputs that each row is explained for."""
@@ -157,10 +141,6 @@ class DerivedProblem(Problem):
 
     def on(self, backend: Backend | None) -> Self:
         return replace(self, predictions=self.predictions.on(backend))
-
-    @property
-    def assumption(self) -> str:
-        return self.predictions.assumption
 
     @property
     def batch_size(self) -> int:

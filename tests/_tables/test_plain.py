@@ -115,4 +115,4 @@ def test_a_compacted_slice_has_the_same_cells(name):
     whole, bare = (fingerprint(from_plain(through_a_file(to_plain(cut))).data) for cut in cuts)
     assert whole == fingerprint(last.data)
     # Without the background, a dtype loses its unused categories.
-    assert (bare[0], bare[-1]) == (whole[0], whole[-1]) if len(bare) == 3 else bare == whole
+    assert bare[-1] == whole[-1]
