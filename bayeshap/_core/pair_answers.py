@@ -21,6 +21,7 @@ from bayeshap._core.pair_posterior import Marginals, PairPosterior
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.selected import OUTPUTS, Selected
+from bayeshap._core.student import satterthwaite
 from bayeshap._core.types import Floats, Ints
 
 
@@ -117,5 +118,5 @@ def _main_effects(values: Posterior, pairs: PairPosterior) -> Marginals:
     own, sums = values.spread, pairs.sums
     spread = np.hypot(own, sums.spread / 2)
     share = (own / np.where(spread > 0, spread, 1)) ** 2
-    dof = 1 / (share**2 / values.dof + (1 - share) ** 2 / sums.dof)  # Satterthwaite
+    dof = satterthwaite(share, values.dof, sums.dof)
     return Marginals(values.mean - sums.mean / 2, spread, dof)

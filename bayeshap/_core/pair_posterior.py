@@ -23,7 +23,7 @@ from bayeshap._core.feature_pairs import (
     sums_covariance,
 )
 from bayeshap._core.spread import Spread
-from bayeshap._core.student import MOST_DOF, t_factors
+from bayeshap._core.student import MOST_DOF, satterthwaite, t_factors
 from bayeshap._core.types import Floats, Ints
 
 
@@ -121,7 +121,7 @@ def _pooled(members: Sequence[Marginals], errors: float) -> tuple[Marginals, flo
     between, within = spread.scale**2, errors * np.mean([each.spread**2 for each in members], 0)
     total, dof = between + within, np.min([each.dof for each in members], axis=0)
     share = between / np.where(total > 0, total, 1)
-    dof = 1 / (share**2 / spread.dof + (1 - share) ** 2 / dof)  # Satterthwaite
+    dof = satterthwaite(share, spread.dof, dof)
     lasting = float(between.sum() / total.sum()) if total.any() else 1.0
     return Marginals(spread.mean, np.sqrt(total), dof), lasting
 

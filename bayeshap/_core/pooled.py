@@ -21,6 +21,7 @@ from bayeshap._core.nested import field_values
 from bayeshap._core.pair_posterior import pooled_pairs
 from bayeshap._core.posterior import MODELS, MOST_DOF, Posterior
 from bayeshap._core.spread import Spread
+from bayeshap._core.student import mean_dof, satterthwaite
 from bayeshap._core.types import Floats, Ints
 
 ERROR_DRAWERS = 4  # the members whose posteriors give the draws of the estimator's error
@@ -206,12 +207,11 @@ def pooled_posterior(posteriors: Sequence[Posterior], errors: float = 1.0) -> Po
 
 
 def _dof(spread: Spread, variances: Floats, dofs: Floats) -> Floats:
-    """Welch and Satterthwaite's, for the spread plus the members' mean variance."""
-    total = spread.scale**2 + variances.mean(axis=0)
-    unit = np.where(total > 0, total, 1)
-    within = (variances / unit).mean(axis=0) * (variances / unit / dofs).mean(axis=0)
-    inverse = (spread.scale**2 / unit) ** 2 / spread.dof + within
-    return np.asarray(1 / np.maximum(inverse, 1 / MOST_DOF))
+    """Of the spread plus the members' mean variance."""
+    between = spread.scale**2
+    total = between + variances.mean(axis=0)
+    share = between / np.where(total > 0, total, 1)
+    return np.minimum(satterthwaite(share, spread.dof, mean_dof(variances, dofs)), MOST_DOF)
 
 
 def _history(answers: Sequence[Answer]) -> tuple[Round, ...]:

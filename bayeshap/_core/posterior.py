@@ -12,7 +12,7 @@ from scipy.special import stdtr, stdtrit
 
 from bayeshap._core.pair_posterior import PairPosterior
 from bayeshap._core.student import MOST_DOF as MOST_DOF
-from bayeshap._core.student import t_factors
+from bayeshap._core.student import satterthwaite, t_factors
 from bayeshap._core.types import Floats, Ints
 
 DATA_ROWS = "data rows"  # a source of error that no evaluation reduces
@@ -119,7 +119,7 @@ class Posterior:
         """With an independent error added, whose scale is (k, d, d) and whose mean is `shift`."""
         old, new = self.spread**2, np.einsum("kjj->jk", scale)
         share = new / _or_one(old + new)
-        joint = 1 / (share**2 / dof + (1 - share) ** 2 / self.dof)  # Satterthwaite
+        joint = satterthwaite(share, dof, self.dof)
         samples = self.samples
         if samples is not None:
             error = Posterior(0 * self.mean, scale, np.full(self.dof.shape, MOST_DOF))

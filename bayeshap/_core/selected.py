@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,8 @@ from bayeshap._core.joined import Joined
 from bayeshap._core.nested import field_values
 from bayeshap._core.pair_posterior import Marginals
 from bayeshap._core.pooled import Pooled
-from bayeshap._core.posterior import MOST_DOF, Posterior
+from bayeshap._core.posterior import Posterior
+from bayeshap._core.student import mean_dof
 from bayeshap._core.types import Floats, Ints
 
 FEATURES, OUTPUTS = -2, -1  # the axes, counted from the end
@@ -181,42 +182,34 @@ def _with_rest(answers: Answers, features: Ints) -> Answers:
     if isinstance(answers, Selected):
         return replace(answers, whole=_with_rest(answers.whole, features))
     rest = np.setdiff1d(np.arange(answers.shape[1]), features)
-
-    def summed(array: Floats, axis: int = FEATURES) -> Floats:
-        total = array.take(rest, axis).sum(axis, keepdims=True)
-        return np.concatenate([array.take(features, axis), total], axis)
-
     if isinstance(answers, ExactAnswers):
+        values = _summed(answers.values, features, rest)
         ends = answers.bases, answers.predictions
-        return ExactAnswers(summed(answers.values), *ends, answers.cost, answers.estimator)
-    # A key is a digest of all the row's cells, so a number of the row's own replaces it.
-    rows = (replace(_summed(answer, summed), key=row) for row, answer in enumerate(answers))
-    return Listed(tuple(replace(row, n_features=len(features) + 1) for row in rows))
+        return ExactAnswers(values, *ends, answers.cost, answers.estimator)
+    # A key is a digest of all the row's cells, so the row's position replaces it.
+    rows = (replace(answer, key=row) for row, answer in enumerate(answers))
+    return Listed(tuple(_answer_with_rest(answer, features, rest) for answer in rows))
 
 
-def _summed(answer: Answer, summed: Callable[..., Floats]) -> Answer:
-    """The answer for the sums of features that `summed(array, axis)` takes."""
-    players = np.arange(len(summed(np.zeros((answer.n_features, 1)))))
+def _answer_with_rest(answer: Answer, features: Ints, rest: Ints) -> Answer:
+    d = len(features) + 1
     if answer.fit is None:
-        return replace(answer, players=players, history=())
+        return replace(answer, n_features=d, players=np.arange(d), history=())
+    summed = partial(_summed, features=features, rest=rest)
 
-    def mean_dof(spread: Floats, dof: Floats) -> Floats:
-        """The harmonic mean, weighted by variance: the errors come from one sample."""
-        inverse = summed(spread**2 / dof)
-        found = np.full(inverse.shape, MOST_DOF)
-        return np.divide(summed(spread**2), inverse, out=found, where=inverse > 0)
+    def dof(spread: Floats, dofs: Floats) -> Floats:
+        return np.vstack([dofs[features], mean_dof(spread[rest] ** 2, dofs[rest])])
 
     whole = answer.posterior
     fit = replace(
         whole,
         mean=summed(whole.mean),
-        scale=summed(summed(whole.scale, -1), -2),
-        dof=mean_dof(whole.spread, whole.dof),
+        scale=summed(summed(whole.scale, axis=-1), axis=-2),
+        dof=dof(whole.spread, whole.dof),
         samples=None if whole.samples is None else summed(whole.samples),
         state=None,
         interactions=None,
     )
-    fit.dof[:-1] = summed(whole.dof)[:-1]  # the same, but for rounding
     # A round keeps no covariances, so the last posterior's correlations stand in for its own.
     independent = np.sqrt(summed(whole.spread**2))
     factor = np.divide(fit.spread, independent, out=np.ones_like(fit.dof), where=independent > 0)
@@ -225,8 +218,13 @@ def _summed(answer: Answer, summed: Callable[..., Floats]) -> Answer:
             past,
             mean=summed(past.mean),
             spread=factor * np.sqrt(summed(past.spread**2)),
-            dof=mean_dof(past.spread, past.dof),
+            dof=dof(past.spread, past.dof),
         )
         for past in answer.history
     )
-    return replace(answer, players=players, fit=fit, history=history)
+    return replace(answer, n_features=d, players=np.arange(d), fit=fit, history=history)
+
+
+def _summed(array: Floats, features: Ints, rest: Ints, axis: int = FEATURES) -> Floats:
+    total = array.take(rest, axis).sum(axis, keepdims=True)
+    return np.concatenate([array.take(features, axis), total], axis)

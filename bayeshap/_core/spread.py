@@ -14,6 +14,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, stdtr, stdtrit
 
+from bayeshap._core.student import satterthwaite
 from bayeshap._core.types import Floats
 
 MANY = 50  # members, from which the ends of a 95% interval lie between two of them
@@ -83,7 +84,7 @@ class Spread:
             return np.asarray(each.mean(axis=0))
         scale = np.hypot(self.scale, error)
         known = scale == 0
-        dof = self.dof / np.maximum(self.scale / (scale + known), 0.05) ** 4  # Satterthwaite
+        dof = satterthwaite(np.maximum(self.scale / (scale + known), 0.05) ** 2, self.dof, np.inf)
         return np.where(known, self.mean > 0, stdtr(dof, self.mean / (scale + known)))
 
     def draws(self, n: int, rng: np.random.Generator) -> Floats:

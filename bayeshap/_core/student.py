@@ -1,4 +1,4 @@
-"""Joint draws of Student-t variables that differ in their degrees of freedom."""
+"""Student-t variables that differ in their degrees of freedom: their sums and joint draws."""
 
 from __future__ import annotations
 
@@ -8,6 +8,24 @@ from scipy.special import gammaincinv
 from bayeshap._core.types import Floats
 
 MOST_DOF = 1e6  # stands for a normal distribution
+
+
+def satterthwaite(share: Floats, dof: Floats | float, other_dof: Floats | float) -> Floats:
+    """The degrees of freedom of a sum of two independent variance estimates.
+
+    The first has `dof`, and makes up `share` of the sum (the Welch-Satterthwaite equation).
+    """
+    return 1 / (share**2 / dof + (1 - share) ** 2 / other_dof)
+
+
+def mean_dof(variances: Floats, dofs: Floats, axis: int = 0) -> Floats:
+    """The degrees of freedom of a sum of variance estimates that come from one sample.
+
+    They rise and fall together, so their degrees of freedom are averaged and not added. This is
+    the harmonic mean, weighted by variance.
+    """
+    total, inverse = variances.sum(axis), (variances / dofs).sum(axis)
+    return np.divide(total, inverse, out=np.full(np.shape(total), MOST_DOF), where=inverse > 0)
 
 
 def t_factors(dof: Floats, n: int, rng: np.random.Generator) -> Floats:
