@@ -32,6 +32,14 @@ class PlainProblem(Problem):
         """The model's batch for these coalitions, which it may keep or change."""
         return coalitions
 
+    def values(self, answers: Floats) -> Floats:
+        """(m, k) the game's values, from the model's answers."""
+        return answers
+
+    def model_from(self, given: Any, noisy: bool) -> Any:
+        """The function of `inputs`, from the model as the user passes it."""
+        return given
+
     def assemble(self, parts: Sequence[Bools]) -> Any:
         return self.inputs(np.concatenate(parts))
 
@@ -48,7 +56,8 @@ class PlainProblem(Problem):
 
 class PlainGame(Game):
     def __init__(self, problem: PlainProblem, full: Floats, empty: Floats, noisy: bool) -> None:
-        self.problem, self.full, self.empty, self.noisy = problem, full, empty, noisy
+        self.problem, self.noisy, self.answered_ends = problem, noisy, (empty, full)
+        self.empty, self.full = problem.values(empty), problem.values(full)
         self.players = problem.players
 
     def ask(self, size: int, cells: Cells) -> Step[Floats]:
@@ -60,4 +69,5 @@ class PlainGame(Game):
             wide[:, self.players] = coalitions
             return wide
 
-        return traced(answer_to(Query(size, part, self.problem.assemble)), cells)
+        step = answer_to(Query(size, part, self.problem.assemble))
+        return traced(step.then(self.problem.values), cells)
