@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from bayeshap._core.checks import whole
-from bayeshap._core.run import Run
 from bayeshap._estimators.base import allowance, exact_cost
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
@@ -20,10 +19,9 @@ from bayeshap._games.local import table_problem
 from bayeshap._models.members import require_single
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.calibration import Calibration
-from bayeshap._run.driver import solve
-from bayeshap._run.paths import solve_by_path
 from bayeshap._run.plan import check_plan
 from bayeshap._run.progress import DELAY, wants_bar
+from bayeshap._run.scheduler import solve
 from bayeshap._stopping.rule import Rule
 
 FEWEST_FEATURES = 4  # with fewer, the least run is all but exact
@@ -110,8 +108,7 @@ def check_calibration(
     settings = _short_of_exact(settings, games, upfront)
     check_plan(problem, settings)
 
-    truth = solve(problem, asked, Settings(method="exact"), execution).runs
-    _require_finished(truth)
+    truth = solve(problem, asked, Settings(method="exact"), execution, quickest="black box").runs
     trials = []
     quiet = replace(execution, progress=False)  # one bar counts the repeats
     with warnings.catch_warnings(), _bar(repeats, progress) as bar:
@@ -119,8 +116,7 @@ def check_calibration(
         warnings.filterwarnings("ignore", "The budget ran out")
         for repeat in range(repeats):
             seeded = replace(settings, seed=settings.seed * repeats + repeat)
-            runs = solve_by_path(problem, asked, seeded, quiet, sampled=True).runs
-            _require_finished(runs)
+            runs = solve(problem, asked, seeded, quiet, quickest="sampled").runs
             trials += [(run, exact.posterior.mean) for run, exact in zip(runs, truth, strict=True)]
             bar.update()
     return Calibration._of(trials)
@@ -137,12 +133,6 @@ def _bar(repeats: int, progress: bool | None) -> Any:
         leave=bool(progress),
         disable=not wants_bar(progress),
     )
-
-
-def _require_finished(runs: Sequence[Run]) -> None:
-    """The loop turns Ctrl-C into a partial result, which here must end the whole check."""
-    if any(run.reason == "interrupted" for run in runs):
-        raise KeyboardInterrupt
 
 
 def _sizes(problem: Problem) -> tuple[int, list[Game]]:

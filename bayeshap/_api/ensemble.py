@@ -15,8 +15,8 @@ from bayeshap._api.resampling import TrainingSet, unfitted
 from bayeshap._core.checks import warn, whole
 from bayeshap._estimators.settings import Execution
 from bayeshap._models.members import Members
-from bayeshap._run.ensemble import member_bar
 from bayeshap._run.plan import check_execution
+from bayeshap._run.progress import member_bar
 
 
 class Ensemble(Members):
@@ -118,7 +118,7 @@ class Ensemble(Members):
         )
         done: list[Any] = []
         try:
-            done.extend(member_bar(fits, n, "refits", progress))
+            done.extend(member_bar(fits, "refits", progress, n))
         except KeyboardInterrupt:
             if len(done) < 2:
                 raise

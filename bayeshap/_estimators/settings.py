@@ -77,7 +77,6 @@ class Execution:
     progress: bool | None = None
     checkpoint: str | os.PathLike[str] | None = None
     prepared: Prepared | None = field(default=None, kw_only=True)  # an Explainer's
-    wasted: int = field(default=0, kw_only=True)  # inputs spent on a reading that was refused
     seconds: float | None = field(default=None, kw_only=True)
     started: float = field(default_factory=time.time, kw_only=True)  # a clock that workers share
 

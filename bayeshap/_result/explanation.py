@@ -27,14 +27,10 @@ from bayeshap._result.interactions.interactions import Interactions
 from bayeshap._result.plotting import Plots
 from bayeshap._result.reasons import reasons_table
 from bayeshap._result.tables import Tables
-from bayeshap._run.driver import refit
-from bayeshap._run.ensemble import refine_ensemble, refit_ensemble
 from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
 from bayeshap._run.refining.handed_back import require_same_background, with_functions
-from bayeshap._run.refining.refine import refine
-from bayeshap._run.refining.second_order import with_second_order
-from bayeshap._stopping.claims import checked_order
+from bayeshap._run.refining.refine import Changes, refine, refit
 from bayeshap._stopping.importance import needs
 from bayeshap._stopping.rule import Rule
 from bayeshap._tables.compact import noting_masked_categories, unmasked
@@ -589,7 +585,6 @@ class Explanation:
         noisy : bool
             Go on as with `noisy=True`, for a model that has turned out to be random. Evaluated
             coalitions are kept. A sample of background rows, or an enumeration, starts afresh.
-            For an `Ensemble`, repeat the first call with `noisy=True` instead.
         background : array or DataFrame, optional
             Checked against the background that the result keeps. It also gives back the names
             of the unused categories, which the file or the pickle of some rows leaves out.
@@ -616,11 +611,6 @@ class Explanation:
             Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
         )
         one_of("noisy", noisy, (True, False))
-        if noisy and not self._record.settings.noisy and pooled_of(self._record) is not None:
-            raise ValueError(
-                "refine(noisy=True) can't take over an Ensemble's result. Repeat the call that "
-                "made it with noisy=True, as in bs.explain(ensemble, X, background, noisy=True)."
-            )
         functions = {"loss": loss, "removal": removal, "gradient": gradient, "prior": prior}
         record = with_functions(self._record, functions)
         if background is not None:
@@ -628,12 +618,9 @@ class Explanation:
             record = replace(record, problem=rebuilt(record.problem, unmask))
             require_same_background(record, background)
         salvage = partial(keep_partial, one_row=not self._has_rows)
-        if order is not None and checked_order(order, until) != record.settings.order:
-            record = with_second_order(record, model, budget, until, execution)
-            budget = until = None
-        go_on = partial(refine, noisy=noisy) if pooled_of(record) is None else refine_ensemble
+        changes = Changes(budget, until, order, noisy)
         with noting_masked_categories(record.problem):
-            return self._like(go_on(record, model, budget, until, execution, salvage))
+            return self._like(refine(record, model, changes, execution, salvage))
 
     def refit(self, engine: Engine) -> Self:
         """A new result from the same evaluations under another engine, with no model call.
@@ -651,13 +638,7 @@ class Explanation:
         200
         """
         self._record.require_evidence("refit")
-        if (method := self._record.settings.method) != "bayes":
-            raise ValueError(
-                f"This result was made with method={method!r}, which has no engine to change. "
-                f"Explain afresh with the default method."
-            )
-        fit = refit if pooled_of(self._record) is None else refit_ensemble
-        return self._like(fit(self._record, replace(self._record.settings, engine=engine)))
+        return self._like(refit(self._record, engine))
 
     def save(self, path: str | os.PathLike[str], *, evidence: bool = True) -> None:
         """Write the result to a file, which `bayeshap.load` reads.

@@ -9,39 +9,58 @@ import time
 import numpy as np
 
 from bayeshap._core.answer import Answer
+from bayeshap._core.answers import Listed
 from bayeshap._core.checks import warn
 from bayeshap._estimators.settings import Execution
-from bayeshap._run.members import pooled_of
+from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record
-from bayeshap._run.repeats import RANDOM, RANDOM_MEMBERS
+from bayeshap._run.repeats import RANDOM
 from bayeshap._stopping.importance import Importance, needs
 from bayeshap._stopping.limited import as_subject
-from bayeshap._stopping.rounds import Rounds
 from bayeshap._stopping.rule import Rule
 
 MOST_FORECASTS = 16  # each takes many tests of the rule
 
 
 def give_warnings(record: Record) -> None:
-    if isinstance(record.settings.until, Rounds):  # a member's: its ensemble warns for it
-        return
-    cautions = [text for run in record.answers if run.fit is not None for text in run.fit.cautions]
-    for text in dict.fromkeys(cautions):
-        warn(worded(text, record))
-    if any(run.reason == "interrupted" for run in record.answers):
+    if beyond := out_of_reach(record):
+        warn(_out_of_reach(record, beyond))
+    cautions, reasons = cautions_of(record), record.answers.reasons
+    for text in cautions:
+        warn(text)
+    if "interrupted" in reasons:
         warn(_interrupted(record))
     elif RANDOM in cautions:  # whose intervals do not hold, whatever the budget
         return
-    elif "time" in record.answers.reasons:
-        if record.settings.until is not None or any(run.fit is None for run in record.answers):
+    elif "time" in reasons:
+        if record.settings.until is not None or _rows_without_values(record):
             warn(_out_of_time(record))
-    elif record.settings.rule is not None and any(run.reason == "budget" for run in record.answers):
-        warn(_cut_short(record))
+    elif record.settings.rule is not None and "budget" in reasons:
+        short = np.setdiff1d(np.flatnonzero(np.array(reasons) == "budget"), beyond).tolist()
+        if short:
+            warn(_cut_short(record, short))
 
 
-def worded(caution: str, record: Record) -> str:
-    """An ensemble can't take the remedy that a member's run names, `refine(noisy=True)`."""
-    return RANDOM_MEMBERS if caution == RANDOM and pooled_of(record) is not None else caution
+def cautions_of(record: Record) -> list[str]:
+    """What the estimators found to warn of, each once. Exact answers have no cautions."""
+    pooled = pooled_of(record)
+    members = (record.answers,) if pooled is None else pooled.members
+    fits = (run.fit for each in members if isinstance(each, Listed) for run in each.rows)
+    return list(dict.fromkeys(text for fit in fits if fit is not None for text in fit.cautions))
+
+
+def _rows_without_values(record: Record) -> int:
+    return int(np.isnan(record.answers.mean[:, 0, 0]).sum())
+
+
+def _out_of_reach(record: Record, rows: list[int]) -> str:
+    by_row = len(record.answers) > 1 and not isinstance(record.settings.rule, Importance)
+    where = f" in {record.name_rows(rows)}" * by_row
+    return (
+        f"{record.settings.rule!r} does not hold{where}, and more evaluations would not make "
+        f"it: the Ensemble's members differ by too much. The intervals are right. Only more "
+        f"training data would narrow them, so loosen the rule or leave it out."
+    )
 
 
 def warn_if_late(execution: Execution) -> None:
@@ -55,8 +74,8 @@ def warn_if_late(execution: Execution) -> None:
 
 def _interrupted(record: Record) -> str:
     runs = record.answers
-    unfinished = sum(run.reason == "interrupted" for run in runs)
-    blank = sum(run.fit is None for run in runs)
+    unfinished = runs.reasons.count("interrupted")
+    blank = _rows_without_values(record)
     rows = f" with {unfinished} of {len(runs)} rows unfinished" * (len(runs) > 1)
     missing = f" The values of {blank} rows that have no estimate yet are NaN." * (blank > 0)
     return (
@@ -67,7 +86,7 @@ def _interrupted(record: Record) -> str:
 
 def _out_of_time(record: Record) -> str:
     runs, rule = record.answers, record.settings.until
-    blank, late = sum(run.fit is None for run in runs), runs.reasons.count("time")
+    blank, late = _rows_without_values(record), runs.reasons.count("time")
     rows = f" for {blank or late} of {len(runs)} rows" * (len(runs) > 1)
     if blank:
         return (
@@ -81,10 +100,9 @@ def _out_of_time(record: Record) -> str:
     )
 
 
-def _cut_short(record: Record) -> str:
+def _cut_short(record: Record, short: list[int]) -> str:
     answers, rule, names = record.answers, record.settings.rule, record.problem.feature_names
     assert rule is not None
-    short = [row for row, reason in enumerate(answers.reasons) if reason == "budget"]
     widest = heapq.nlargest(MOST_FORECASTS, short, key=lambda row: _relative_width(answers[row]))
     needed, row = max(zip(needs(answers, rule, names, widest), widest, strict=True))
     if math.isinf(needed) and answers[widest[0]].posterior.sources.get("data rows"):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayeshap._backends.read import Read
 from bayeshap._core.run import Run
 from bayeshap._core.types import Floats
 from bayeshap._estimators.settings import Settings
@@ -25,8 +26,9 @@ from bayeshap._run.fingerprint import (
     explained_rows,
     noise_bound,
 )
-from bayeshap._run.journal.database import Journal
-from bayeshap._run.record import Record
+from bayeshap._run.journal.database import Entry, Journal
+from bayeshap._run.journal.input_digests import input_digests
+from bayeshap._run.journal.recall import Answered
 from bayeshap._run.request import Request
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
@@ -34,6 +36,7 @@ from bayeshap._run.threads import one_thread
 # Stored inputs that are asked again. Two models that differ on a quarter of the inputs then pass
 # for one with a chance of 0.75^24 = 0.001.
 ASKED_AGAIN = 24
+CLAIM = (-2, 0)  # a place in a checkpoint that no round has
 FALSE_ALARM = 1e-4  # the chance that a random model's own checkpoint is refused
 
 
@@ -43,19 +46,28 @@ class Checkpoint(os.PathLike[str]):
 
     path: str
     claim: Callable[[Journal, Problem, Outputs, Sequence[Settings]], None]
-    member: int = 0  # of an ensemble, whose members share one file
-    calls: tuple[Settings, ...] = ()  # the user's, where a member's own settings differ
 
     def __fspath__(self) -> str:
         return self.path
 
 
 def open_journal(
-    checkpoint: object, problem: Problem, outputs: Outputs, calls: Sequence[Settings]
+    checkpoint: object, problem: Problem, outputs: Outputs, calls: Sequence[Settings], member: int
 ) -> Journal:
+    """The members of a call share one file. `calls` ends with this call's settings."""
     assert isinstance(checkpoint, Checkpoint)
-    checkpoint.claim(Journal(checkpoint), problem, outputs, checkpoint.calls or calls)
-    return Journal(checkpoint, checkpoint.member)
+    checkpoint.claim(Journal(checkpoint), problem, outputs, calls)
+    return Journal(checkpoint, member)
+
+
+def bind_reading(journal: Journal, seen: Read) -> None:
+    """Our own evaluations take a tenth of the time that storing them would. So the file only
+    keeps the call's identity, by which it refuses other calls."""
+    ends = digest(seen.rows.margins, seen.reading.background.margins)
+    journal.bind("margins", [ends], "another model")
+    if CLAIM[0] not in journal.games():  # a file with no answers is free for any call
+        first = seen.rows.margins[:1]
+        journal.note([Entry(CLAIM, 0, 0, True, Answered(input_digests(first), first))], False)
 
 
 def check_initial(
@@ -73,23 +85,18 @@ def check_initial(
     _require_same_model(evaluator, questions)
 
 
-def check_rounds(evaluator: Evaluator, record: Record, games: Container[int]) -> None:
+def check_rounds(evaluator: Evaluator, stored: Iterable[tuple[int, Task, Run]]) -> None:
     """Two models may agree on the initial evaluations, so some answers of a round are tried too.
 
-    `games` are those that had answers in the file before this call.
+    `stored` has the rows that had answers in the file before this call.
     """
-    assert evaluator.journal is not None
-    initial = digest(record.shared, [run.initial for run in record.runs])
-    evaluator.journal.bind("model", [initial], "another model")
-    for index, run in enumerate(record.runs):
-        if run.reason == "interrupted" and index in games:
-            task = Task.of(record, index, run)
-            if questions := about_next_round(evaluator, task, index, run):
-                sample = _sample(evaluator, task, index, run)
-                if record.settings.noisy:
-                    _require_same_model(evaluator, questions)
-                    return _require_same_distribution(evaluator, sample)
-                return _require_same_model(evaluator, (questions + sample)[:ASKED_AGAIN])
+    for row, task, run in stored:
+        if questions := about_next_round(evaluator, task, row, run):
+            sample = _sample(evaluator, task, row, run)
+            if task.settings.noisy:
+                _require_same_model(evaluator, questions)
+                return _require_same_distribution(evaluator, sample)
+            return _require_same_model(evaluator, (questions + sample)[:ASKED_AGAIN])
     return None
 
 

@@ -20,7 +20,6 @@ from bayeshap._estimators.interactions.exact import exact_index, has_exact_pairs
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.model import Model
-from bayeshap._run.cautions import warn_if_late
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
 from bayeshap._run.workers.pool import count_workers
@@ -77,8 +76,6 @@ def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execu
     found = ExactAnswers(values, bases, predictions, cost, reading.additive.estimator)
     if index is not None:
         found = ExactWithPairs(**field_values(found), index=index)
-    if found.certain:  # or else the rows left out are warned of
-        warn_if_late(execution)
     path = f"Computed from the model's {reading.additive.title}, and checked against its answers."
     return Record(problem, settings, model.outputs, shared, (), found=found, path=path)
 

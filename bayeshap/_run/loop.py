@@ -3,71 +3,112 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 
+from bayeshap._core.answer import Reason
 from bayeshap._core.run import Run
 from bayeshap._estimators.choose import choose_estimator
 from bayeshap._models.each import Each
 from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.record import Record
-from bayeshap._run.task import Proposal, Task
+from bayeshap._run.task import Order, Proposal, Task
 from bayeshap._run.threads import one_thread
 
 MOST_AT_ONCE = 2**20  # evaluations: further runs wait, as the answers of a round are all held
-Report = Callable[[Task, int, Run], None]  # told of each state of each run
+# Told of each state of each run: its member, its row, the run, and its task if it goes on.
+Report = Callable[[int, int, Run, Task | None], None]
 
 
 @dataclass(frozen=True)
 class Turn:
-    """A single round for each run, with the sizes that the time left allows."""
+    """Under a time limit: a single round for each run, of a size that the time left allows."""
 
-    evaluations: int | None = None  # for each run
-    batch_size: int | None = None
+    evaluations: int  # for each run
+    batch_size: int
+    deadline: float
 
 
-def loop(
-    record: Record,
-    runs: dict[int, Run],
-    evaluator: Evaluator,
-    report: Report | None = None,
-    turn: Turn | None = None,
-) -> None:
-    """Take `runs`, by their games' positions, to their ends. They go in step, to share calls.
+@dataclass
+class Group:
+    """Some rows of one member, which go in step so that they share model calls.
 
-    Whatever is raised, `runs` holds all that was paid for. A run's reason is "interrupted" until
-    its last state. The record's own runs are not read.
+    Whatever is raised, `runs` holds all that was paid for.
     """
-    tasks = {i: Task.of(record, i, run) for i, run in runs.items() if run.reason == "interrupted"}
-    # The answers of `each` come one by one, so its batches can be cut short.
-    if turn and turn.batch_size is not None and not isinstance(evaluator.model.given, Each):
-        evaluator = replace(evaluator, batch_size=min(turn.batch_size + 1, evaluator.batch_size))
-    queue, played = deque(tasks), set[int]()
-    while queue:
-        proposals: dict[int, Proposal] = {}
-        cost = 0
-        with one_thread:
-            while queue and cost < MOST_AT_ONCE:
-                i = queue.popleft()
-                verdict = tasks[i].verdict(runs[i])
-                if turn is not None and i in played and not verdict:
-                    continue
-                proposal = None if verdict else _ask(tasks[i], runs[i], turn)
-                if proposal is None:
-                    runs[i] = runs[i].ended(verdict or "budget")
-                else:
-                    proposals[i], cost = proposal, cost + proposal.step.cost
-                if report:
-                    report(tasks[i], i, runs[i])
-        _one_round(tasks, proposals, runs, evaluator)
-        queue.extend(proposals)
-        played.update(proposals)
+
+    member: int
+    name: str  # of the member, for errors
+    runs: dict[int, Run]
+    orders: dict[int, Order]
+    turn: Turn | None
+    endings: dict[int, Reason] = field(default_factory=dict)  # of the runs that can't go on
+    clipped: bool = False
+
+    def __call__(self, members: Sequence[tuple[Record, Evaluator]]) -> None:
+        """As a worker's job."""
+        self.run(*members[self.member])
+
+    def run(self, record: Record, evaluator: Evaluator, report: Report | None = None) -> None:
+        """Take each run on until it ends, or has the rounds of its order."""
+        if (turn := self.turn) is not None:
+            size = evaluator.batch_size
+            if not isinstance(evaluator.model.given, Each):  # whose batches can be cut short
+                size = min(turn.batch_size + 1, size)
+            evaluator = replace(evaluator, batch_size=size, deadline=turn.deadline)
+        try:
+            with noting(self.name):
+                self._loop(record, evaluator, report)
+        finally:
+            self.clipped = evaluator.model.clipped
+
+    def _loop(self, record: Record, evaluator: Evaluator, report: Report | None) -> None:
+        runs = self.runs
+        tasks = {row: Task.of(record, row, run, self.orders[row]) for row, run in runs.items()}
+        queue, played = deque(tasks), set[int]()
+        while queue:
+            proposals: dict[int, Proposal] = {}
+            cost = 0
+            with one_thread:
+                while queue and cost < MOST_AT_ONCE:
+                    row = queue.popleft()
+                    proposal = self._next(tasks[row], row, row in played)
+                    if proposal is not None:
+                        proposals[row], cost = proposal, cost + proposal.step.cost
+                    if report:
+                        report(self.member, row, runs[row], tasks[row] if proposal else None)
+            _one_round(tasks, proposals, runs, evaluator)
+            queue.extend(proposals)
+            played.update(proposals)
+
+    def _next(self, task: Task, row: int, played: bool) -> Proposal | None:
+        """The run's next round. None if it has ended, or is to wait for the next pass."""
+        run, rounds = self.runs[row], self.orders[row].rounds
+        verdict = task.verdict(run)
+        waits = (played and self.turn) or (rounds is not None and len(run.history) >= rounds)
+        if waits and not verdict:
+            return None
+        proposal = None if verdict else _ask(task, run, self.turn)
+        if proposal is None:
+            self.endings[row] = verdict or "budget"
+            self.runs[row] = run.ended(self.endings[row])
+        return proposal
+
+
+@contextmanager
+def noting(name: str) -> Iterator[None]:
+    """An error says which member it came from. A lone model has no name."""
+    try:
+        yield
+    except Exception as error:
+        if name:
+            error.add_note(f"This came from {name}.")
+        raise
 
 
 def _ask(task: Task, run: Run, turn: Turn | None) -> Proposal | None:
-    """A turn shrinks a round only so far as leaves it worth its fit. The clock ends the run."""
-    if turn is None or turn.evaluations is None or turn.evaluations >= task.left(run):
+    """A turn shrinks a round, but not below an eighth of the run so far, which is worth a fit."""
+    if turn is None or turn.evaluations >= task.left(run):
         return task.ask(run)
     most = max(turn.evaluations, (run.spent - run.upfront) // 8, 1)
     if run.fit is None:  # the best estimator may be one whose first round takes too long

@@ -21,10 +21,9 @@ from bayeshap._run.digest import digest
 from bayeshap._run.record import Record
 from bayeshap._stopping.importance import Importance, too_thin
 from bayeshap._stopping.limited import LimitedByData
-from bayeshap._stopping.rounds import Rounds, SharedRounds
 from bayeshap._stopping.rule import Rule
 
-NOT_BEGUN = "none"  # the estimator of a member that an interrupted call never reached
+NOT_BEGUN = "none"  # the estimator of a row or a member that its call never reached
 # An eighth of the variance is 7% of the width.
 SMALL_ERROR = LimitedByData(share=0.125)
 
@@ -47,13 +46,11 @@ def is_multilevel(call: Record) -> bool:
     )
 
 
-def member_settings(
-    settings: Settings, n_members: int, rounds: int = 1, shared: bool = False
-) -> Settings:
-    """Each member has an equal share of a budget. A rule is judged on all of them together."""
-    budget = None if settings.budget is None else settings.budget // n_members
-    until = None if settings.rule is None else Rounds(rounds)
-    return replace(settings, budget=budget, until=SharedRounds(rounds) if shared else until)
+def with_default_rule(settings: Settings) -> Settings:
+    """Unless the user says otherwise, an ensemble also stops once only its spread is left."""
+    if settings.until is None and settings.rule is not None:
+        return replace(settings, until=settings.rule | SMALL_ERROR)
+    return settings
 
 
 def corrected(answers: Sequence[Answer]) -> list[Answer]:
@@ -65,13 +62,25 @@ def corrected(answers: Sequence[Answer]) -> list[Answer]:
     ]
 
 
-def member_record(record: Record, member: int) -> Record:
+def member_records(record: Record) -> list[Record]:
+    """One for each member. A lone model is its own only member, and one that its call never
+    reached has no answers."""
     pooled = pooled_of(record)
+    if pooled is None:
+        return [record]
+    members = (member_record(record, member) for member in range(len(pooled.members)))
+    return [
+        replace(each, found=None) if each.found and each.found[0].estimator == NOT_BEGUN else each
+        for each in members
+    ]
+
+
+def member_record(record: Record, member: int) -> Record:
+    """It has an equal share of the budget."""
+    pooled, budget = pooled_of(record), record.settings.budget
     assert pooled is not None
-    answers, settings = (
-        pooled.members[member],
-        member_settings(record.settings, len(pooled.members)),
-    )
+    answers = pooled.members[member]
+    settings = replace(record.settings, budget=budget and budget // len(pooled.members))
     shared = pooled.shared[member] if pooled.shared else record.shared
     own = replace(record, settings=settings, shared=shared, earlier=(), found=answers)
     runs = [run for run in answers if isinstance(run, Run)] if isinstance(answers, Listed) else []
@@ -104,7 +113,8 @@ def ensemble_record(
         "earlier": call.earlier,
         "version": call.version,
     }
-    lineage["model_digest"] = digest([member and member.model_digest for member in members])
+    digests = [member and member.model_digest for member in members]
+    lineage["model_digest"] = call.model_digest or digest(digests)
     path = _common_path([member.path for member in members if member is not None])
     return replace(first, shared=first.shared[:0], runs=(), found=found, path=path, **lineage)
 

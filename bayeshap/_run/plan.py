@@ -23,10 +23,6 @@ from bayeshap._run.task import Task
 BEYOND_REACH = 10**12  # evaluations, whatever the budget: days of work with a free model
 
 
-class BudgetTooSmall(ValueError):
-    least: int
-
-
 def check_execution(execution: Execution) -> None:
     jobs = execution.n_jobs
     if isinstance(jobs, bool) or not isinstance(jobs, Integral | None):
@@ -54,7 +50,8 @@ def share_of_time(execution: Execution, parts: int) -> Execution:
     return replace(execution, started=now, seconds=max(left / parts, 1e-9))
 
 
-def check_plan(problem: Problem, settings: Settings) -> None:
+def check_plan(problem: Problem, settings: Settings, sharers: int = 1) -> None:
+    """`settings` has one member's share of a budget that `sharers` members divide."""
     names = problem.feature_names
     check_order(problem, settings)
     if settings.until is not None:
@@ -70,12 +67,15 @@ def check_plan(problem: Problem, settings: Settings) -> None:
             f"{most:,}. Group features, or use the default method."
         )
     if settings.budget is not None and settings.budget < least:
+        if sharers > 1:
+            raise ValueError(
+                f"The budget is too small for {sharers:,} members, which share it: the least that "
+                f"works is budget={sharers * least}."
+            )
         why = f" Of those, {upfront} predict the row and the background." * (upfront > 2)
-        error = BudgetTooSmall(
+        raise ValueError(
             f"budget={settings.budget} is too small: the least that works is budget={least}.{why}"
         )
-        error.least = least
-        raise error
 
 
 def least_budget(problem: Problem, settings: Settings) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayeshap._core.answer import Reason, Round
+from bayeshap._core.answers import Listed
 from bayeshap._core.guidance import Guidance
 from bayeshap._core.query import Query, Step
 from bayeshap._core.run import Evaluations, Run
@@ -28,8 +30,20 @@ from bayeshap._games.plain import PlainGame
 from bayeshap._run import repeats
 from bayeshap._run.fingerprint import fingerprint_of
 from bayeshap._run.record import Record
-from bayeshap._run.rounds import round_size
-from bayeshap._stopping.rounds import SharedRounds
+from bayeshap._stopping.importance import needs
+
+# Where `rounds=` limits their number:
+GROWTH = 2  # of the evaluations so far, from each round to the next
+MARGIN = 4  # on a rule's forecast need, since no round can follow the last one
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a policy asks of one run."""
+
+    budget: int | None  # the most that it may have spent. None: the default budget
+    rounds: int | None = None  # it waits once it has so many. None: it goes on until it ends
+    guidance: Guidance = field(default_factory=Guidance)
 
 
 @dataclass(frozen=True)
@@ -53,29 +67,35 @@ class Task:
     settings: Settings
     names: tuple[str, ...]
     own: Query | None = None  # the explained input. Without it, none is repeated
+    guidance: Guidance = field(default_factory=Guidance)
     _estimators: dict[str, Estimator[Any]] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, record: Record, index: int, run: Run) -> Self:
+    def of(cls, record: Record, index: int, run: Run, order: Order | None = None) -> Self:
         game = record.problem.game(index, run.initial, record.shared, record.settings.noisy)
         own = repeats.stretch(record.problem.initial_queries()[0], index * len(run.initial), 1)
-        return cls(game, record.settings, record.problem.feature_names, own)
+        settings, order = record.settings, order or Order(record.settings.budget)
+        if order.budget != settings.budget:
+            settings = replace(settings, budget=order.budget)
+        return cls(game, settings, record.problem.feature_names, own, order.guidance)
 
     @cached_property
     def draft(self) -> Task | None:
         """This task under a quicker engine, for the rounds that do not end it."""
-        engine = engine_of(self.settings)._draft(self.settings.rule is not None)
-        if engine is None:
+        testing = self.settings.rule is not None
+        engine = engine_of(self.settings)._draft(testing)
+        if engine is None or (testing and not self.guidance.alone):  # any round may be the last
             return None
-        return Task(self.game, replace(self.settings, engine=engine), self.names)
+        return replace(
+            self, settings=replace(self.settings, engine=engine), own=None, _estimators={}
+        )
 
     def estimator(self, name: str) -> Estimator[Any]:
         if name not in self._estimators:
             self._estimators[name] = estimator_named(
                 name, self.game, self.settings, len(self.names)
             )
-            shared = isinstance(self.settings.rule, SharedRounds)
-            self._estimators[name].guidance = Guidance(shared_design=shared)
+            self._estimators[name].guidance = self.guidance
         return self._estimators[name]
 
     def begin(self, initial: Floats, upfront: int) -> Run:
@@ -102,9 +122,7 @@ class Task:
         if run.fit.exact:
             return "met" if self.settings.noisy else "exact"  # a random model is never exact
         rule = self.settings.rule
-        if isinstance(rule, SharedRounds):
-            return rule._test(run.posterior, self.names, len(run.history) - 1)
-        if rule is None or not run.fit.trusted:
+        if rule is None or not run.fit.trusted or not self.guidance.alone:
             return None
         return rule._test(run.posterior, self.names, run.looks)
 
@@ -125,7 +143,7 @@ class Task:
         count, noisy = 0, self.settings.noisy
         if self.own is not None and not run.history:
             count = repeats.count_repeats(game, noisy, left, estimator.least)
-        if size := round_size(run, self.settings, self.names, left):
+        if size := self.round_size(run, left):
             estimator = copy.copy(estimator)
             estimator.round_size = size
         step = estimator.propose(
@@ -143,6 +161,19 @@ class Task:
             return Proposal(run, step)
         return Proposal(run, step, repeats.repeated(self.own, step.queries, count, noisy))
 
+    def round_size(self, run: Run, left: int) -> int:
+        """Under `rounds=`, the fewest evaluations in the next round for the last to end the run."""
+        if self.settings.rounds is None:
+            return 0
+        rule, used = self.settings.rule, run.spent - run.upfront
+        rounds = self.settings.rounds - len(run.history)
+        if rule is not None and run.fit is None and rounds > 1:
+            return 0  # a small first round, from which to forecast
+        if rule is not None and run.fit is not None and self.guidance.alone:
+            (need,) = needs(Listed((run,)), rule, self.names, [0])
+            left = int(min(left, max(MARGIN * need, used)))
+        return max(math.ceil((used + left) * GROWTH ** (1.0 - rounds)) - used, 0)
+
     def tell(self, proposal: Proposal, answers: Sequence[Floats]) -> Run:
         """The state after the round, given the answers to each of its queries."""
         game, run, step = self.game, proposal.run, proposal.step
@@ -156,6 +187,11 @@ class Task:
             fingerprint = fingerprint_of(game, step.queries, answers)
         paid = run.but(fingerprint=fingerprint, pending=(), checks=run.checks + run.owed, owed=0)
         paid = paid.but(evaluations=_logged(run.evaluations, proposal.queries, [*answers, *again]))
+        if self.guidance.shared_design and run.owed:
+            # Members are compared by the sizes of their rounds. So that a check does not count as
+            # part of a round, it is booked before the first.
+            history = tuple(replace(past, spent=past.spent + run.owed) for past in run.history)
+            paid = paid.but(history=history)
         spent = run.spent + run.owed + step.cost
         if (draft := self.draft) is not None:
             new = draft.fitted(paid, evidence, spent, finding.shared)
@@ -190,7 +226,6 @@ class Task:
             history=(*run.history, summary),
             # A noisy game's total is itself an estimate, and the prediction follows it.
             prediction=base + fit.mean.sum(axis=0) if self.game.noisy else run.prediction,
-            reason="interrupted",
         )
 
 

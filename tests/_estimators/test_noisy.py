@@ -170,11 +170,10 @@ def test_one_input_a_batch_makes_shared_noise_independent():
 
 def test_an_ensemble_of_random_members_is_given_a_remedy_that_works():
     members = bs.Ensemble([jittery(lambda s, k=k: k * s.sum(axis=1), 0.1, k) for k in (1, 2)])
-    with pytest.warns(UserWarning, match="repeat the call that made this result with noisy=True"):
+    with pytest.warns(UserWarning, match=r"refine\(model, noisy=True\)"):
         result = bs.explain_game(members, 4)
-    assert "refine(model, noisy" not in " ".join(result.diagnose().findings)
-    with pytest.raises(ValueError, match="Repeat the call that made it with noisy=True"):
-        result.refine(members, noisy=True, order=2)
+    assert not result.diagnose().trustworthy
+    assert result.refine(members, noisy=True).diagnose().trustworthy
     assert bs.explain_game(members, 4, noisy=True).diagnose().trustworthy
 
 

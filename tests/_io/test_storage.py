@@ -35,7 +35,6 @@ from bayeshap._io import archive as container
 from bayeshap._io import schema, sections
 from bayeshap._run.held_out import held_out
 from bayeshap._run.record import Record
-from bayeshap._stopping.rounds import Rounds
 from bayeshap._stopping.rule import Rule
 from bayeshap._tables.base import Table
 
@@ -307,7 +306,7 @@ def test_every_class_that_a_result_can_hold_is_in_the_schema():
         kind.__name__
         for kind in set(kinds) - {part.kind for part in schema.parts()}
         if is_dataclass(kind) and kind.__module__.startswith("bayeshap.")
-        if not issubclass(kind, Backend | Rounds)  # the loop gets these, and no result does
+        if not issubclass(kind, Backend)  # the loop gets these, and no result does
         if not (inspect.isabstract(kind) or issubclass(kind, Table) or kind.__name__[0] == "_")
     }
     assert missing <= {"UserFunction"}

@@ -20,9 +20,9 @@ from bayeshap._core.types import Floats
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import TableProblem
 from bayeshap._models.model import Model
-from bayeshap._run.driver import solve
 from bayeshap._run.evaluate import evaluate
 from bayeshap._run.progress import DELAY, wants_bar
+from bayeshap._run.scheduler import solve
 from bayeshap._tables.compact import background_alone
 
 LEAST_ROWS = 100
@@ -87,9 +87,7 @@ def fitted(
         return evaluate(model, [query], execution.batch_size or problem.batch_size)[0]
 
     settings = Settings(budget=1 + background_rows + plan.each, seed=seed)
-    record = solve(problem.take(held), model, settings, execution)
-    if any(run.reason == "interrupted" for run in record.runs):
-        raise KeyboardInterrupt  # which the loop has turned into a partial result
+    record = solve(problem.take(held), model, settings, execution, quickest="black box")
     training = with_neighbours(problem.take(kept), plan.rows, rng)
     answers = predictions(training, ask)
     with _bar(execution, "Evaluating", 2 * plan.rows * plan.pairs, "input") as bar:

@@ -13,7 +13,6 @@ from bayeshap._core.posterior import DATA_ROWS, MODELS
 from bayeshap._core.spread import MANY
 from bayeshap._result.diagnosis import findings as find
 from bayeshap._result.diagnosis.findings import Finding
-from bayeshap._run.cautions import worded
 from bayeshap._run.members import member_record, out_of_reach, pooled_of
 from bayeshap._run.record import Record
 
@@ -28,7 +27,6 @@ def of(record: Record) -> tuple[list[Finding], list[Finding], dict[str, float]]:
     sampled = [member_record(record, m) for m, own in enumerate(pooled.members) if not own.certain]
     sources = find.shares(record, rows) if sampled else {MODELS: 1.0}
     found = [finding for member in sampled for finding in find.evidence(member)]
-    found = [finding._replace(text=worded(finding.text, record)) for finding in found]
     found += [*find.precision(record, rows), *find.source(sources), *_remedies(pooled, sources)]
     for member in sampled[:1]:  # the others share its estimator and its random numbers
         own = [row for row in rows if not member.answers[row].posterior.exact]

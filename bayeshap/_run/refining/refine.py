@@ -1,149 +1,206 @@
-"""Going on with a finished or interrupted record."""
+"""Going on with a result: with more evaluations, or with another engine.
+
+One model's result and an ensemble's take the same steps, member by member.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+from bayeshap._core.answer import Reason
+from bayeshap._core.answers import Listed
 from bayeshap._core.exact import ExactAnswers
-from bayeshap._core.run import Run
-from bayeshap._estimators.base import allowance, exact_cost
+from bayeshap._core.spill import Spill
+from bayeshap._estimators.base import allowance
+from bayeshap._estimators.engine import Engine
+from bayeshap._estimators.interactions.choose import check_order
 from bayeshap._estimators.settings import Execution, Settings
+from bayeshap._models.members import Members
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
-from bayeshap._run.driver import Salvage
-from bayeshap._run.evaluate import Evaluator
-from bayeshap._run.fingerprint import explained_rows
-from bayeshap._run.paths import advance_by_path, finish_exactly, solve_by_path
-from bayeshap._run.plan import check_execution, check_plan
+from bayeshap._run.member import Start
+from bayeshap._run.members import (
+    NOT_BEGUN,
+    ensemble_record,
+    member_records,
+    out_of_reach,
+    pooled_of,
+    with_default_rule,
+)
+from bayeshap._run.plan import check_execution
+from bayeshap._run.policies import Policy, budget_shares, policy_for, verdicts
 from bayeshap._run.record import Record
-from bayeshap._run.refining.same_model import require_same_model
-from bayeshap._run.refining.takeover import as_noisy
+from bayeshap._run.refining.reopen import kept_coalitions, reopened
+from bayeshap._run.scheduler import Salvage, complete
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
+from bayeshap._stopping.claims import checked_order
+from bayeshap._stopping.importance import Importance
 from bayeshap._stopping.rule import Rule
 from bayeshap._version import __version__
 
-CHECKS = 4  # inputs asked again for a game of one explained row, at most
+CUT_SHORT = ("time", "interrupted")
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The options of `refine` that decide the answer."""
+
+    budget: int | None = None
+    until: Rule | None = None
+    order: int | None = None
+    noisy: bool = False
 
 
 def refine(
-    record: Record,
-    model: Any,
-    budget: int | None,
-    until: Rule | None,
-    execution: Execution,
-    salvage: Salvage,
-    noisy: bool = False,
+    record: Record, model: Any, changes: Changes, execution: Execution, salvage: Salvage
 ) -> Record:
     check_execution(execution)
-    asked = Model(model, record.outputs, noisy or record.settings.noisy)
-    if isinstance(record.found, ExactAnswers):
-        if noisy:  # there are no evaluations to take over
-            settings = _as_noisy(record, budget, until)
-            return solve_by_path(record.problem, asked, settings, execution, salvage)
-        return finish_exactly(record.under(_settings(record, budget, until)), asked, execution)
-    resuming = budget is None and until is None and bool(record.runs)
-    if noisy and not record.settings.noisy:
-        record = _reopened(record, _as_noisy(record, budget, until), renew=budget is None)
-    elif not resuming:
-        record = _reopened(record, _settings(record, budget, until), renew=budget is None)
-    runs = [run.but(reason="interrupted") if run.reason == "time" else run for run in record.runs]
-    for index, run in enumerate(runs):
-        if run.reason != "interrupted":
-            continue
-        task = Task.of(record, index, run)
-        with one_thread:
-            verdict = task.verdict(run)
-            if verdict or task.ask(run) is None:
-                runs[index] = run.ended(verdict or "budget")
-                continue
-        batch_size = execution.batch_size or record.problem.batch_size
-        require_same_model(record, index, task, Evaluator(asked, batch_size))
-        if record.version != __version__:
-            record = record.under(record.settings)
-        return advance_by_path(replace(record, runs=tuple(runs)), asked, execution, salvage)
-    record = replace(record, runs=tuple(runs))
+    return complete(_resumed(record, model, changes, execution), execution, salvage)
+
+
+def refit(record: Record, engine: Engine) -> Record:
+    """The same evidence, fitted by another engine."""
+    if (method := record.settings.method) != "bayes":
+        raise ValueError(
+            f"This result was made with method={method!r}, which has no engine to change. "
+            f"Explain afresh with the default method."
+        )
+    call = record.under(replace(record.settings, engine=engine))
+    members, rule = [_fitted_again(each) for each in member_records(call)], call.settings.rule
+    if (pooled := pooled_of(call)) is not None:
+        verdict = verdicts([member.answers for member in members], call)
+        endings = [
+            reason if reason in ("exact", *CUT_SHORT) else verdict(row) or "budget"
+            for row, reason in enumerate(pooled.reasons)
+        ]
+        record = ensemble_record(call, members, pooled.kind, endings, pooled.probabilities)
+    else:
+        record, names = members[0], call.problem.feature_names
+        if isinstance(rule, Importance) and (overall := rule._test_rows(record.answers, names)):
+            runs = (run if run.reason == "exact" else run.ended(overall) for run in record.runs)
+            record = replace(record, runs=tuple(runs))
     give_warnings(record)
     return record
 
 
-def _settings(record: Record, budget: int | None, until: Rule | None) -> Settings:
-    old = record.settings
-    new = replace(old, budget=budget, until=until, rounds=None)  # which checks them
-    if new.until is None and new.budget is not None:
-        unmet = any(run.reason in ("budget", "time", "interrupted") for run in record.runs)
-        return replace(new, until=old.rule) if unmet else new
-    if new.budget is None and old.budget is not None:
-        # The default budget anew, unless the user's own has more left than that.
-        spent = max(record.answers.spent)
-        if old.budget - spent >= allowance(record.game(0), new, spent, spent):
-            return replace(new, budget=old.budget)
-    return new
+def _resumed(record: Record, model: Any, changes: Changes, execution: Execution) -> Policy:
+    _require_same_members(record, model)
+    members = member_records(record)
+    if (settings := _new_settings(record, members, changes)) is None:
+        endings = _statuses(record.answers.reasons, CUT_SHORT)
+        later = None in endings and record.version != __version__
+        call = record.under(record.settings) if later else record
+        # A member's run has met no rule of its own. It can go on if its row does.
+        open_ = CUT_SHORT if len(members) == 1 else (*CUT_SHORT, "met", "tied")
+        starts = [
+            Start(each, _statuses(each.answers.reasons, open_)) for each in member_records(call)
+        ]
+    else:
+        call, endings = record.under(settings), []
+        budgets = budget_shares(call, members)
+        starts = [
+            reopened(each, record.settings, budgets, len(members), renew=changes.budget is None)
+            for each in member_records(call)
+        ]
+    asked = Model(model, record.outputs, call.settings.noisy)
+    return policy_for(call, asked, execution, starts, endings)
 
 
-def _as_noisy(record: Record, budget: int | None, until: Rule | None) -> Settings:
-    if budget is None and until is None:
-        until = record.settings.until
-    settings = _settings(record, budget, until)
-    method = "bayes" if settings.method == "exact" else settings.method
-    return replace(settings, noisy=True, method=method)
+def _statuses(reasons: list[Reason], open_: tuple[str, ...]) -> list[Reason | None]:
+    return [None if reason in open_ else reason for reason in reasons]
 
 
-def _reopened(record: Record, settings: Settings, renew: bool) -> Record:
-    """The record under new settings, with every run that is not exact ready to go on."""
-    names, budget = record.problem.feature_names, settings.budget
-    if settings.until is not None:
-        settings.until._check(names)
-    spent = [answer.spent for answer in record.answers if answer.reason != "exact"]
-    if budget is not None and spent and budget < min(spent):
+def _require_same_members(record: Record, model: Any) -> None:
+    pooled, count = pooled_of(record), len(model) if isinstance(model, Members) else None
+    if pooled is None and count is not None:
+        raise ValueError(f"This result is that of one model. Pass that model, not {model!r}.")
+    if pooled is not None and count != len(pooled.members):
         raise ValueError(
-            f"budget={budget} is less than the {min(spent):,} evaluations already spent. It is "
-            f"the new total, so give more than that."
+            f"This result is that of an Ensemble of {len(pooled.members):,} {pooled.kind}. Pass "
+            f"the same Ensemble, not {model!r}."
         )
-    if not record.runs or any(run.fit is None for run in record.runs):
-        check_plan(record.problem, settings)
-    newly_noisy = settings.noisy and not record.settings.noisy
-    record, runs = record.under(settings), []
-    if not record.runs:
-        record = replace(record, runs=tuple(_begun(record)), found=None)
-    if newly_noisy:
-        record = as_noisy(record)
-    rows = int(explained_rows(record.problem).sum()) // len(record.runs)
-    for index, run in enumerate(record.runs):
-        if run.reason != "exact":
-            task = Task.of(record, index, run)
-            if run.fit is None:
-                upfront = len(run.initial) + len(record.shared)
-                run = task.begin(run.initial, upfront).but(pending=run.pending, spent=run.spent)
-            run = run.but(
-                reason="interrupted", owed=_charge(task, run, rows), renewed=run.spent * renew
-            )
-        runs.append(run)
+
+
+def _new_settings(record: Record, members: list[Record], changes: Changes) -> Settings | None:
+    """None where the call only finishes the last one."""
+    old, budget, until = record.settings, changes.budget, changes.until
+    order = old.order if changes.order is None else checked_order(changes.order, until)
+    if order < old.order:
+        raise ValueError("This result has order=2, which refine keeps. Leave out order.")
+    newly_noisy, unchanged = changes.noisy and not old.noisy, budget is None and until is None
+    # A network's answers came from no run, so there is none to finish.
+    amortized = isinstance(record.found, Listed)
+    if unchanged and order == old.order and not newly_noisy and not amortized:
+        return None
+    if unchanged and order == old.order:
+        until = old.until
+    method = "bayes" if newly_noisy and old.method == "exact" else old.method
+    new = replace(  # which checks the options
+        old,
+        budget=budget,
+        until=until,
+        method=method,
+        noisy=old.noisy or newly_noisy,
+        rounds=None,
+        order=order,
+    )
+    check_order(record.problem, new)
+    if new.until is not None:
+        new.until._check(record.problem.feature_names)
+    if order > old.order:
+        # The last budget stands where its evaluations already hold the interactions.
+        runs = members[0].runs
+        if unchanged and runs and all(kept_coalitions(run) is not None for run in runs):
+            new = replace(new, budget=old.budget)
+    elif new.budget is not None:
+        _require_more_than_spent(record, new.budget, len(members))
+        if new.until is None and _has_unmet_rows(record):
+            new = replace(new, until=old.rule)
+    elif old.budget is not None and _leaves_more_than_default(record, members, new):
+        new = replace(new, budget=old.budget)
+    return with_default_rule(new) if len(members) > 1 else new
+
+
+def _has_unmet_rows(record: Record) -> bool:
+    """Whether more evaluations could make the last rule hold where it does not."""
+    unmet = sum(reason in ("budget", *CUT_SHORT) for reason in record.answers.reasons)
+    return unmet > len(out_of_reach(record))
+
+
+def _leaves_more_than_default(record: Record, members: list[Record], new: Settings) -> bool:
+    """Whether the rest of the user's last budget is more than a default budget anew."""
+    assert record.settings.budget is not None
+    sampled = [each for each in members if not isinstance(each.found, ExactAnswers)]
+    if not sampled or sampled[0].answers[0].estimator == NOT_BEGUN:
+        return True
+    default = len(members) * allowance(sampled[0].game(0), new, 0, 0)
+    return record.settings.budget - max(record.answers.spent) >= default
+
+
+def _require_more_than_spent(record: Record, budget: int, count: int) -> None:
+    answers = zip(record.answers.spent, record.answers.reasons, strict=True)
+    least = min((spent for spent, reason in answers if reason != "exact"), default=0)
+    if budget < least:
+        raise ValueError(
+            f"budget={budget} is less than the {least:,} evaluations already spent"
+            f"{' by the members together' * (count > 1)}. It is the new total, so give more than "
+            f"that."
+        )
+
+
+def _fitted_again(record: Record) -> Record:
+    if isinstance(record.found, ExactAnswers):
+        return record
+    if all(run.evidence is None for run in record.runs):
+        raise ValueError("This result holds no evaluations to fit. Use refine(model).")
+    runs, spill = list(record.runs), Spill()
+    for row, run in enumerate(runs):
+        if (evidence := run.evidence) is not None:
+            task = Task.of(record, row, run)
+            with one_thread:
+                new = task.fitted(run.but(history=run.history[:-1]), evidence, run.spent)
+                unmet: Reason = run.reason if run.reason in CUT_SHORT else "budget"
+                runs[row] = new.but(reason=task.verdict(new) or unmet).spilled(spill)
     return replace(record, runs=tuple(runs))
-
-
-def _begun(record: Record) -> Iterator[Run]:
-    """A run for each answer that came from none. Only its prediction is of use to that."""
-    for index, answer in enumerate(record.answers):
-        task = Task(record.game(index), record.settings, record.problem.feature_names)
-        yield task.begin(answer.prediction[None], 1 + len(record.shared))
-
-
-def _charge(task: Task, run: Run, rows: int) -> int:
-    """What the check of the model costs this run, whose game has `rows` explained rows.
-
-    Checks never stand between a budget and a first or an exact answer. For the exact one,
-    those of earlier calls are given back too, so the charge may be negative.
-    """
-    charge, budget = CHECKS if run.fingerprint is not None else CHECKS // 2, task.settings.budget
-    charge += rows - 1
-    if budget is None:
-        return charge
-    exact_at = min(run.exact_at, run.spent + exact_cost(task.game))
-    if exact_at - run.checks <= budget:
-        return min(charge, int(budget - exact_at))
-    if run.fit is None:
-        return min(charge, budget - run.spent - task.estimator(run.estimator).least)
-    return charge

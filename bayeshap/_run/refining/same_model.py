@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayeshap._core.answers import Answers
 from bayeshap._core.run import Run
 from bayeshap._core.types import Floats
 from bayeshap._run.checkpoint import about_next_round
@@ -21,28 +22,49 @@ from bayeshap._run.record import Record
 from bayeshap._run.task import Task
 
 
-def require_same_model(record: Record, index: int, task: Task, evaluator: Evaluator) -> None:
-    """Asks every explained row again, and up to three more inputs of the run `index`."""
-    run, rows = record.runs[index], explained_rows(record.problem)
-    known = np.concatenate([run.initial, record.shared])
+def require_same_model(record: Record, index: int, task: Task | None, evaluator: Evaluator) -> None:
+    """Asks every predicted row again, and up to three more inputs of the run `index`.
+
+    That run has no `task` if a time limit kept it from beginning.
+    """
     predictions = np.concatenate([one.initial for one in record.runs])
-    noise = _noise(run, task, known) if record.settings.noisy else 0.0
-    if noise and rows.sum() > 1:  # other rows may be noisier than this one
-        noise = max(noise, noise_bound(np.concatenate([predictions, record.shared])))
-    questions = about_inputs(record.problem.initial_queries()[0], rows, predictions, noise)
+    predicted = np.isfinite(predictions).all(axis=1)
+    run, rows = record.runs[index], explained_rows(record.problem) & predicted
+    known = np.concatenate([run.initial, record.shared])
+    own, shared = record.problem.initial_queries()
+    noise = 0.0
+    if record.settings.noisy:
+        noise = 0.0 if task is None else _noise(run, task, known)
+        if rows.sum() > 1 or task is None:  # other rows may be noisier than this one
+            noise = max(noise, noise_bound(np.concatenate([predictions[predicted], record.shared])))
+    questions = about_inputs(own, rows, predictions, noise)
     further = []
-    if run.fingerprint is not None:
+    if task is None:
+        further = about_inputs(shared, np.arange(shared.size) < 3, record.shared, noise)
+    elif run.fingerprint is not None:
         further = [about_fingerprint(task.game, run.fingerprint)]
     elif run.pending:
         further = about_next_round(evaluator, task, index, run)
-    if not further or rows.sum() == 1:
+    if task is not None and (not further or rows.sum() == 1):
         further += _about_background(record, index, known, noise)
+    if not questions + further:
+        return
     why = contradiction(evaluator.model, questions + further, evaluator.batch_size)
     if why:
         hint = "" if record.settings.noisy else " If it is random, pass noisy=True."
         raise ValueError(
             f"This is not the model that was explained: {why}. Pass the same model, or explain "
             f"this one afresh.{hint}"
+        )
+
+
+def require_same_predictions(now: Answers, before: Answers) -> None:
+    """For a result that is made afresh. Rows that either has not predicted are passed over."""
+    size = np.nanmax(np.abs(before.prediction - before.base), initial=0)
+    if (np.abs(now.prediction - before.prediction) > 1e-5 * size).any():
+        raise ValueError(
+            "This is not the model that was explained: its predictions for the explained rows "
+            "have changed. Pass the same model, or explain this one afresh."
         )
 
 

@@ -24,7 +24,6 @@ from bayeshap._games.plain import PlainProblem
 from bayeshap._models.model import Outputs
 from bayeshap._run.plan import blank_record
 from bayeshap._run.record import Record
-from bayeshap._run.rounds import round_size
 from bayeshap._run.study.told import Told
 from bayeshap._run.task import Proposal, Task
 from bayeshap._stopping.importance import Importance
@@ -146,7 +145,7 @@ class Progress:
         paired, unpaired = self.told.unused(evidence)
         enough = run.fit is not None or (not task.game.noisy and _spans(paired, estimator.least))
         least, left = 0 if enough else estimator.least, left - 2 * len(paired)
-        size = round_size(run, task.settings, task.names, left) // 2
+        size = task.round_size(run, left) // 2
         count = min(max(left - least, 0) // 2, max(2 * evidence.n_players, len(evidence), size))
         complements = ~unpaired[:count]
         most = left - 2 * len(complements)
