@@ -12,13 +12,13 @@ from numbers import Real
 from typing import Self
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import stdtr, stdtrit
 
 from bayeshap._core.checks import one_of, whole
 from bayeshap._core.pair_posterior import Marginals
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.types import Floats, Ints
-from bayeshap._stopping.rule import Rule
+from bayeshap._stopping.rule import Rule, share_of_alpha
 
 Term = tuple[float | Floats, int | Ints]  # a coefficient, and the feature that it multiplies
 ROUNDING = 1e-10  # of the largest value: a smaller difference is no difference
@@ -108,6 +108,13 @@ class Claims:
         dof = (sum(v for v, _ in parts) + tiny * MOST_DOF) / (sum(v / n for v, n in parts) + tiny)
         risk: Floats = stdtr(dof, -centre / np.sqrt(np.maximum(variance, ROUNDING**3)))
         return risk
+
+
+def reach(posterior: Posterior, alpha: float) -> Floats:
+    """(d, k) the error that each value exceeds with a chance small enough for a verdict: half of
+    the share of `alpha` that a look in the middle of a run has."""
+    errors: Floats = -stdtrit(posterior.dof, alpha * share_of_alpha(5) / 2) * posterior.spread
+    return errors
 
 
 def checked_tolerance(tolerance: object) -> float:

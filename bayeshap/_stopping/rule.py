@@ -7,9 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from bayeshap._core.posterior import Posterior
+from bayeshap._core.types import Floats
 
 Verdict = Literal["met", "tied"] | None
+
+FAR_OFF = 100.0  # the largest shortfall: no round could aim that far
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +43,13 @@ class Rule(ABC):
     def _shortfall(self, posterior: Posterior) -> float | None:
         """How many times narrower the intervals must get, where the rule can tell."""
         return None
+
+    def _shortfalls(self, posterior: Posterior, names: Sequence[str]) -> Floats:
+        """(d,) how many times narrower each value's interval must get for the rule to hold.
+
+        It guides the sampler, and plays no part in the verdict. By default, all values count alike.
+        """
+        return np.full(len(names), FAR_OFF)
 
     def _leaves(self) -> tuple[Rule, ...]:
         """The single rules that this one is made of."""
@@ -85,6 +97,11 @@ class Both(_Pair):
         second = first and self.second._judge(posterior, names, share)
         return first if second == "met" else second
 
+    def _shortfalls(self, posterior: Posterior, names: Sequence[str]) -> Floats:
+        return np.maximum(
+            *(rule._shortfalls(posterior, names) for rule in (self.first, self.second))
+        )
+
     def __repr__(self) -> str:
         return f"({self.first!r} & {self.second!r})"
 
@@ -94,6 +111,11 @@ class Either(_Pair):
         first = self.first._judge(posterior, names, share)
         return first if first == "met" else self.second._judge(posterior, names, share) or first
 
+    def _shortfalls(self, posterior: Posterior, names: Sequence[str]) -> Floats:
+        """Those of the rule that needs fewer evaluations, if variances fall as 1 / n."""
+        both = [rule._shortfalls(posterior, names) for rule in (self.first, self.second)]
+        return min(both, key=lambda shortfalls: float((np.maximum(shortfalls, 1) ** 2).sum()))
+
     def __repr__(self) -> str:
         return f"({self.first!r} | {self.second!r})"
 
@@ -101,6 +123,12 @@ class Either(_Pair):
 def share_of_alpha(look: int) -> float:
     """For a run's `look`-th trusted posterior, from 0. The shares add up to 1."""
     return 5 / ((look + 5) * (look + 6))
+
+
+def shortfalls(needed: Floats, room: Floats) -> Floats:
+    """(d,) the largest ratio over the outputs, from two arrays (d, k)."""
+    ratios: Floats = needed / np.maximum(room, needed / FAR_OFF + 1e-300)
+    return np.asarray(ratios.max(axis=1))
 
 
 def _shown(option: object) -> str:

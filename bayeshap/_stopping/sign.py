@@ -13,9 +13,9 @@ import numpy as np
 from bayeshap._core.checks import position, probability
 from bayeshap._core.feature_pairs import n_pairs, pair_place, partners
 from bayeshap._core.posterior import Posterior
-from bayeshap._core.types import Ints
-from bayeshap._stopping.claims import Claims, can_judge, checked_estimand, checked_tolerance
-from bayeshap._stopping.rule import Rule, Verdict
+from bayeshap._core.types import Floats, Ints
+from bayeshap._stopping.claims import Claims, can_judge, checked_estimand, checked_tolerance, reach
+from bayeshap._stopping.rule import Rule, Verdict, shortfalls
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,6 +83,17 @@ class Sign(Rule):
 
     def _check(self, names: Sequence[str]) -> None:
         self._positions(names)
+
+    def _room(self, mean: Floats, names: Sequence[str]) -> Floats:
+        """(d, k) how far each value may be from its estimate before the verdict is wrong."""
+        sizes, room, judged = np.abs(mean), np.full(mean.shape, np.inf), self._positions(names)
+        room[judged] = np.maximum(sizes, self.tolerance * sizes.max(axis=0) - sizes)[judged]
+        return room
+
+    def _shortfalls(self, posterior: Posterior, names: Sequence[str]) -> Floats:
+        if self.of != "values":
+            return np.zeros(len(names))
+        return shortfalls(reach(posterior, self.alpha), self._room(posterior.mean, names))
 
     def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
         if not can_judge(posterior, self.of):

@@ -11,8 +11,15 @@ from bayeshap._core.checks import one_of, probability, whole
 from bayeshap._core.feature_pairs import n_pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
-from bayeshap._stopping.claims import Claims, Term, can_judge, checked_estimand, checked_tolerance
-from bayeshap._stopping.rule import Rule, Verdict
+from bayeshap._stopping.claims import (
+    Claims,
+    Term,
+    can_judge,
+    checked_estimand,
+    checked_tolerance,
+    reach,
+)
+from bayeshap._stopping.rule import Rule, Verdict, shortfalls
 
 ORDERS = ("magnitude", "positive", "negative")
 
@@ -80,6 +87,25 @@ class TopK(Rule):
 
     def _count(self, names: Sequence[str]) -> int:
         return len(names) if self.of == "values" else n_pairs(len(names))
+
+    def _room(self, mean: Floats, names: Sequence[str]) -> Floats:
+        """(d, k) how far each value may move against its nearest rival before the verdict is
+        wrong. A rival that is near enough can be shown to be tied instead."""
+        own, margin = scores(mean, self.by), self.tolerance * np.abs(mean).max(axis=0)
+        ranked = np.vstack([-np.sort(-own, axis=0), np.full(len(margin), -np.inf)])
+        last, rival = ranked[self.k - 1], ranked[self.k]
+        gaps = np.where(own >= last, own - rival, last - own)
+        if self.ordered:
+            others = np.abs(own[:, None] - ranked[: self.k])
+            gaps = np.minimum(gaps, np.where(others > 0, others, np.inf).min(axis=1))
+        return np.asarray(np.maximum(gaps, margin - gaps))
+
+    def _shortfalls(self, posterior: Posterior, names: Sequence[str]) -> Floats:
+        if self.of != "values":
+            return np.zeros(len(names))
+        # A gap has the errors of two values, so each may have half of the variance.
+        needed = np.sqrt(2) * reach(posterior, self.alpha)
+        return shortfalls(needed, self._room(posterior.mean, names))
 
     def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
         if not can_judge(posterior, self.of):

@@ -14,7 +14,7 @@ from bayeshap._core.checks import probability
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats
 from bayeshap._stopping.claims import NEGLIGIBLE, can_judge, checked_estimand, pair_marginals
-from bayeshap._stopping.rule import Rule, Verdict
+from bayeshap._stopping.rule import Rule, Verdict, shortfalls
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,6 +77,15 @@ class Width(Rule):
     def _shortfall(self, posterior: Posterior) -> float | None:
         widths, threshold = self._widths(posterior)
         return float((widths / threshold).max()) if threshold.all() else None
+
+    def _room(self, mean: Floats, names: Sequence[str]) -> Floats:
+        """(d, k) the widest that each interval may be."""
+        return np.broadcast_to(self._threshold(mean), mean.shape)
+
+    def _shortfalls(self, posterior: Posterior, names: Sequence[str]) -> Floats:
+        if self.of != "values":
+            return np.zeros(len(names))
+        return shortfalls(self._widths(posterior)[0], self._room(posterior.mean, names))
 
     def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
         widths, threshold = self._widths(posterior)
