@@ -7,7 +7,9 @@ import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from numbers import Integral, Real
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
+
+import numpy as np
 
 MOST_PLAYERS = 5000  # the posterior's scale matrix has the square of this many entries
 
@@ -65,3 +67,10 @@ def require_few_players(count: int) -> None:
             f"{count:,} features are more than the limit of {MOST_PLAYERS:,}. Join some into "
             f"groups, or hold some fixed."
         )
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether a table's cell is None, NaN, or one of pandas' missing values."""
+    if isinstance(cell, float | int):
+        return cell != cell
+    return cell is None or str(cell) in ("<NA>", "NaT") or bool(np.any(cell != cell))

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PolyCollection
 from matplotlib.colorbar import Colorbar
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 POSITIVE, NEGATIVE, GREY = "#D55E00", "#0072B2", "#8C8C8C"
 SERIES = (NEGATIVE, POSITIVE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+MISSING = "#E8338B"  # stands out from every colour of SHADES
+BAND = "#AEB9C9"  # for the range over refits
 PLAIN = "#56B4E9"  # for bars that have no sign
 SHADES = "viridis"  # for a feature's own value
 MARKERS = "osD^vP"
@@ -162,9 +165,28 @@ def whiskers(
         ax.vlines(ends[lines], lines - 0.14, lines + 0.14, color=ink(), linewidth=1.1, zorder=4)
 
 
-def fit_to_named(ax: Axes, values: Estimates, count: int) -> list[str]:
-    """For values whose lines from `count` on, if there are any, are the others' sum."""
-    ends = np.stack([values.low, values.high])
+def bands(ax: Axes, ranges: Estimates | None, lines: Any = None, height: float = 0.86) -> None:
+    """The refits' ranges, if there are any, as light bands behind the model's own values."""
+    if ranges is None:
+        return
+    low, high = ranges.low.ravel(), ranges.high.ravel()
+    y = np.arange(len(low)) if lines is None else np.ravel(lines)
+    top, bottom = y - height / 2, y + height / 2
+    corners = np.array([[low, top], [high, top], [high, bottom], [low, bottom]]).transpose(2, 0, 1)
+    style: dict[str, Any] = {"facecolors": BAND, "alpha": 0.5, "linewidths": 0, "zorder": 0.8}
+    ax.add_collection(PolyCollection(list(corners), gid="refits", **style))
+
+
+def slant_ticks(ax: Axes) -> None:
+    for label in ax.get_xticklabels():
+        label.set(rotation=40, ha="right", rotation_mode="anchor")
+
+
+def fit_to_named(
+    ax: Axes, values: Estimates, count: int, ranges: Estimates | None = None
+) -> list[str]:
+    """`keep_off` for a plot whose line `count`, if it has one, is the other features' sum."""
+    ends = values.reach(ranges)
     if ends.shape[-1] == count:
         return []
     return keep_off(ax, np.append(ends[..., :count], 0), ends[..., count], count)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 
 import numpy as np
 from matplotlib import colormaps
@@ -44,7 +45,8 @@ def convergence(view: View, *, until: Rule | None = None, max_features: int | No
         right.set_box_aspect(1)
         right.set_anchor("N")
     widths(canvas.tidy(right), view, rule)
-    canvas.headline(figure, "Convergence", view.notes)
+    own = ["the model's own values: no evaluation narrows the range over its refits"]
+    canvas.headline(figure, "Convergence", view.notes + own * (view.record.refits is not None))
     return figure
 
 
@@ -90,7 +92,7 @@ def _narrowing(ax: Axes, view: View, shown: Ints) -> None:
         },
     )
     ax.set_ylim(len(shown) - 0.4, -0.6)
-    ax.set_xlabel("Shapley value")
+    ax.set_xlabel(view.on_scale("Shapley value"))
     canvas.zero_line(ax)
     handles = [Line2D([], [], color=colour, linewidth=2) for colour in colours]
     canvas.side_legend(ax, handles, [f"{history[i].spent:,}" for i in picked], "Evaluations")
@@ -148,7 +150,8 @@ def widths(ax: Axes, view: View, rule: Rule) -> None:
         ax, f"Width of the {100 * level:.6g}% intervals", _outlook(answer, rule, to_go), 42
     )
     if not (widest > 0).any():
-        ax.text(0.5, 0.5, "No interval had any width.", ha="center", transform=ax.transAxes)
+        why = textwrap.fill(f"There is nothing to converge. {_why_no_width(view)}", 44)
+        ax.text(0.5, 0.5, why, ha="center", va="center", transform=ax.transAxes)
         ax.set_axis_off()
         return
 
@@ -185,7 +188,18 @@ def widths(ax: Axes, view: View, rule: Rule) -> None:
             ax.axhline(threshold, color=canvas.POSITIVE, ls="--", label="threshold" * (i == 0))
     ax.margins(0.06, 0.1)
     _plain_logs(ax)
-    ax.legend(fontsize=canvas.FONT, framealpha=0.8, edgecolor="none")
+    # Under the axis, since the lines may cross any corner of the plot.
+    inches = ax.get_window_extent().size / ax.figure.dpi
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.5 / inches[1])}
+    ax.legend(**place, ncols=3 if inches[0] > 3.6 else 2, fontsize=canvas.FONT, frameon=False)
+
+
+def _why_no_width(view: View) -> str:
+    if view.answer.reason != "exact":
+        return "Every evaluation agreed with one fit, so no interval had any width."
+    if view.path_dependent:
+        return "With no background, the values are computed exactly from the trees' own weights."
+    return "The values were computed exactly, in one step and with no sampling."
 
 
 def _outlook(answer: Answer, rule: Rule, to_go: float) -> list[str]:

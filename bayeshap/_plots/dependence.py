@@ -2,60 +2,67 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, num2date
 
 from bayeshap._core.checks import position
 from bayeshap._core.types import Bools, Floats
 from bayeshap._plots import canvas, words
-from bayeshap._plots.cells import Column
+from bayeshap._plots.cells import Column, column_of
 from bayeshap._plots.view import Estimates, PairView, View
 
+MOST_ROWS = 1000  # in a beeswarm; of more, it draws a sample
+MOST_DOTS = 20_000  # the same, in a dependence plot
+MOST_TICKS = 20
 ROWS_A_TERM = 12  # for each term of a feature's own curve
 MOST_KNOTS = 8
 
 
 def beeswarm(view: View, *, ax: Axes | None = None, max_features: int | None = 15) -> Axes:
     shown, rest = view.split(max_features)
-    values, cells = view.folded(shown, rest), view.cells
+    view = view.sample(MOST_ROWS, shown)
+    values = view.folded(shown, rest)
     ax = canvas.lined_axes(ax, words.labels(view, shown, rest), pitch=0.38)
     n, count = values.mean.shape
     size = float(np.clip(160 / np.sqrt(n), 4, 22))
-    step = float(np.ptp(values.mean)) / 70 or 1.0
-    y = np.column_stack([i + _swarm(values.mean[:, i], step) for i in range(count)])
+    step = float(np.ptp(values.mean[:, : len(shown)])) / 70 or 1.0
+    x = values.mean
+    y = np.column_stack([i + _swarm(x[:, i], step) for i in range(count)])
     shades, missing = np.full((n, count), np.nan), np.zeros((n, count), bool)
-    for line, j in enumerate(shown if cells and n > 1 else ()):
-        column = Column.of([row[j] for row in cells or ()])
+    for line, j in enumerate(shown if view.description.has_cells and n > 1 else ()):
+        column = column_of(view, j)
         missing[:, line] = column.missing
-        if column.levels is None or len(column.levels) == 2 == len(
-            {"False", "True", *column.levels}
-        ):
+        if column.ordered:
             shades[:, line] = column.shades
 
-    low, high, alpha = values.low.ravel(), values.high.ravel(), np.clip(4 / np.sqrt(n), 0.15, 0.7)
-    ax.hlines(y.ravel(), low, high, canvas.GREY, linewidth=0.7, alpha=alpha, gid="intervals")
+    if not view.exact:
+        low, high = values.low.ravel(), values.high.ravel()
+        alpha = np.clip(4 / np.sqrt(n), 0.15, 0.7)
+        ax.hlines(y.ravel(), low, high, canvas.GREY, linewidth=0.7, alpha=alpha, gid="intervals")
     ordered, notes = ~np.isnan(shades), [view.intervals, *view.notes]
     plain = ~ordered & ~missing
-    ax.scatter(values.mean[plain], y[plain], size, "#666666", marker="s", linewidths=0, zorder=3)
+    ax.scatter(x[plain], y[plain], size, "#666666", marker="s", linewidths=0, zorder=3)
     if ordered.any():
         dots = ax.scatter(
-            values.mean[ordered], y[ordered], size, shades[ordered], cmap=canvas.SHADES,
+            x[ordered], y[ordered], size, shades[ordered], cmap=canvas.SHADES,
             vmin=0, vmax=1, linewidths=0, zorder=3,
         )  # fmt: skip
         key = canvas.colour_key(ax, dots, "Feature's own value")
         key.set_ticks([0, 1], labels=["low", "high"])
         notes += ["grey square: a category or group"] * bool(plain.any())
     if missing.any():
-        x = values.mean[missing]
-        ax.scatter(x, y[missing], size, canvas.ink(), marker="x", linewidths=0.8, zorder=3)
-        notes.append("cross: missing")
+        cross = {"marker": "x", "linewidths": 0.7, "zorder": 3}
+        ax.scatter(x[missing], y[missing], 1.3 * size, canvas.MISSING, **cross)
+        notes.append("pink cross: missing")
     canvas.zero_line(ax)
     notes += canvas.fit_to_named(ax, values, len(shown))
-    ax.set_xlabel("Shapley value")
+    ax.set_xlabel(view.on_scale("Shapley value"))
     canvas.title(ax, "Shapley values of each row", notes)
     return ax
 
@@ -79,6 +86,7 @@ def scatter(
 ) -> Axes:
     require_cells(view, "plot.forest() or plot.bar()")
     j = view.split(1)[0][0] if feature is None else position("feature", feature, view.names)
+    view = view.sample(MOST_DOTS, np.array([j]))
     values, other = view.estimates[:, j], None
     why: list[str] = []
     if color == "auto" and color not in view.names:
@@ -86,7 +94,7 @@ def scatter(
     elif color is not None:
         other = position("feature", color, view.names)
     ax, marks = dependence(view, values, j, other, ax)
-    ax.set_ylabel("Shapley value")
+    ax.set_ylabel(view.on_scale("Shapley value"))
     notes = [view.intervals, *view.notes, *why, *marks]
     canvas.title(ax, f"Dependence on {words.short(view.names[j], 44)}", notes)
     return ax
@@ -98,9 +106,7 @@ def _partner(view: View, feature: int) -> tuple[int | None, list[str]]:
         return None, []
     if view.record.settings.order == 2:
         return PairView(view).partner(feature), ["colour: its strongest interaction"]
-    columns = [
-        Column.of(column, len(canvas.SERIES)) for column in zip(*view.cells or [], strict=True)
-    ]
+    columns = [column_of(view, j, len(canvas.SERIES)) for j in range(len(view.names))]
     partner = likeliest_partner(view.estimates.mean[:, feature], columns, feature)
     return partner, ["colour: the likeliest interaction, which order=2 would measure"]
 
@@ -122,17 +128,19 @@ def dependence(
     hollow: Bools | None = None,
 ) -> tuple[Axes, list[str]]:
     """`values` (rows,) against a feature's own values. Gives the notes on its marks too."""
-    ax, cells, notes = canvas.axes(ax), view.cells or [], []
-    x = _places(ax, Column.of([row[feature] for row in cells]))
+    ax, column, notes = canvas.axes(ax), column_of(view, feature), []
+    x = _level_places(ax, column) if column.levels is not None else _number_places(ax, column)
     size, alpha = np.clip(200 / np.sqrt(len(x)), 5, 26), np.clip(8 / np.sqrt(len(x)), 0.25, 0.9)
-    ax.vlines(x, values.low, values.high, canvas.GREY, linewidth=1, alpha=alpha, gid="intervals")
+    if not view.exact:
+        low, high = values.low, values.high
+        ax.vlines(x, low, high, canvas.GREY, linewidth=1, alpha=alpha, gid="intervals")
     style = {"s": size, "linewidths": 0, "zorder": 3}
     if color is None:
         ax.scatter(x, values.mean, color=canvas.NEGATIVE, **style)
     else:
-        by = Column.of([row[color] for row in cells], len(canvas.SERIES))
-        _coloured(ax, x, values.mean, by, words.literal(words.short(view.names[color])), style)
-        notes += ["cross: missing"] * bool(by.missing.any())
+        by = column_of(view, color, len(canvas.SERIES))
+        _coloured(ax, x, values.mean, by, by.label(view.names[color]), style)
+        notes += ["pink cross: missing"] * bool(by.missing.any())
         hollow = None if hollow is None else hollow & ~by.missing
     if hollow is not None and hollow.any():
         hole: dict[str, Any] = style | {
@@ -142,50 +150,85 @@ def dependence(
         }
         ax.scatter(x[hollow], values.mean[hollow], **hole)
     ax.axhline(0, color=canvas.GREY, linewidth=0.8, zorder=1)
-    ax.set_xlabel(words.literal(words.short(view.names[feature], 44)))
+    ax.set_xlabel(column.label(view.names[feature]))
     return ax, notes
 
 
-def _places(ax: Axes, column: Column) -> Floats:
-    """Each row's x, with the ticks to read it by. Missing values get a slot of their own."""
-    x, missing = column.numbers.copy(), column.missing
-    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x)) * (len(x) > 1)
-    if column.levels is not None or missing.all():
-        levels = [*(column.levels or ()), *["missing"] * bool(missing.any())]
-        x[missing] = len(levels) - 1
-        ax.set_xticks(range(len(levels)), [words.literal(level) for level in levels])
-        if len(levels) * max(map(len, levels)) > 70:
-            for label in ax.get_xticklabels():
-                label.set(rotation=40, ha="right", rotation_mode="anchor")
-        ax.set_xlim(-0.6, len(levels) - 0.4)
-        return x + jitter
+def _jitter(n: int) -> Floats:
+    return np.random.default_rng(0).uniform(-0.25, 0.25, n) * (n > 1)
+
+
+def _level_places(ax: Axes, column: Column) -> Floats:
+    """Each row's x, with the ticks to read it by. Missing cells come after the last level."""
+    levels = [*(column.levels or ()), *["missing"] * bool(column.missing.any())]
+    ticks = np.arange(len(levels))[:: -math.ceil(len(levels) / MOST_TICKS)][::-1]
+    ax.set_xticks(ticks, [words.literal(levels[tick]) for tick in ticks])
+    if len(ticks) * max(map(len, levels)) > 10 * ax.get_window_extent().width / ax.figure.dpi:
+        canvas.slant_ticks(ax)
+    ax.set_xlim(-0.6, len(levels) - 0.4)
+    return np.nan_to_num(column.numbers, nan=len(levels) - 1) + _jitter(len(column.numbers))
+
+
+def _number_places(ax: Axes, column: Column) -> Floats:
+    """As `_level_places`. Infinite and missing cells get shaded slots beyond the scale's ends."""
+    x, finite = column.numbers.copy(), np.isfinite(column.numbers)
     if column.dates:
-        locator = AutoDateLocator()  # type: ignore[no-untyped-call]
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    if missing.any():
-        low, high = np.nanmin(x), np.nanmax(x)
-        span = (high - low) or abs(high) or 1.0
-        edge, end = high + 0.06 * span, high + 0.2 * span
-        x[missing] = (edge + end) / 2 + 0.16 * span * jitter[missing]
-        ax.set_xlim(low - 0.05 * span, end)
-        ticks = [tick for tick in ax.get_xticks() if low - 0.05 * span <= tick < edge]
-        texts = ax.xaxis.get_major_formatter().format_ticks(ticks)
-        if ax.xaxis.get_major_formatter().get_offset() and not column.dates:
-            texts = [f"{tick:.10g}" for tick in ticks]
-        ax.set_xticks([*ticks, (edge + end) / 2], [*texts, "missing"])
-        ax.axvspan(edge, end, color=canvas.GREY, alpha=0.12, linewidth=0)
+        _as_dates(ax.xaxis)
+    if finite.all():
+        return x
+    low, high = (x[finite].min(), x[finite].max()) if finite.any() else (0.0, 0.0)
+    span = (high - low) or abs(high) or 1.0
+    ends, width = [low - 0.06 * span, high + 0.06 * span], 0.15 * span
+    ax.set_xlim(ends[0], ends[1])
+    ticks = [tick for tick in ax.get_xticks() if ends[0] < tick < ends[1] and finite.any()]
+    texts = ax.xaxis.get_major_formatter().format_ticks(ticks)
+    if ax.xaxis.get_major_formatter().get_offset():  # which fixed labels would lose
+        texts = [f"{num2date(t):%Y-%m-%d %H:%M}" if column.dates else f"{t:.10g}" for t in ticks]
+        if all(text.endswith(" 00:00") for text in texts):
+            texts = [text.removesuffix(" 00:00") for text in texts]
+    slots = (
+        (f"{words.MINUS}∞", 0, x == -np.inf),
+        ("+∞", 1, x == np.inf),
+        ("missing", 1, np.isnan(x)),
+    )
+    for name, side, rows in slots:
+        if rows.any():
+            middle = ends[side] + (side - 0.5) * width
+            x[rows] = middle + width * _jitter(len(x))[rows]
+            ax.axvspan(
+                middle - 0.46 * width, middle + 0.46 * width, color=canvas.GREY, alpha=0.12, lw=0
+            )
+            ends[side] += (2 * side - 1) * width
+            ticks, texts = [*ticks, middle], [*texts, name]
+    ax.set_xticks(ticks, texts)
+    ax.set_xlim(ends[0], ends[1])
+    if len(ticks) * max(map(len, texts)) > 14 * ax.get_window_extent().width / ax.figure.dpi:
+        canvas.slant_ticks(ax)
     return x
+
+
+def _as_dates(axis: Axis) -> None:
+    locator = AutoDateLocator()  # type: ignore[no-untyped-call]
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
 def _coloured(ax: Axes, x: Floats, y: Floats, by: Column, name: str, style: Any) -> None:
     gone = by.missing
-    ax.scatter(x[gone], y[gone], color=canvas.ink(), marker="x", **{**style, "linewidths": 0.8})
-    if by.levels is None:
-        dots = ax.scatter(x[~gone], y[~gone], c=by.numbers[~gone], cmap=canvas.SHADES, **style)
-        key = canvas.colour_key(ax, dots, name)
-        if by.dates:
-            key.ax.yaxis_date()
+    ax.scatter(x[gone], y[gone], color=canvas.MISSING, marker="x", **{**style, "linewidths": 0.8})
+    if by.levels is None or (by.ordered and len(by.levels) > 2):
+        finite = by.numbers[np.isfinite(by.numbers)]
+        low, high = (finite.min(), finite.max()) if len(finite) else (0, 1)
+        shades = by.numbers[~gone].clip(low, high)  # an infinite cell takes the colour of its end
+        dots = ax.scatter(x[~gone], y[~gone], c=shades, cmap=canvas.SHADES, **style)
+        key = canvas.colour_key(
+            ax, dots, name + " (∞ at the ends)" * bool(np.isinf(by.numbers).any())
+        )
+        if by.levels is not None:
+            ticks = range(0, len(by.levels), math.ceil(len(by.levels) / 10))
+            key.set_ticks(list(ticks), labels=[words.literal(by.levels[i]) for i in ticks])
+        elif by.dates:
+            _as_dates(key.ax.yaxis)
         return
     handles = [
         ax.scatter(x[by.numbers == i], y[by.numbers == i], color=colour, marker=marker, **style)
@@ -206,7 +249,7 @@ def likeliest_partner(values: Floats, columns: Sequence[Column], feature: int) -
     own = _terms(columns[feature])
     knots = min(len(values) // ROWS_A_TERM, MOST_KNOTS)
     curve = [np.ones((len(values), 1)), own]
-    if columns[feature].levels is None:
+    if columns[feature].ordered:
         cuts = np.quantile(own[:, 0], np.linspace(0, 1, knots + 2)[1:-1])
         curve.append(np.maximum(own[:, :1], cuts))
     variances = np.full(len(columns), np.inf)
@@ -223,6 +266,6 @@ def likeliest_partner(values: Floats, columns: Sequence[Column], feature: int) -
 
 def _terms(column: Column) -> Floats:
     """(rows, terms) a flag for each level, or else the number and a flag for a missing one."""
-    if column.levels is not None:
+    if not column.ordered and column.levels is not None:
         return np.asarray(column.numbers[:, None] == np.arange(len(column.levels)), float)
     return np.column_stack([np.nan_to_num(column.shades, nan=0.5), column.missing])

@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.patches import PathPatch
-from matplotlib.path import Path
+from matplotlib.colors import to_rgba_array
 
-from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._core.types import Floats, Ints
 from bayeshap._games.description import Image
 from bayeshap._plots import canvas
 from bayeshap._plots.view import View
 
-OPACITY = 0.65  # of the values over the picture
+OPACITY = 0.8  # of the largest value's colour over the picture
+PALE = 0.25  # the grey that black fades to, so that colours show on it
 
 
 def image(view: View, *, ax: Axes | None = None) -> Axes:
@@ -24,20 +24,23 @@ def image(view: View, *, ax: Axes | None = None) -> Axes:
     height, width = segments.shape
     ax = canvas.axes(ax, 6.2, 0.8 + float(np.clip(5 * height / width, 1.8, 6.5)))
     shades = canvas.shades(values)
-    # The picture is grey, so that all colour is a value's.
-    tints = shades.to_rgba(np.where(values.in_doubt, 0, values.mean))[segments, :3]
-    ax.imshow(OPACITY * tints + (1 - OPACITY) * _grey(picture)[..., None], interpolation="nearest")
-    ax.add_collection(LineCollection(_borders(segments).tolist(), colors="white", linewidths=0.6))
+    # The picture is grey, so that all colour is a value's. A small value barely tints it.
+    settled = np.where(values.in_doubt, 0, values.mean)
+    opacity = (OPACITY * np.abs(settled) / shades.norm.vmax)[segments, None]
+    tints = to_rgba_array(np.where(settled > 0, canvas.POSITIVE, canvas.NEGATIVE))[segments, :3]
+    faded = PALE + (1 - PALE) * _grey(picture)[..., None]
+    ax.imshow(opacity * tints + (1 - opacity) * faded, interpolation="nearest")
+    thin = {"linewidths": 0.6 if len(settled) <= 64 else 0.3, "alpha": 0.7}
+    ax.add_collection(LineCollection(_borders(segments).tolist(), colors="white", **thin))
     if values.in_doubt.any():
-        area = _area(values.in_doubt[segments])
-        ax.add_patch(
-            PathPatch(area, fill=False, hatch="///", edgecolor="0.2", linewidth=0, gid="in doubt")
-        )
+        x, y = _middles(segments, np.flatnonzero(values.in_doubt)).T
+        size = float(np.clip(1500 / len(settled), 5, 30))
+        ax.scatter(x, y, size, "white", edgecolors="black", linewidths=0.5, gid="in doubt")
     ax.set_axis_off()
     bar = ax.figure.colorbar(shades, ax=ax, shrink=0.8, alpha=OPACITY)
-    bar.set_label("Shapley value", fontsize=canvas.FONT + 1)
+    bar.set_label(view.on_scale("Shapley value"), fontsize=canvas.FONT + 1)
     bar.ax.tick_params(labelsize=canvas.FONT)
-    canvas.shaded_title(ax, "What each part of the image adds", view, "hatched")
+    canvas.shaded_title(ax, "What each part of the image adds", view, "dot")
     return ax
 
 
@@ -58,9 +61,12 @@ def _borders(segments: Ints) -> Floats:
     return np.concatenate([upright + ends, level + ends[:, ::-1]])
 
 
-def _area(pixels: Bools) -> Path:
-    """These pixels, as one rectangle for each run along a row."""
-    rows, edges = np.nonzero(np.diff(pixels, axis=1, prepend=False, append=False))
-    top, left, right = rows[::2], edges[::2], edges[1::2]
-    corners = np.array([[left, top], [right, top], [right, top + 1], [left, top + 1]]) - 0.5
-    return Path.make_compound_path_from_polys(corners.transpose(2, 0, 1))
+def _middles(segments: Ints, wanted: Ints) -> Floats:
+    """(n, 2) the x and y of each wanted segment's centre, moved onto the segment if it is not."""
+    found = []
+    for segment in wanted:
+        pixels = np.argwhere(segments == segment)[:, ::-1]
+        centre = pixels.mean(axis=0)
+        nearest = pixels[np.abs(pixels - centre).max(axis=1).argmin()]
+        found.append(centre if np.abs(nearest - centre).max() <= 0.5 else nearest)
+    return np.array(found, float)

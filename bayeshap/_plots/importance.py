@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from bayeshap._core.answers import Answers
 from bayeshap._core.checks import whole
 from bayeshap._core.types import Ints
 from bayeshap._plots import canvas, words
@@ -33,7 +34,7 @@ def bar(
     about = whom(view.record.description, view.record.answers, population)
     if len(view.rows) == 1 and by is None:
         return _one_row(view, ax, max_features)
-    overall = _importance(view, view.joint, population)
+    overall, ranges = importances(view, population)[:, view.output], view.importance_ranges()
     order = np.argsort(-overall.mean, kind="stable")
     count = len(order) if max_features is None else whole("max_features", max_features)
     shown, rest = order[:count], order[count:]
@@ -42,25 +43,21 @@ def bar(
         ax = canvas.lined_axes(ax, names, words.readings(overall[shown], signed=False))
         ax.barh(range(len(names)), overall.mean[shown], 0.62, color=canvas.PLAIN)
         canvas.whiskers(ax, overall.low[shown], overall.high[shown])
+        canvas.bands(ax, ranges and ranges[shown, view.output])
     else:
         found = {
-            f"{label} ({len(own):,})": _importance(view, view.record.answers.take(own), population)
+            f"{label} ({len(own):,})": replace(view, rows=tuple(own.tolist()))
             for label, rows in cohorts(view.record.with_all_features().description, by).items()
             if len(own := np.intersect1d(rows, view.rows))
         }
-        ax = _cohorts(ax, names, {label: values[shown] for label, values in found.items()})
+        ax = _cohorts(ax, names, found, shown, population)
     canvas.zero_line(ax)
-    ax.set_xlabel("Mean absolute Shapley value")
+    ax.set_xlabel(view.on_scale("Mean absolute Shapley value"))
     exact = view.exact and not population
     intervals = f"{'exact values' if exact else f'{100 * view.level:.6g}% intervals'} for {about}"
-    notes = [note for note in view.notes if note not in about]
+    notes = [note for note in view.notes if note not in about] + view.band_notes
     canvas.title(ax, "Feature importance", [intervals, *notes, *words.top(shown, rest)])
     return ax
-
-
-def _importance(view: View, answers: Answers, population: bool) -> Estimates:
-    mean = RowMean(answers)
-    return Estimates(mean.mean, *mean.interval(view.level, population))[:, view.output]
 
 
 def _one_row(view: View, ax: Axes | None, max_features: int | None) -> Axes:
@@ -70,14 +67,20 @@ def _one_row(view: View, ax: Axes | None, max_features: int | None) -> Axes:
     ax.use_sticky_edges = False
     ax.barh(range(len(names)), values.mean, 0.62, color=canvas.colours(values))
     canvas.whiskers(ax, values.low, values.high)
+    ranges = view.refit_ranges(shown, rest)
+    canvas.bands(ax, ranges)
     canvas.zero_line(ax)
-    ax.set_xlabel("Shapley value")
-    notes = [view.intervals, *view.notes] + ["grey: sign in doubt"] * bool(values.in_doubt.any())
-    canvas.title(ax, "Shapley values", notes + canvas.fit_to_named(ax, values, len(shown)))
+    ax.set_xlabel(view.on_scale("Shapley value"))
+    notes = [view.intervals, *view.notes, *view.band_notes]
+    notes += ["grey: sign in doubt"] * bool(values.in_doubt.any())
+    notes += canvas.fit_to_named(ax, values, len(shown), ranges and ranges[0])
+    canvas.title(ax, "Shapley values", notes)
     return ax
 
 
-def _cohorts(ax: Axes | None, names: list[str], found: dict[str, Estimates]) -> Axes:
+def _cohorts(
+    ax: Axes | None, names: list[str], found: dict[str, View], shown: Ints, population: bool
+) -> Axes:
     count = len(found)
     if count > len(canvas.SERIES):
         raise ValueError(
@@ -85,12 +88,24 @@ def _cohorts(ax: Axes | None, names: list[str], found: dict[str, Estimates]) -> 
             f"some, or read the table: importance(by=...)."
         )
     ax, bars = canvas.lined_axes(ax, names, pitch=0.16 + 0.11 * count), []
-    for place, (values, colour) in enumerate(zip(found.values(), canvas.SERIES, strict=False)):
-        lines = np.arange(len(names)) + 0.8 * ((place + 0.5) / count - 0.5)
-        bars.append(ax.barh(lines, values.mean, 0.8 / count, color=colour, alpha=0.8)[0])
-        ax.hlines(lines, values.low, values.high, color=canvas.ink(), lw=1.1, gid="intervals")
+    for place, view in enumerate(found.values()):
+        values, ranges = importances(view, population), view.importance_ranges()
+        own = shown, view.output
+        bars.append(_beside(ax, values[own], ranges and ranges[own], place, count))
     canvas.side_legend(ax, bars, [words.short(label, 26) for label in found], "Cohort (rows)")
     return ax
+
+
+def _beside(
+    ax: Axes, values: Estimates, ranges: Estimates | None, place: int, count: int
+) -> Artist:
+    """One of `count` sets of bars that lie side by side. Returns a bar, for the legend."""
+    lines = np.arange(len(values.mean)) + 0.8 * ((place + 0.5) / count - 0.5)
+    thickness = (0.8 if ranges is None else 0.55) / count
+    bars = ax.barh(lines, values.mean, thickness, color=canvas.SERIES[place], alpha=0.8)
+    ax.hlines(lines, values.low, values.high, color=canvas.ink(), linewidth=1.1, gid="intervals")
+    canvas.bands(ax, ranges, lines, 0.76 / count)
+    return bars.patches[0]
 
 
 def class_bars(
@@ -106,15 +121,15 @@ def class_bars(
     lines, count = np.arange(len(shown)), len(outputs)
     if count <= len(canvas.SERIES):
         ax = canvas.lined_axes(ax, names, pitch=0.16 + 0.09 * count)
-        bars = []
-        for place, colour in enumerate(canvas.SERIES[:count]):
-            own, y = values[:, place], lines + 0.8 * ((place + 0.5) / count - 0.5)
-            bars.append(ax.barh(y, own.mean, 0.8 / count, color=colour, alpha=0.8)[0])
-            ax.hlines(y, own.low, own.high, color=canvas.ink(), linewidth=1.1, gid="intervals")
+        ranges, band_notes = view.importance_ranges(), view.band_notes
+        bars = [
+            _beside(ax, values[:, place], ranges and ranges[shown, place], place, count)
+            for place in range(count)
+        ]
         exact = view.exact and not population
         note = f"{'exact values' if exact else f'{100 * view.level:.6g}% intervals'} for {about}"
     else:
-        ax = canvas.lined_axes(ax, names)
+        ax, band_notes = canvas.lined_axes(ax, names), []
         order = np.argsort(-values.mean.sum(axis=0), kind="stable")
         kept, minor = np.split(order, [MOST_STACKED + (count == MOST_STACKED + 1)])
         parts, outputs = list(values.mean.T[kept]), [outputs[place] for place in kept]
@@ -128,8 +143,8 @@ def class_bars(
             population or not view.exact
         )
     canvas.side_legend(ax, bars, outputs, "Output")
-    ax.set_xlabel("Mean absolute Shapley value")
-    notes = [note, *(each for each in notes_of(view) if each not in about)]
+    ax.set_xlabel(view.on_scale("Mean absolute Shapley value"))
+    notes = [note, *(each for each in notes_of(view) if each not in about), *band_notes]
     canvas.title(ax, "Feature importance", notes + words.top(shown, rest))
     return ax
 
@@ -161,10 +176,12 @@ def outputs(
     ticks = x[:: -(-len(x) // MOST_TICKS)]
     ax.set_xticks(ticks, [words.literal(names[place]) for place in ticks])
     if len(ticks) * max(map(len, names)) > 60:
-        for label in ax.get_xticklabels():
-            label.set(rotation=40, ha="right", rotation_mode="anchor")
+        canvas.slant_ticks(ax)
     ax.axhline(0, color=canvas.GREY, linewidth=0.8, zorder=1)
-    ax.set(xlabel="Output", ylabel="Mean absolute " * (len(view.rows) > 1) + "Shapley value")
+    ax.set(
+        xlabel="Output",
+        ylabel=view.on_scale("Mean absolute " * (len(view.rows) > 1) + "Shapley value"),
+    )
     canvas.side_legend(ax, lines, words.labels(view, shown))
     canvas.title(ax, "Shapley values along the outputs", notes)
     return ax
@@ -173,7 +190,8 @@ def outputs(
 def importances(view: View, population: bool = False) -> Estimates:
     """(features, outputs)."""
     mean = RowMean(view.joint)
-    return Estimates(mean.mean, *mean.interval(view.level, population))
+    found = Estimates(mean.mean, *mean.interval(view.level, population))
+    return found.without_rounding(view.rounding.mean(axis=0))
 
 
 def leading(values: Estimates, most: int | None) -> tuple[Ints, Ints]:

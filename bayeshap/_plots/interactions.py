@@ -40,7 +40,7 @@ def forest(pairs: PairView, *, ax: Axes | None = None, max_pairs: int | None = 1
     ax.hlines(lines, values.low, values.high, colors=colours, linewidth=2, gid="intervals")
     ax.scatter(values.mean, lines, s=22, facecolors=faces, edgecolors=colours, zorder=3)
     canvas.zero_line(ax)
-    ax.set_xlabel(pairs.label)
+    ax.set_xlabel(pairs.view.on_scale(pairs.label))
     cut = [f"top {len(shown):,} of {len(first):,} pairs"] * (len(shown) < len(first))
     canvas.title(ax, "Interactions", [pairs.view.intervals, *pairs.notes("hollow", values, *cut)])
     return ax
@@ -84,7 +84,7 @@ def heatmap(pairs: PairView, *, ax: Axes | None = None, max_features: int | None
     ax.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
     ax.spines[:].set_visible(False)
     ax.grid(False)
-    canvas.colour_key(ax, mesh, pairs.label)
+    canvas.colour_key(ax, mesh, pairs.view.on_scale(pairs.label))
     cut = [f"the {len(shown)} of {pairs.d} features that interact most"] * (len(shown) < pairs.d)
     canvas.title(ax, "Interactions", pairs.notes("hatched" if hatched else "grey", values, *cut))
     return ax
@@ -180,7 +180,7 @@ def scatter(
         raise ValueError(f"A pair is of two different features, and both are {view.names[i]!r}.")
     values = pairs.estimates[:, pair_place(i, j, pairs.d)]
     ax, marks = dependence(view, values, i, j, ax, hollow=values.in_doubt)
-    ax.set_ylabel("Interaction index")
+    ax.set_ylabel(view.on_scale("Interaction index"))
     names = " and ".join(words.short(view.names[each], 24) for each in (i, j))
     notes = [view.intervals, *pairs.notes("hollow", values, *marks)]
     canvas.title(ax, f"Interaction of {names}", notes)

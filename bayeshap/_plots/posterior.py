@@ -50,7 +50,7 @@ def density(
         ax.plot(x, top, color=colour, linewidth=1.2)
         ax.fill_between(inside, floor, np.interp(inside, x, top), color=colour, alpha=0.4, lw=0)
     canvas.zero_line(ax)
-    ax.set_xlabel("Shapley value")
+    ax.set_xlabel(view.on_scale("Shapley value"))
     shaded = view.intervals if view.exact else f"shaded: {view.intervals}"
     canvas.title(ax, "Posterior densities, at equal height", [shaded, *view.notes, *cut])
     return ax

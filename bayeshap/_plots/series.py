@@ -37,6 +37,7 @@ def series(view: View, *, time: int | None = None) -> Figure:
     ax.set_ylabel("Channel")
     if by_step:
         _along_time(canvas.tidy(panels[1]), values, owners[0])
+        panels[1].set_ylabel(view.on_scale("Shapley value"))
     elif by_channel:
         names, readings = [*words.short_names(view.names), "fixed"], [*words.readings(values), ""]
         ax.set_yticks(range(channels), [words.literal(names[j]) for j in owners[:, 0]])
@@ -45,7 +46,7 @@ def series(view: View, *, time: int | None = None) -> Figure:
         right.set_yticks(range(channels), [readings[j] for j in owners[:, 0]])
         right.tick_params(length=0, labelsize=canvas.FONT)
     else:
-        figure.colorbar(shades, ax=ax, alpha=0.7, label="Shapley value")
+        figure.colorbar(shades, ax=ax, alpha=0.7, label=view.on_scale("Shapley value"))
     panels[-1].set_xlabel("Time step")
     panels[-1].xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     canvas.shaded_title(ax, "What each part of the series adds", view, "unshaded")
@@ -100,4 +101,3 @@ def _along_time(ax: Axes, values: Estimates, owners: Ints) -> None:
     ax.bar(middles, shown.mean, widths - 0.15, color=canvas.colours(shown))
     ax.vlines(middles, shown.low, shown.high, color=canvas.ink(), linewidth=0.9, gid="intervals")
     ax.axhline(0, color=canvas.GREY, linewidth=0.8)
-    ax.set_ylabel("Shapley value")

@@ -17,29 +17,33 @@ from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View
 
 FEW_ROWS = 4  # each has a colour and a marker of its own
+MOST_ROWS = 500  # in a forest; of more, it draws a sample
 ERROR_NOTE = "thick: the estimator's error"
 
 
 def forest(view: View, *, ax: Axes | None = None, max_features: int | None = 20) -> Axes:
     shown, rest = view.split(max_features)
+    view = view.sample(MOST_ROWS, shown)
     values, names = view.folded(shown, rest), words.labels(view, shown, rest)
-    notes, errors = [view.intervals, *view.notes], None
+    ranges, errors = view.refit_ranges(shown, rest), None
+    notes = [view.intervals, *view.notes, *view.band_notes]
     if len(view.rows) <= FEW_ROWS and (errors := view.errors(shown, rest)) is not None:
         notes.append(ERROR_NOTE)
     if len(view.rows) == 1:
         ax = canvas.lined_axes(ax, names, words.readings(values[0]))
         points(ax, values[0], values[0].in_doubt, None if errors is None else errors[0])
+        canvas.bands(ax, ranges, height=0.62)
         notes += ["hollow: sign in doubt"] * bool(values.in_doubt.any())
     elif len(view.rows) <= FEW_ROWS:
         ax = canvas.lined_axes(ax, names, pitch=0.2 + 0.07 * len(view.rows))
-        _few_rows(ax, values, errors, [view.record.name_rows([row]) for row in view.rows])
+        _few_rows(ax, values, errors, ranges, [view.record.name_rows([i]) for i in view.rows])
     else:
         ax = canvas.lined_axes(ax, names, pitch=0.38)
-        _many_rows(ax, values)
+        _many_rows(ax, values, ranges)
         notes.append("each feature's rows in order of value")
     canvas.zero_line(ax)
-    notes += canvas.fit_to_named(ax, values, len(shown))
-    ax.set_xlabel("Shapley value")
+    notes += canvas.fit_to_named(ax, values, len(shown), ranges)
+    ax.set_xlabel(view.on_scale("Shapley value"))
     canvas.title(ax, "Shapley values", notes)
     return ax
 
@@ -57,11 +61,14 @@ def points(ax: Axes, values: Estimates, doubts: Bools, errors: Floats | None = N
     ax.scatter(values.mean, lines, s=22, facecolors=faces, edgecolors=colours, zorder=3)
 
 
-def _few_rows(ax: Axes, values: Estimates, errors: Floats | None, rows: list[str]) -> None:
+def _few_rows(
+    ax: Axes, values: Estimates, errors: Floats | None, ranges: Estimates | None, rows: list[str]
+) -> None:
     for i, row in enumerate(rows):
         own, colour = values[i], canvas.SERIES[i]
         lines = np.arange(len(own.mean)) + 0.8 * ((i + 0.5) / len(rows) - 0.5)
         ax.hlines(lines, own.low, own.high, color=colour, linewidth=1.5, gid="intervals")
+        canvas.bands(ax, ranges and ranges[i], lines, 0.7 / len(rows))
         if errors is not None:
             inner = own.mean - errors[i], own.mean + errors[i]
             ax.hlines(lines, *inner, color=colour, linewidth=4.5, alpha=0.55, gid="errors")
@@ -71,13 +78,14 @@ def _few_rows(ax: Axes, values: Estimates, errors: Floats | None, rows: list[str
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=canvas.FONT)
 
 
-def _many_rows(ax: Axes, values: Estimates) -> None:
+def _many_rows(ax: Axes, values: Estimates, ranges: Estimates | None) -> None:
     n, d = values.mean.shape
     places = values.mean.argsort(axis=0).argsort(axis=0)
     lines = (np.arange(d) + 0.8 * (0.5 - (places + 0.5) / n)).ravel()
     colours, size = canvas.colours(values), float(np.clip(35 / n, 0.4, 1.3))
     low, high = values.low.ravel(), values.high.ravel()
     ax.hlines(lines, low, high, colors=colours, linewidth=size, alpha=0.6, gid="intervals")
+    canvas.bands(ax, ranges, lines, 0.8 / n)
     ax.scatter(values.mean.ravel(), lines, s=7 * size, c=colours, linewidths=0, zorder=3)
 
 
@@ -96,13 +104,17 @@ def waterfall(view: View, *, ax: Axes | None = None, max_features: int | None = 
     ax.barh(lines, values.mean, 0.62, starts, color=colours, edgecolor=colours, linewidth=0.5)
     ax.vlines(ends[1:], lines[1:] - 0.69, lines[1:] - 0.31, color=canvas.GREY, linewidth=0.8)
     canvas.whiskers(ax, starts + values.low, starts + values.high)
-    notes = [view.intervals, *view.notes] + ["grey: sign in doubt"] * bool(values.in_doubt.any())
+    notes = [view.intervals, *view.notes, *view.band_notes]
+    notes += ["grey: sign in doubt"] * bool(values.in_doubt.any())
+    if (ranges := view.refit_ranges(shown, rest)) is not None:
+        ranges = ranges[0]
+        canvas.bands(ax, Estimates(ends, starts + ranges.low, starts + ranges.high))
     if (errors := view.errors(shown, rest)) is not None:
         inner = ends - errors[0], ends + errors[0]
         ax.hlines(lines, *inner, color=canvas.ink(), linewidth=4, zorder=4, gid="errors")
         notes.append(ERROR_NOTE)
     if len(rest):
-        reach = np.stack([starts, starts + values.low, starts + values.high])
+        reach = np.vstack([starts, starts + values.reach(ranges)])
         notes += canvas.keep_off(ax, reach[:, :-1], reach[:, -1], len(shown))
 
     span = float(np.ptp([base, *ends])) or abs(base)

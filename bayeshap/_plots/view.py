@@ -19,8 +19,14 @@ from bayeshap._core.pooled import ERROR_DRAWERS, Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.spread import Spread
 from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._games.description import Description
 from bayeshap._run.record import Record
+from bayeshap._stats.reasons import rounding
+from bayeshap._stats.refits import importance_range, refit_range
 from bayeshap._stats.row_mean import RowMean
+
+SCALES = {"logit": "log odds", "log": "logarithm", "margin": "raw score"}
+PATH_DEPENDENT = "path-dependent"  # the game of a result that has no background
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,16 @@ class Estimates:
         """Where the interval holds zero and has some width."""
         return (self.low <= 0) & (self.high >= 0) & (self.high > self.low)
 
+    def without_rounding(self, size: Floats | float) -> Estimates:
+        """With an exact zero wherever a value and its whole interval are within `size` of zero."""
+        zero = np.maximum(np.abs(self.low), np.abs(self.high)) <= size
+        return Estimates(*(np.where(zero, 0.0, x) for x in (self.mean, self.low, self.high)))
+
+    def reach(self, ranges: Estimates | None) -> Floats:
+        """(2, ...) the lowest and the highest point that the intervals or the `ranges` reach."""
+        ranges = ranges or self
+        return np.stack([np.fmin(self.low, ranges.low), np.fmax(self.high, ranges.high)])
+
 
 @dataclass(frozen=True)
 class View:
@@ -48,6 +64,8 @@ class View:
     rows: tuple[int, ...]  # the runs on show
     why: str = ""  # how a lone row was chosen among several
     chosen: Ints | None = None  # the only features to name, where the others count as the rest
+    listed: Ints | None = None  # the only rows whose categories may be named
+    sampled_from: int = 0  # the number of rows with values, where `rows` is a sample of them
 
     @classmethod
     def of(cls, record: Record, output: str | int | None = None, level: float = 0.95) -> Self:
@@ -56,13 +74,22 @@ class View:
         if not rows:
             raise ValueError("This run ended before its first round. Go on with refine(model).")
         if output is None:
-            return cls(record, _usual_output(record.answers.take(np.array(rows))), level, rows)
+            return cls(record, _usual_output(record.answers, np.array(rows)), level, rows)
         names = record.description.output_names or range(record.answers.shape[2])
         return cls(record, position("output", output, names), level, rows)
 
     def one_row(self, row: int | None = None, why: str = "") -> Self:
         """The view of one row, by default the first."""
         return replace(self, rows=(self.rows[0] if row is None else row,), why=why)
+
+    def sample(self, most: int, features: Ints) -> Self:
+        """At most that many rows, chosen at random, and those with the `features`' extremes."""
+        if len(self.rows) <= most:
+            return self
+        values = self.joint.mean[:, features, self.output]
+        random = np.random.default_rng(0).choice(len(self.rows), most, replace=False)
+        places = np.unique(np.r_[random, values.argmin(axis=0), values.argmax(axis=0)])
+        return replace(self, rows=tuple(self.rows[i] for i in places), sampled_from=len(self.rows))
 
     def with_all_features(self) -> Self:
         """For a selection of features: the view of them all, which names only those."""
@@ -73,7 +100,33 @@ class View:
     @cached_property
     def joint(self) -> Answers:
         """The posterior of the rows on show."""
-        return self.record.answers.take(np.array(self.rows))
+        answers = self.record.answers
+        return answers if len(self.rows) == len(answers) else answers.take(np.array(self.rows))
+
+    @cached_property
+    def description(self) -> Description:
+        """Of the rows on show."""
+        return self.record.description.take(np.array(self.rows))
+
+    @cached_property
+    def rounding(self) -> Floats:
+        """(rows, 1, outputs) up to this size, a value is drawn as zero."""
+        return rounding(self.joint)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """(features,) the mean absolute values."""
+        return np.asarray(np.abs(self.joint.mean[..., self.output]).mean(axis=0))
+
+    @property
+    def zeros(self) -> Bools:
+        """(features,) those that are exactly zero in every row."""
+        return np.asarray(~(self.estimates.low.any(axis=0) | self.estimates.high.any(axis=0)))
+
+    def count(self, features: Ints) -> int:
+        """How many they stand for. In a selection's file, the last is the sum of several."""
+        last = len(self.names) - 1
+        return len(features) + max(self.record.description.n_rest - 1, 0) * (last in features)
 
     @property
     def answers(self) -> list[Answer]:
@@ -98,14 +151,14 @@ class View:
     def estimates(self) -> Estimates:
         """(rows, features)."""
         found = np.stack([self.joint.mean, *self.joint.interval(self.level)])
-        return Estimates(*found[..., self.output])
+        return Estimates(*found[..., self.output]).without_rounding(self.rounding[..., self.output])
 
     def split(self, most: int | None, *, fold: bool = True) -> tuple[Ints, Ints]:
         """The `most` largest features, largest first, and the rest.
 
         Where the rest get a line of their own (`fold`), a lone one is shown by name instead.
         """
-        order = np.argsort(-np.abs(self.estimates.mean).mean(axis=0), kind="stable")
+        order = np.argsort(-self.sizes, kind="stable")
         count = len(order) if most is None else whole("max_features", most)
         if self.chosen is not None:
             order = order[np.argsort(~np.isin(order, self.chosen), kind="stable")]
@@ -127,7 +180,27 @@ class View:
             return own
         sums = _sums(self.joint, rest, self.output, self.level)
         parts = zip((own.mean, own.low, own.high), sums, strict=True)
-        return Estimates(*(np.column_stack(pair) for pair in parts))
+        found = Estimates(*(np.column_stack(pair) for pair in parts))
+        return found.without_rounding(self.rounding[..., self.output])
+
+    def refit_ranges(self, shown: Ints, rest: Ints) -> Estimates | None:
+        """(rows, lines) as `folded`, with the range over the refits in place of each interval."""
+        if (refits := self.record.refit_answers) is None:
+            return None
+        members = refits.spread.values[:, np.array(self.rows)][..., self.output]
+        sums = [members[..., rest].sum(axis=2, keepdims=True)] * bool(len(rest))
+        own, members = (
+            self.folded(shown, rest).mean,
+            np.concatenate([members[..., shown], *sums], 2),
+        )
+        return Estimates(own, *refit_range(own, members, self.level))
+
+    def importance_ranges(self) -> Estimates | None:
+        """(features, outputs) the mean absolute values, with their ranges over the refits."""
+        if (refits := self.record.refit_answers) is None:
+            return None
+        own, members = RowMean(self.joint).mean, refits.spread.values[:, np.array(self.rows)]
+        return Estimates(own, *importance_range(own, members, self.level))
 
     def errors(self, shown: Ints, rest: Ints) -> Floats | None:
         """(rows, lines) as `folded`: for an ensemble, the margins of the estimator's error."""
@@ -157,13 +230,35 @@ class View:
         return f"{100 * self.level:.6g}% credible intervals"
 
     @property
+    def band_notes(self) -> list[str]:
+        if (refits := self.record.refit_answers) is None:
+            return []
+        return [f"light band: {100 * self.level:.6g}% range over {len(refits.members):,} refits"]
+
+    @property
+    def path_dependent(self) -> bool:
+        return PATH_DEPENDENT in self.record.description.game
+
+    def on_scale(self, quantity: str) -> str:
+        """An axis label, such as "Shapley value (log odds)"."""
+        about = self.record.description
+        scale = SCALES.get(about.link or "") if about.kind not in ("loss", "global") else None
+        return f"{quantity} ({scale})" if scale else quantity
+
+    @property
     def notes(self) -> list[str]:
         """What a title must say of the choices made: the output, the rows, and any cut."""
         notes, total = [], len(self.record.answers)
         names = self.record.description.output_names
         if names is not None:
             notes.append(f"output {names[self.output]}")
-        if len(self.rows) == 1 < total:
+        notes += [f"{PATH_DEPENDENT}, with no background"] * self.path_dependent
+        if self.sampled_from:
+            whole = f"{self.sampled_from:,} rows" + " that have values" * (
+                self.sampled_from < total
+            )
+            notes.append(f"a sample of {len(self.rows):,} of the {whole}, with the extremes")
+        elif len(self.rows) == 1 < total:
             row = self.record.name_rows(self.rows)
             notes.append(f"{row} of {total:,}" + f" ({self.why})" * bool(self.why))
         elif len(self.rows) < total:
@@ -177,14 +272,14 @@ class View:
         return notes
 
 
-def _usual_output(answers: Answers) -> int:
+def _usual_output(answers: Answers, rows: Ints) -> int:
     """Of two classes the second, of more the likeliest, and else the first output."""
-    ends = np.concatenate([answers.base, answers.prediction])
+    ends = np.concatenate([answers.base[rows], answers.prediction[rows]])
     totals = ends.sum(axis=1)
     if ends.shape[1] == 2:  # two classes add up to a constant, as probabilities or as logits
         return int(np.ptp(totals) <= 1e-5 * np.abs(ends).max())
     probabilities = np.allclose(totals, 1, atol=1e-4) and (ends >= 0).all()
-    return int(answers.prediction.mean(axis=0).argmax()) if probabilities else 0
+    return int(answers.prediction[rows].mean(axis=0).argmax()) if probabilities else 0
 
 
 def _sums(answers: Answers, features: Ints, output: int, level: float) -> Floats:
@@ -238,7 +333,7 @@ class PairView:
         found = Estimates(self._answers.mean, *self._answers.interval(self.view.level))
         if np.isnan(found.mean).any():
             raise ValueError("This run ended before it had interactions. Go on with refine(model).")
-        return found[:, : n_pairs(self.d), self.view.output]
+        return found.without_rounding(self.view.rounding)[:, : n_pairs(self.d), self.view.output]
 
     @property
     def signed(self) -> bool:
@@ -251,7 +346,8 @@ class PairView:
         if self.signed:
             return each[0]
         mean = RowMean(self._answers, features=slice(n_pairs(self.d)))
-        return Estimates(mean.mean, *mean.interval(self.view.level))[:, self.view.output]
+        found = Estimates(mean.mean, *mean.interval(self.view.level))
+        return found.without_rounding(self.view.rounding.mean(axis=0))[:, self.view.output]
 
     @property
     def label(self) -> str:

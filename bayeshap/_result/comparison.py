@@ -68,7 +68,7 @@ def compared(records: Mapping[str, Record], of: str, level: float) -> Comparison
     first, second = records.values()
     names = first.description.feature_names
     features = np.array([second.description.feature_names.index(name) for name in names])
-    partners = _partners(first, second)
+    partners = partners_of(first, second)
     _require_same_targets(records, partners)
     answers = second.answers if partners is None else second.answers.take(partners)
     means = (
@@ -116,7 +116,7 @@ def _require_same_targets(records: Mapping[str, Record], partners: Ints | None) 
         )
 
 
-def _partners(a: Record, b: Record) -> Ints | None:
+def partners_of(a: Record, b: Record) -> Ints | None:
     """For each row of a, the same row of b. None unless they explain the same rows."""
     if len(a.answers) != len(b.answers) or len(a.answers) == 1:
         return None
@@ -144,5 +144,8 @@ def _notes(a: Record, b: Record, paired: bool, same: bool, level: float) -> str:
     elif pooled_of(a) or pooled_of(b):
         lines.append("The intervals also cover the spread between each Ensemble's members.")
     elif a.description.kind not in ("game", "global", "gap"):
-        lines.append("Models are taken as they are. To allow for retraining, explain Ensembles.")
+        remedy = "explain Ensembles"
+        if a.description.kind == "prediction":
+            remedy = "explain each with refits=, and compare the results' refits"
+        lines.append(f"Models are taken as they are. To allow for retraining, {remedy}.")
     return "\n".join(lines)

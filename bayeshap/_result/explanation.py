@@ -25,7 +25,7 @@ from bayeshap._result.evaluations import evaluations_table
 from bayeshap._result.exports.to_shap import to_shap
 from bayeshap._result.interactions.interactions import Interactions
 from bayeshap._result.plotting import Plots
-from bayeshap._result.reasons import reasons_table
+from bayeshap._result.reasons import Texts, reasons_table
 from bayeshap._result.tables import Tables
 from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
@@ -212,7 +212,8 @@ class Explanation:
         -------
         DataFrame
             Indexed by (row,) (output,) feature, with the feature's own `data`, and `value`,
-            `std`, `lower`, `upper` and `p_positive`.
+            `std`, `lower`, `upper` and `p_positive`. With `refits=`, `refit_lower` and
+            `refit_upper` are the value plus or minus t times the refits' standard deviation.
 
         Examples
         --------
@@ -248,6 +249,7 @@ class Explanation:
         -------
         DataFrame
             Indexed as `summary`, with `rank`, `data`, `value`, `lower`, `upper` and `p_top`.
+            With `refits=`, `p_refit` is the share of the refits whose top k has the feature too.
 
         Examples
         --------
@@ -258,7 +260,7 @@ class Explanation:
         return self._tables.top(k, by, level)
 
     def reasons(
-        self, k: int = 4, text: Mapping[Any, str] | None = None, exclude: Iterable[Any] = ()
+        self, k: int = 4, text: Texts | None = None, exclude: Iterable[Any] = ()
     ) -> pd.DataFrame:
         """For each row, the features that most raise the output, as for a notice of refusal.
 
@@ -269,7 +271,8 @@ class Explanation:
         k : int
             The most reasons for a row.
         text : mapping, optional
-            Your wording for each feature. Those that it leaves out go by their names.
+            Your wording for each feature: a string, or a function from the row's own cell to one.
+            Features that it leaves out go by their names.
         exclude : list of str
             Features that may not be named. The next ones take their places.
 
@@ -281,7 +284,7 @@ class Explanation:
             chance that it is among the reasons: for an `Ensemble`, among one more member's.
             `state` is `"settled"`, `"tied"` (no budget will decide the list) or `"cut short"`
             (more evaluations may change it). A row with no reason has no line, unless it was
-            cut short.
+            cut short. With `refits=`, `p_refit` is the share of the refits that list it too.
 
         Examples
         --------
@@ -381,7 +384,8 @@ class Explanation:
         Returns
         -------
         DataFrame
-            Indexed by (cohort,) (output,) feature, with `importance`, `lower` and `upper`.
+            Indexed by (cohort,) (output,) feature, with `importance`, `lower` and `upper`. With
+            `refits=`, also `refit_lower` and `refit_upper`, as in `summary`.
 
         Examples
         --------
@@ -474,7 +478,8 @@ class Explanation:
         Returns
         -------
         Diagnosis
-            It prints in plain words. Programs read `trustworthy`, `settled` and `sources`.
+            It prints in plain words. Programs read `trustworthy`, `settled`, `sources`, `stable`
+            and `groups`.
 
         Examples
         --------
@@ -482,7 +487,7 @@ class Explanation:
         >>> bs.explain_game(lambda s: s.sum(axis=1) ** 3, 5).diagnose().verdict
         'Trust these values: they are exact.'
         """
-        return diagnose(self._record.with_all_features())
+        return diagnose(self._record)
 
     def to_arviz(
         self, *, draws: int | None = None, predictive: bool = False, seed: int | None = None
@@ -675,7 +680,7 @@ class Explanation:
         path: str | os.PathLike[str],
         title: str | None = None,
         rows: Any = None,
-        text: Mapping[Any, str] | None = None,
+        text: Texts | None = None,
         compare: Any = None,
         *,
         exclude: Iterable[Any] = (),
@@ -693,7 +698,7 @@ class Explanation:
             The page's heading.
         rows : int, slice, list of positions or mask, optional
             How many rows to list one by one, or which. By default all, up to 2,000. The charts
-            cover every row in any case.
+            cover every row in any case, but name none that is not listed.
         text, exclude : optional
             As for `reasons`. The charts still show an excluded feature.
         compare : Explanation or DataFrame, optional

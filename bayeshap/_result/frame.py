@@ -11,12 +11,22 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from bayeshap._core.checks import is_missing
 from bayeshap._result.signs import ROUNDING
-from bayeshap._run.notes import is_missing
 
 MOST_ROWS = 250
-MOST_COLUMNS = 14
-IN_MODEL_UNITS = ("value", "importance", "std", "lower", "upper", "a", "b", "difference")
+MOST_COLUMNS = 16
+IN_MODEL_UNITS: tuple[str, ...] = (
+    "value",
+    "importance",
+    "std",
+    "lower",
+    "upper",
+    "a",
+    "b",
+    "difference",
+)
+IN_MODEL_UNITS += ("refit_lower", "refit_upper")
 
 
 class Report(pd.DataFrame):  # type: ignore[misc]

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._core.answers import Answers
 from bayeshap._core.checks import one_of, probability, whole
 from bayeshap._core.types import Floats, Ints
-from bayeshap._result import signs
-from bayeshap._run import notes
+from bayeshap._result import notes, signs
 from bayeshap._run.record import Record
 from bayeshap._stats.cohorts import cohorts, whom
 from bayeshap._stats.ranks import DRAWS, counted_ranks, rank_chances, top_chances
+from bayeshap._stats.refits import importance_range, listing_shares, refit_range
 from bayeshap._stats.row_mean import RowMean
 from bayeshap._stopping.topk import TopK, require_top, scores
 
@@ -46,9 +45,12 @@ class Tables:
         k, by = self._usual_top().k if k is None else whole("k", k), self._order(by)
         require_top(k, len(self._names))
         columns = self._columns(level)
-        del columns["std"], columns["p_positive"]
+        for name in ("std", "p_positive", "refit_lower", "refit_upper"):
+            columns.pop(name, None)
         order = np.argsort(-scores(columns["value"], by), axis=1, kind="stable")
         columns["p_top"] = top_chances(self._answers, k, by)
+        if (refits := self._record.refit_answers) is not None:
+            columns["p_refit"] = listing_shares(scores(refits.spread.values, by), k)
         frame = self._frame({"rank": order.argsort(axis=1) + 1} | columns, order[:, :k])
         what = {"magnitude": "largest", "positive": "highest", "negative": "lowest"}[by]
         what = f"{what} {self._title()}" if k == 1 else f"{k} {what} {self._title('s')}"
@@ -100,11 +102,11 @@ class Tables:
             whom(self._record.description, self._record.answers, population),
         )
         if by is None:
-            frame = self._importance(self._answers, level, population)
+            frame = self._importance(None, level, population)
         else:
             found = cohorts(self._record.with_all_features().description, by)
             frames = [
-                self._importance(self._answers.take(rows), level, population).assign(rows=len(rows))
+                self._importance(rows, level, population).assign(rows=len(rows))
                 for rows in found.values()
             ]
             name = by if isinstance(by, str) else getattr(by, "name", None) or "cohort"
@@ -132,10 +134,14 @@ class Tables:
         table = self.importance()
         return self._report(table, f"{len(self._answers):,} explained rows. {table.heading}")
 
-    def _importance(self, answers: Answers, level: float, population: bool) -> pd.DataFrame:
-        mean = RowMean(answers)
+    def _importance(self, rows: Ints | None, level: float, population: bool) -> pd.DataFrame:
+        mean = RowMean(self._answers if rows is None else self._answers.take(rows))
         found = (mean.mean, *mean.interval(level, population))
         columns = {n: a[None] for n, a in zip(("importance", "lower", "upper"), found, strict=True)}
+        if (refits := self._record.refit_answers) is not None:
+            members = refits.spread.values[:, slice(None) if rows is None else rows]
+            low, high = importance_range(mean.mean, members, level)
+            columns |= {"refit_lower": low[None], "refit_upper": high[None]}
         order = np.argsort(-columns["importance"], axis=1, kind="stable")
         return self._frame(columns, order, rows=False)
 
@@ -170,13 +176,17 @@ class Tables:
             for i in range(len(cells)):
                 cells[i] = np.fromiter(self._record.description.feature_values(i) or (), object)
             columns["data"] = np.broadcast_to(cells[:, :, None], values.shape)
-        return columns | {
+        columns |= {
             "value": values,
             "std": self._answers.std,
             "lower": low,
             "upper": high,
             "p_positive": self._chance_positive(),
         }
+        if (refits := self._record.refit_answers) is not None:
+            ends = refit_range(values, refits.spread.values, level)
+            columns["refit_lower"], columns["refit_upper"] = ends
+        return columns
 
     def _axes(self) -> dict[str, pd.Index]:
         """The labels of those of the axes row, output and feature that this result has."""

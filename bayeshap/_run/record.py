@@ -79,6 +79,12 @@ class Record:
         return Listed(self.runs) if self.found is None else self.found
 
     @property
+    def refit_answers(self) -> Pooled | None:
+        """Under `refits=`, the answers of the refits."""
+        found = None if self.refits is None else self.refits.found
+        return found if isinstance(found, Pooled) else None
+
+    @property
     def covers(self) -> str:
         """Completes "The intervals cover ..."."""
         if self.answers[0].estimator == "amortized":

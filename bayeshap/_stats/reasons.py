@@ -14,6 +14,7 @@ from bayeshap._core.exact import certain_ranks
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._stats.ranks import DRAWS, drawn_rows
+from bayeshap._stats.refits import listing_shares
 from bayeshap._stopping.claims import ROUNDING, Claims
 from bayeshap._stopping.rule import share_of_alpha
 from bayeshap._stopping.topk import TopK
@@ -29,25 +30,22 @@ class Reasons:
     given: Bools  # (row, rank, output) whether that feature raises the output, and so is a reason
     chances: Floats  # (row, rank, output) that it is among the reasons
     states: NDArray[np.object_]  # (row, output)
+    rivals: Ints  # (row, output) the likeliest feature that is not listed, or -1 if there is none
+    rival_chances: Floats  # (row, output)
 
     @classmethod
-    def of(cls, answers: Answers, rule: TopK, allowed: Ints, whole: Answers) -> Self:
-        """Up to `rule.k` of the `allowed` features, judged at the rule's alpha and tolerance.
+    def of(cls, answers: Answers, rule: TopK, allowed: Ints) -> Self:
+        """Up to `rule.k` of the `allowed` features, judged at the rule's alpha and tolerance."""
+        k, values, zero = min(rule.k, len(allowed)), answers.mean, rounding(answers)
+        ranked, raises = most_raising(values, len(allowed), allowed, zero)
+        given = raises[:, :k]
+        places = np.searchsorted(allowed, ranked)  # among the allowed features
 
-        `whole` has all the features, where `answers` has only some, and sets the size of rounding.
-        """
-        k, values = min(rule.k, len(allowed)), answers.mean
-        zero = ROUNDING * np.abs(whole.mean).max(axis=1, keepdims=True)
-        values = values[:, allowed]
-        above, level_with = certain_ranks(values)
-        order = np.argsort(above, axis=1, kind="stable")  # equal values go in the columns' order
-        top = order[:, :k]
-        given = np.take_along_axis(values > zero, top, axis=1)
-
-        # First as if every row were exact.
-        shares = np.clip((k - above) / np.maximum(level_with - above, 1), 0, 1)
-        chances = np.take_along_axis(shares, top, axis=1)
-        states = np.where((given & (chances < 1)).any(axis=1), TIED, SETTLED).astype(object)
+        # The chances and states of exact rows. The loop below replaces those of the other rows.
+        chances = np.take_along_axis(
+            listing_shares(values[None][:, :, allowed], k, zero), places, 1
+        )
+        states = np.where((given & (chances[:, :k] < 1)).any(axis=1), TIED, SETTLED).astype(object)
         unsettled = _unsettled(answers) if isinstance(answers, Pooled) else None
         tiebreak = np.random.default_rng(0).random((DRAWS, len(allowed)))
         for row, drawn in drawn_rows(answers):
@@ -55,17 +53,54 @@ class Reasons:
                 states[row] = CUT_SHORT
                 continue
             for output in range(values.shape[2]):
-                own, listed = top[row, :, output], given[row, :, output]
+                own, listed = places[row, :, output], given[row, :, output]
                 among = _among(drawn[:, allowed, output], k, zero[row, 0, output], tiebreak)
                 chances[row, :, output] = among[:, own].mean(axis=0)
                 if unsettled is None:
-                    ranked = allowed[order[row, :, output]]
-                    state = _state(answers[row], output, ranked, int(listed.sum()), rule)
+                    order = ranked[row, :, output]
+                    state = _state(answers[row], output, order, int(listed.sum()), rule)
                 else:
-                    same = among[:, own[listed]].all(axis=1) & (among.sum(axis=1) == listed.sum())
+                    same = among[:, own[:k][listed]].all(axis=1) & (
+                        among.sum(axis=1) == listed.sum()
+                    )
                     state = SETTLED if same.mean() >= 1 - rule.alpha else unsettled[row, output]
                 states[row, output] = state
-        return cls(allowed[top], given, chances, states)
+        unlisted = np.nan_to_num(chances)
+        unlisted[:, :k][given] = -1
+        rivals = np.take_along_axis(ranked, unlisted.argmax(axis=1)[:, None], axis=1)[:, 0]
+        best = unlisted.max(axis=1)
+        return cls(
+            ranked[:, :k], given, chances[:, :k], states, np.where(best < 0, -1, rivals), best
+        )
+
+
+def rounding(answers: Answers) -> Floats:
+    """(row, 1, output) the size up to which a value is only what arithmetic leaves of a zero.
+
+    The base value and the prediction count too, since a selection may hold nothing but zeros.
+    """
+    base, prediction = answers.base, answers.prediction
+    largest = np.maximum(np.abs(answers.mean).max(axis=1), np.abs(prediction - base))
+    level = 1e-14 * np.maximum(np.abs(base), np.abs(prediction))
+    return np.asarray(np.maximum(ROUNDING * largest, level)[:, None])
+
+
+def most_raising(values: Floats, k: int, allowed: Ints, zero: Floats) -> tuple[Ints, Bools]:
+    """(row, rank, output) the k highest of the `allowed` features, and which are above `zero`.
+
+    Equal values go in the order of the columns.
+    """
+    features = allowed[
+        np.argsort(certain_ranks(values[:, allowed])[0], axis=1, kind="stable")[:, :k]
+    ]
+    return features, np.take_along_axis(values > zero, features, axis=1)
+
+
+def support(members: Pooled, features: Ints, allowed: Ints) -> Floats:
+    """(row, rank, output) the share of the members that have each of `features` as a reason too."""
+    values = members.spread.values[:, :, allowed]
+    shares = listing_shares(values, features.shape[1], rounding(members))
+    return np.take_along_axis(shares, np.searchsorted(allowed, features), axis=1)
 
 
 def _among(drawn: Floats, k: int, zero: float, tiebreak: Floats) -> Bools:

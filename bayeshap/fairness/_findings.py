@@ -83,8 +83,8 @@ class Audit:
         level : float
             The level of the gap's intervals.
         """
+        from bayeshap._result import notes
         from bayeshap._result.frame import report
-        from bayeshap._run import notes
 
         table, people = self.gap.summary(level), self._people
         gap, low, high = people.gap_in_population(self._scores, level)
@@ -146,10 +146,16 @@ class Audit:
         """
         from bayeshap._result.report.write import write_audit
 
+        people = self._people
+        sides = zip(people.labels, (people.first, people.second), strict=True)
         write_audit(
             self.gap._record,
             path,
             gap=self._people.gap_in_population(self._scores, 0.95),
+            groups=[
+                (f"{people.name} = {label}", len(rows), float(self._scores[rows].mean()))
+                for label, rows in sides
+            ],
             title=f"Fairness audit: {self._people.name}" if title is None else title,
             people=self._people,
             verdict=self.verdict,

@@ -353,16 +353,15 @@ def test_a_notebook_shows_the_text_as_escaped_html():
         assert "<i>" not in html
 
 
-def test_image_plot_hatches_the_segments_in_doubt(digits):
+def test_image_plot_marks_the_segments_in_doubt(digits):
     images, model = digits
     result = bs.explain_image(
         model, images[0], grid=4, output=int(model(images[0]).argmax()), budget=60
     )
     ax = result.plot.image()
     ax.figure.canvas.draw()
-    (hatch,) = ax.patches
-    centres = [(2 * column, 2 * row) for row in range(4) for column in range(4)]
-    assert hatch.get_path().contains_points(centres).tolist() == in_doubt(result).tolist()
+    centres = np.array([(2 * column, 2 * row) for row in range(4) for column in range(4)]) + 0.5
+    assert ax.collections[-1].get_offsets().tolist() == centres[in_doubt(result)].tolist()
 
 
 def test_plots_of_the_wrong_kind_are_refused():

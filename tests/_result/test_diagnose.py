@@ -29,7 +29,7 @@ def test_a_met_rule_is_trusted_with_no_word_of_r_hat():
 
 def test_only_a_model_is_said_to_change_with_training():
     assert "trained again" not in said(game().diagnose()) + str(game())
-    assert "trained again: for that, explain an Ensemble" in said(table().diagnose())
+    assert "trained again: for that, pass refits=" in said(table().diagnose())
 
 
 def test_a_spent_budget_is_not_settled_and_the_advice_settles_it():
@@ -113,7 +113,7 @@ def test_the_rule_that_waits_for_more_data_is_put_in_words():
     figure = result.plot.convergence()
     titles = [ax.get_title(loc) for ax in figure.axes for loc in ("left", "center")]
     plt.close(figure)
-    until = dict(assurance(result._record)["audit_record"])["until"]
+    until = dict(assurance(result._record, np.arange(1))["audit_record"])["until"]
     for text in (said(result.diagnose()), str(result.summary()), " ".join(titles), until):
         assert "or until only more data would help" in " ".join(text.split())
         assert "LimitedByData" not in text

@@ -17,8 +17,10 @@ from bayeshap._run.cautions import MOST_FORECASTS
 from bayeshap._run.held_out import MOST_CHECKED, held_out_counts
 from bayeshap._run.record import Record
 from bayeshap._stopping import importance
-from bayeshap._stopping.limited import as_subject
-from bayeshap._stopping.rule import Rule
+from bayeshap._stopping.limited import LimitedByData
+from bayeshap._stopping.rule import Both, Either, Rule
+from bayeshap._stopping.sign import Sign
+from bayeshap._stopping.topk import TopK
 from bayeshap._stopping.width import Width
 
 GO_ON = "result.refine(model, budget={:_.0f})"
@@ -106,11 +108,33 @@ def precision(record: Record, rows: list[int]) -> Iterator[Finding]:
     )
 
 
+def in_prose(rule: Rule) -> str:
+    """Completes "until ...", for a reader who does not know the rules' names."""
+    if isinstance(rule, Both | Either):
+        link = ", and until " if isinstance(rule, Both) else ", or until "
+        return in_prose(rule.first) + link + in_prose(rule.second)
+    if isinstance(rule, importance.Importance):
+        return f"{in_prose(rule.rule)}, for the importances over all rows"
+    what = "interaction" if getattr(rule, "of", "") == "interactions" else "value"
+    if isinstance(rule, Width):
+        limits = [f"{100 * rule.relative:g}% of the largest {what}"] if rule.relative else []
+        limits += [f"{rule.absolute:g}"] if rule.absolute else []
+        return (
+            f"every {what}'s {100 * rule.level:g}% interval is narrower than {' or '.join(limits)}"
+        )
+    if isinstance(rule, Sign):
+        return f"the sign of each {'chosen ' * (rule.features is not None)}{what} is known"
+    if isinstance(rule, TopK):
+        lead = f"the {rule.k} leading {what}s are" if rule.k > 1 else f"the leading {what} is"
+        return f"{lead} known{', in order' * rule.ordered}"
+    return "only more data would help" if isinstance(rule, LimitedByData) else repr(rule)
+
+
 def progress(record: Record, rows: list[int]) -> list[Finding]:
     given, names, answers = record.settings.rule, record.description.feature_names, record.answers
     rule: Rule = USUAL_RULE if given is None else given
-    usual = f"The run had no rule. The usual one, {rule!r},"
-    name = usual if given is None else as_subject(rule)
+    name = "The run had no stopping rule. The usual one" if given is None else "The stopping rule"
+    meaning = f"It is to go on until {in_prose(rule)}."
     if any(answers[i].outlook is None for i in rows):
         advice = "For intervals that rest on the row itself: result.refine(model)."
         return [Finding("No stopping rule has been tested on these rows.", advice)]
@@ -121,9 +145,9 @@ def progress(record: Record, rows: list[int]) -> list[Finding]:
     if not short:
         tied = [i for i in rows if record.answers[i].reason == "tied"]
         tie = f", with values too close to tell apart{which(record, tied)}" * bool(tied)
-        return [Finding(f"{name} holds{tie}.")] * bool(rows)
+        return [Finding(f"{name} holds{tie}. {meaning}")] * bool(rows)
     cut = any(record.answers[i].reason in ("interrupted", "time") for i in short)
-    text = f"{name} is unmet{which(record, short)}."
+    text = f"{name} is unmet{which(record, short)}. {meaning}"
     text += " The run was cut short." if cut else " The budget is spent." * (given is not None)
     width = {i: doubted[i].spread.max() / (np.abs(doubted[i].mean).max() or 1) for i in short}
     widest = heapq.nlargest(MOST_FORECASTS, short, key=width.__getitem__)

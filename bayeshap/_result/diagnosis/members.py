@@ -41,7 +41,7 @@ def _progress(record: Record, rows: list[int], sources: dict[str, float]) -> lis
     rest = [row for row in np.setdiff1d(rows, beyond).tolist() if reasons[row] != "exact"]
     found = find.progress(record, rest)
     if beyond:
-        text = f"{rule!r} is out of reach{find.which(record, beyond)}: the members differ too much."
+        text = f"The rule is out of reach{find.which(record, beyond)}: the members differ too much."
         found.append(Finding(text, "Loosen the rule or leave it out: no budget will meet it."))
     return found
 

@@ -11,8 +11,8 @@ from bayeshap._core.answers import Answers
 from bayeshap._core.checks import probability, whole
 from bayeshap._core.feature_pairs import n_pairs, pair_members
 from bayeshap._core.types import Floats, Ints
+from bayeshap._result import notes
 from bayeshap._result.signs import chance_positive
-from bayeshap._run import notes
 from bayeshap._run.record import Record
 from bayeshap._stats.row_mean import RowMean
 from bayeshap._stopping.claims import is_of_pairs

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,9 +9,10 @@ import numpy as np
 from scipy.special import expit
 
 from bayeshap._core.pooled import Pooled
-from bayeshap._core.types import Floats
+from bayeshap._core.types import Floats, Ints
 from bayeshap._plots import words
 from bayeshap._plots.view import Estimates, View
+from bayeshap._result.reasons import percent
 from bayeshap._result.report.opening import Subject
 
 Span = tuple[float, float]  # its left end and its width, in percent of the axis
@@ -26,16 +26,13 @@ class Line:
     tone: str  # "up", "down", "doubt" or "plain"; "end" for a waterfall's first and last line
     bar: Span
     interval: Span | None
+    band: Span | None  # the range over the refits
 
 
 @dataclass(frozen=True)
 class Chart:
     lines: list[Line]
     zero: float  # where the bars start from, in percent of the axis
-
-    @property
-    def tones(self) -> set[str]:
-        return {line.tone for line in self.lines}
 
     @property
     def has_intervals(self) -> bool:
@@ -46,46 +43,66 @@ class Chart:
         return Chart(lines, self.zero)
 
 
-def bars(names: Sequence[str], values: Estimates, *, signed: bool = True) -> Chart:
+def bars(
+    names: Sequence[str], values: Estimates, ranges: Estimates | None = None, *, signed: bool = True
+) -> Chart:
     tones = _tones(values) if signed else ["plain"] * len(names)
     texts = names, [""] * len(names), words.readings(values, signed=signed), tones
-    return _chart(texts, np.zeros(len(names)), values)
+    return _chart(texts, np.zeros(len(names)), values, ranges)
 
 
-def waterfall(view: View, subject: Subject, most: int) -> Chart:
-    """For a view of one row: down from the base value, by the largest values first."""
-    shown, rest = view.split(most)
-    values, cells = view.folded(shown, rest)[0], view.cells
-    names = [view.names[j] for j in shown] + [f"{len(rest):,} other features"] * bool(len(rest))
-    own = [words.short(words.cell(cells[0][j]), 60) if cells else "" for j in shown]
+def shares(names: Sequence[str], parts: Floats) -> Chart:
+    """Bars on an axis from 0 to 100%."""
+    lines = [
+        Line(name, "", percent(part), "plain", (0, round(100 * part, 1)), None, None)
+        for name, part in zip(names, parts.tolist(), strict=True)
+    ]
+    return Chart(lines, 0)
+
+
+def waterfall(view: View, subject: Subject, most: int, reasons: Ints, scale: float) -> Chart:
+    """For a view of one row: down from the base value, by the largest values first.
+
+    The `reasons` have lines of their own, however small they are, and zeros have none.
+    """
+    largest, minor = view.split(most)
+    order = np.r_[largest, minor]
+    named = np.isin(order, [*largest, *reasons]) & ~view.zeros[order]
+    shown, rest = order[named], order[~named]
+    if len(rest) == 1:  # "1 other feature" would take as much room as its name
+        shown, rest = order, rest[:0]
+    values, ranges, cells = view.folded(shown, rest)[0], view.refit_ranges(shown, rest), view.cells
+    others = [words.counted(view.count(rest), f"other {subject.part}")] * bool(len(rest))
+    held = [words.short(words.cell(cells[0][j]), 60) if cells else "" for j in shown]
     base, prediction = view.joint.base[0, view.output], view.joint.prediction[0, view.output]
     starts = base + np.cumsum(values.mean) - values.mean
-    first, last = _ends(view, subject, np.array([base, prediction]), values)
+    first, last = _ends(view, np.array([base, prediction]), scale)
+    # The base value is a mean of log odds, and so stands for no mean probability.
+    chance = f"probability {percent(float(expit(prediction)))}" * subject.log_odds
     texts = (
-        [subject.start, *names, subject.end],
-        [first[1], *own, *[""] * bool(len(rest)), last[1]],
-        [first[0], *words.readings(values), last[0]],
+        [subject.start, *(view.names[j] for j in shown), *others, subject.end],
+        ["", *held, *[""] * len(others), chance],
+        [first, *words.readings(values, scale=scale), last],
         ["end", *_tones(values), "end"],
     )
-    padded = Estimates(*(np.r_[0, each, 0] for each in (values.mean, values.low, values.high)))
-    return _chart(texts, np.r_[base, starts, prediction], padded)
+    starts = np.r_[base, starts, prediction]
+    return _chart(texts, starts, _padded(values), ranges and _padded(ranges[0]))
 
 
-def _ends(view: View, subject: Subject, ends: Floats, values: Estimates) -> list[tuple[str, str]]:
-    """The reading of each end, to the values' decimal place, and its probability if it has one."""
-    step = float(np.abs(values.mean).max())
-    scale = max(float(np.abs(ends).max()), step)
-    digits = 3 + (min(math.floor(math.log10(scale / step)), 9) if step else 0)
-    texts = [words.number(end, scale, digits=digits) for end in ends]
+def _padded(values: Estimates) -> Estimates:
+    return Estimates(*(np.r_[0, each, 0] for each in (values.mean, values.low, values.high)))
+
+
+def _ends(view: View, ends: Floats, scale: float) -> list[str]:
+    """The readings of the base value and the prediction, to the values' decimal place."""
+    texts = [words.number(end, scale) for end in ends]
     if isinstance(view.joint, Pooled):
         for place, spread in enumerate((view.joint.bases, view.joint.predictions)):
             low, high = (
-                words.number(bound[0, view.output], scale, digits=digits)
-                for bound in spread.interval(view.level)
+                words.number(bound[0, view.output], scale) for bound in spread.interval(view.level)
             )
             texts[place] += f" [{low}, {high}]" * (low != high)
-    chances = [f"probability {100 * expit(end):.3g}%" * subject.log_odds for end in ends]
-    return list(zip(texts, chances, strict=True))
+    return texts
 
 
 def _tones(values: Estimates) -> list[str]:
@@ -93,15 +110,23 @@ def _tones(values: Estimates) -> list[str]:
     return list(np.where(values.in_doubt | (values.mean == 0), "doubt", signs).tolist())
 
 
-def _chart(texts: Sequence[Sequence[str]], starts: Floats, values: Estimates) -> Chart:
-    points = starts + np.stack([0 * starts, values.mean, values.low, values.high])
-    start, end, low, high = 100 * (points - points.min()) / (np.ptp(points) or 1)
+def _chart(
+    texts: Sequence[Sequence[str]], starts: Floats, values: Estimates, ranges: Estimates | None
+) -> Chart:
+    ranges = ranges or Estimates(values.mean, values.mean, values.mean)
+    offsets = [0 * starts, values.mean, values.low, values.high, ranges.low, ranges.high]
+    points = starts + np.stack(offsets)
+    start, end, low, high, least, most = 100 * (points - points.min()) / (np.ptp(points) or 1)
 
     def spans(first: Floats, second: Floats) -> list[Span]:
         left, width = np.minimum(first, second).round(1), np.abs(second - first).round(1)
         return list(zip(left.tolist(), width.tolist(), strict=True))
 
-    wide = values.high > values.low
-    intervals = [span if own else None for span, own in zip(spans(low, high), wide, strict=True)]
-    lines = [Line(*each) for each in zip(*texts, spans(start, end), intervals, strict=True)]
-    return Chart(lines, round(float(start[0]), 1))
+    def if_wide(first: Floats, second: Floats) -> list[Span | None]:
+        each = zip(spans(first, second), second > first, strict=True)
+        return [span if wide else None for span, wide in each]
+
+    marks = spans(start, end), if_wide(low, high), if_wide(least, most)
+    return Chart(
+        [Line(*each) for each in zip(*texts, *marks, strict=True)], round(float(start[0]), 1)
+    )

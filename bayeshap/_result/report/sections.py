@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,30 +9,50 @@ import numpy as np
 
 from bayeshap._core.exact import certain_ranks
 from bayeshap._core.feature_pairs import n_pairs, pair_members
-from bayeshap._core.pair_answers import pairs_of
 from bayeshap._core.pooled import Pooled
-from bayeshap._plots import words
+from bayeshap._plots import dependence
+from bayeshap._plots.cells import column_of
 from bayeshap._plots.convergence import hardest, rule_for, widths
-from bayeshap._plots.dependence import beeswarm, scatter
 from bayeshap._plots.image import image
 from bayeshap._plots.importance import class_bars, importances
 from bayeshap._plots.text import text_html
-from bayeshap._plots.view import Estimates, View
-from bayeshap._result.comparison import Comparison
+from bayeshap._plots.view import PairView, View
+from bayeshap._result.diagnosis.stability import Stability
+from bayeshap._result.reasons import members_of
 from bayeshap._result.report.charts import Chart, bars
 from bayeshap._result.report.page import Picture, picture
-from bayeshap._result.report.rows import Row
-from bayeshap._stats import statistics
 
 MOST_FEATURES, MOST_PAIRS, DEPENDENCES = 15, 10, 4
 
 
+def leaders(view: View) -> dict[str, list[str]]:
+    """The features that the opening names, by heading. A zero or a value in doubt is never one."""
+    if len(view.record.answers) > 1:
+        values = importances(view)[:, view.output]
+        found = {"Most influential on average": np.where(values.low > 0, values.mean, 0)}
+    else:
+        settled = np.where(view.estimates[0].in_doubt, 0, view.estimates.mean[0])
+        found = {
+            "Leading positive contribution": settled,
+            "Leading negative contribution": -settled,
+        }
+    named = {}
+    for heading, scores in found.items():
+        if names := [
+            view.names[j] for j in np.argsort(-scores, kind="stable")[:3] if scores[j] > 0
+        ]:
+            named[heading + "s" * (heading.startswith("Leading") and len(names) > 1)] = names
+    return named
+
+
 def importance(view: View) -> Chart | None:
-    if len(view.record.answers) == 1:
+    values, ranges = importances(view)[:, view.output], view.importance_ranges()
+    shown = np.argsort(-values.mean, kind="stable")
+    shown = shown[~view.zeros[shown]][:MOST_FEATURES]
+    if len(view.record.answers) == 1 or not len(shown):
         return None
-    values = importances(view)[:, view.output]
-    shown = np.argsort(-values.mean, kind="stable")[:MOST_FEATURES]
-    return bars([view.names[j] for j in shown], values[shown], signed=False)
+    names = [view.names[j] for j in shown]
+    return bars(names, values[shown], ranges and ranges[shown, view.output], signed=False)
 
 
 def all_outputs(view: View) -> Picture | None:
@@ -46,21 +65,37 @@ def all_outputs(view: View) -> Picture | None:
 
 
 def swarm(view: View) -> Picture | None:
-    if len(view.rows) == 1:
+    count = min(int((~view.zeros).sum()), 12)
+    if len(view.rows) == 1 or not count:
         return None
     caption = (
-        "Each dot is one row's contribution, on its interval where it has one. Colour shows the "
-        "feature's own value. A grey square is a category or a group, and a cross a missing value."
+        f"Each dot is one row's contribution{', on its interval' * (not view.exact)}. Colour shows "
+        f"the feature's own value. A grey square is a category or a group, and a pink cross a "
+        f"missing value.{_sampled(view, dependence.MOST_ROWS)}"
     )
-    height = 1 + 0.34 * min(max(len(view.names), 4), 13)
-    return picture(partial(_on, beeswarm, view, max_features=12), caption, 8, height)
+    height = 1 + 0.34 * max(count + 1, 4)
+    return picture(partial(_on, dependence.beeswarm, view, max_features=count), caption, 8, height)
 
 
 def dependences(view: View) -> list[Picture]:
-    if len(view.rows) == 1 or view.one_row().cells is None:
+    if len(view.rows) == 1 or not view.description.has_cells:
         return []
-    names = [view.names[j] for j in view.split(DEPENDENCES, fold=False)[0]]
-    return [picture(partial(_on, scatter, view, feature=name), name, 4.4, 3) for name in names]
+    features = view.split(DEPENDENCES, fold=False)[0]
+    # A plot in which no category may be named would show nothing.
+    shown = [j for j in features[~view.zeros[features]] if not column_of(view, j).nameless]
+    names = [view.names[j] for j in shown]
+    return [picture(partial(_on, dependence.scatter, view, feature=x), x, 4.4, 3) for x in names]
+
+
+def dependence_note(view: View) -> str:
+    return _sampled(view, dependence.MOST_DOTS)
+
+
+def _sampled(view: View, most: int) -> str:
+    text = (
+        f" This is a random sample of {most:,} of the {len(view.rows):,} rows, with the extremes."
+    )
+    return text * (len(view.rows) > most)
 
 
 def marked_text(view: View) -> str | None:
@@ -72,7 +107,7 @@ def marked_image(view: View) -> Picture | None:
     view = view.with_all_features()
     if view.record.description.image is None:
         return None
-    caption = "Orange raises the prediction and blue lowers it. Hatched segments are in doubt."
+    caption = "Orange raises the prediction and blue lowers it. A dot marks a part in doubt."
     return picture(partial(_on, image, view), caption, 6, 4.6)
 
 
@@ -80,63 +115,33 @@ def interactions(view: View) -> Chart | None:
     count = n_pairs(len(view.names))
     if view.record.settings.order < 2 or not count or view.record.features is not None:
         return None
-    pairs = pairs_of(view.joint)
-    arrays = pairs.mean, pairs.std, *pairs.interval(view.level)
-    mean, std, low, high = (array[:, :count, view.output] for array in arrays)
-    if one := len(view.record.answers) == 1:
-        values = Estimates(mean, low, high)[0]
-    else:
-        values = Estimates(*statistics.importance(mean, std, low, high, pairs.independent))
-    shown = np.argsort(-np.abs(values.mean), kind="stable")[:MOST_PAIRS]
+    values = PairView(view).overall
+    shown = np.argsort(-np.abs(values.mean), kind="stable")
+    shown = shown[(values.low[shown] != 0) | (values.high[shown] != 0)][:MOST_PAIRS]
+    if not len(shown):
+        return Chart([], 0)
     first, second = pair_members(len(view.names))
     names = [f"{view.names[first[pair]]} & {view.names[second[pair]]}" for pair in shown]
-    return bars(names, values[shown], signed=one)
+    return bars(names, values[shown], signed=len(view.rows) == 1)
 
 
-def stability(view: View, rows: Sequence[Row]) -> list[dict[str, Any]] | None:
-    """For an ensemble's leading features: their ranks in each member, and as reasons."""
-    if not isinstance(view.joint, Pooled):
+def stability(view: View, reasons: Stability | None) -> list[dict[str, Any]] | None:
+    """For the leading features: their ranks in each refit or member, and how stable as reasons."""
+    if (members := members_of(view.record)) is None:
         return None
-    sizes = np.abs(view.joint.spread.values).mean(axis=1)
-    ranks = certain_ranks(sizes)[0][..., view.output] + 1
-    lines = []
-    for j in np.argsort(-sizes.mean(axis=0)[:, view.output], kind="stable")[:MOST_FEATURES]:
-        name = view.names[j]
-        chances = [each.chance for row in rows for each in row.reasons if each.feature == name]
-        lines.append(
-            {
-                "name": name,
-                "best": ranks[:, j].min(),
-                "worst": ranks[:, j].max(),
-                "rows": len(chances),
-                "chance": float(np.mean(chances)) if chances else None,
-            }
-        )
-    return lines
-
-
-def differences(table: Comparison | None, output: int) -> dict[str, Any] | None:
-    if table is None:
-        return None
-    own = table
-    if table.index.nlevels > 1:
-        own = table.xs(table.index.unique("output")[output], level="output")
-    differs = own["differs"].to_numpy()
-    shown = own.iloc[np.argsort(~differs, kind="stable")[: max(MOST_FEATURES, differs.sum())]]
-    chart = bars(shown.index, Estimates(*shown[["difference", "lower", "upper"]].to_numpy().T))
-    scale = float(own[["a", "b"]].abs().to_numpy().max())
-    changes = [
-        " → ".join(words.number(x, scale) for x in pair) for pair in shown[["a", "b"]].to_numpy()
+    values = members.spread.values[:, np.array(view.rows)]
+    ranks = certain_ranks(np.abs(np.nan_to_num(values)).mean(axis=1))[0][..., view.output] + 1
+    order = np.argsort(-importances(view).mean[:, view.output], kind="stable")
+    return [
+        {
+            "name": view.names[j],
+            "best": ranks[:, j].min(),
+            "worst": ranks[:, j].max(),
+            "rows": reasons and reasons.listed[j],
+            "stable": reasons and reasons.recurring[j],
+        }
+        for j in order[~view.zeros[order]][:MOST_FEATURES]
     ]
-    return {
-        "chart": chart.with_cells(changes),
-        "differing": list(own.index[differs]),
-        "quantity": table.quantity,
-        "notes": [
-            f"{table.intervals}.",
-            *table.notes.replace("any True", "a false alarm").splitlines(),
-        ],
-    }
 
 
 def convergence(view: View) -> Picture | None:
@@ -149,7 +154,9 @@ def convergence(view: View) -> Picture | None:
         return None
     caption = "The width of the intervals as the model was asked about more inputs."
     if len(view.record.answers) > 1:
-        caption += f" This is row {view.record.labels[view.rows[0]]}, {view.why}."
+        named = view.listed is None or view.rows[0] in view.listed
+        row = f"row {view.record.labels[view.rows[0]]}" if named else "one row"
+        caption += f" This is {row}, {view.why}."
     return picture(lambda ax: widths(ax, view, rule), caption, 7, 3.2)
 
 

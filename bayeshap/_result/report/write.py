@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -14,16 +15,18 @@ from bayeshap._core.checks import warn, whole
 from bayeshap._core.types import Ints
 from bayeshap._io.stripped import without_other_features
 from bayeshap._plots import words
-from bayeshap._plots.view import View
+from bayeshap._plots.view import SCALES, View
 from bayeshap._result import selection
-from bayeshap._result.comparison import Comparison, compared
-from bayeshap._result.reasons import barred, wording
+from bayeshap._result.diagnosis.stability import REASONS, Stability
+from bayeshap._result.reasons import Texts, Wording, barred
 from bayeshap._result.report import sections
 from bayeshap._result.report.charts import bars
-from bayeshap._result.report.opening import SCALES, Subject, assurance
-from bayeshap._result.report.page import data_uri, write_page
-from bayeshap._result.report.rows import REASONS, listed_rows, reasons_csv
+from bayeshap._result.report.comparison import comparison
+from bayeshap._result.report.opening import Subject, Trust, assurance
+from bayeshap._result.report.page import write_page
+from bayeshap._result.report.rows import Download, Row, listed_rows
 from bayeshap._run.record import Record
+from bayeshap._stats.reasons import CUT_SHORT, SETTLED, TIED
 
 MOST_ROWS = 2000  # listed unless `rows` asks for more; each adds up to 5 kB
 MOST_FEATURES = 25
@@ -34,19 +37,29 @@ def write_report(
     path: str | os.PathLike[str],
     title: str | None,
     rows: Any,
-    text: Mapping[Any, str] | None,
+    text: Texts | None,
     compare: Any,
     exclude: Any,
 ) -> None:
-    subject, phrases, excluded = Subject.of(record), wording(record, text), barred(record, exclude)
-    places, table = _places(record, rows), _comparison(record, compare)
-    record = without_other_features(record)
-    excluded = [name for name in excluded if name in record.description.feature_names]
+    subject, wording, excluded = (
+        Subject.of(record),
+        Wording.of(record, text),
+        barred(record, exclude),
+    )
+    places = _places(record, rows)
     finished = int(np.isfinite(record.answers.mean[:, 0, 0]).sum())
-    view = View.of(record) if finished else None
-    output = view.output if view else 0
-    listed = listed_rows(record, places, output, subject, phrases, excluded)
-    names = record.description.output_names
+    output = View.of(record).output if finished else 0
+    compared = comparison(record, compare, output)
+
+    record = without_other_features(record)
+    about, all_listed = record.description, len(np.unique(places)) == len(record.answers)
+    excluded = [name for name in excluded if name in about.feature_names]
+    view = None
+    if finished:
+        view = replace(View.of(record), output=output, listed=None if all_listed else places)
+    listed = listed_rows(record, places, output, subject, wording, excluded)
+    stability = Stability.of(record, output, excluded)
+    context = assurance(record, places, stability)
     write_page(
         path,
         "explanation.html",
@@ -56,28 +69,47 @@ def write_report(
         n_finished=finished,
         n_features=record.answers.shape[1],
         n_all_features=record.with_all_features().description.n_features,
+        n_zeros=view and int(view.zeros.sum()),
         n_outputs=record.answers.shape[2],
         n_reasons=REASONS,
-        output=names and names[output],
-        row_name=record.row_name,
+        output=about.output_names and about.output_names[output],
+        targets_differ=about.targets_differ,
+        has_cells=about.has_cells,
+        row_name=record.row_name * all_listed,
         excluded=excluded,
         rows=listed,
-        states=Counter(row.state for row in listed),
-        chances=[reason.chance for row in listed for reason in row.reasons],
-        csv=data_uri(reasons_csv(listed), "text/csv;charset=utf-8"),
+        states=_states(listed, context["trust"]),
+        csv=Download.of(listed, _scale(subject), record.refits is not None),
+        leaders=sections.leaders(view) if view else {},
         importance=view and sections.importance(view),
         all_outputs=view and sections.all_outputs(view),
         swarm=view and sections.swarm(view),
         dependences=view and sections.dependences(view),
+        dependence_note=view and sections.dependence_note(view),
         marked_text=view and sections.marked_text(view),
         marked_image=view and sections.marked_image(view),
         interactions=view and sections.interactions(view),
-        stability=view and sections.stability(view, listed),
-        comparison=sections.differences(table, output),
-        sides=("a", "b") if table is compare else ("the other result", "this one"),
+        stability=view and sections.stability(view, stability),
+        comparison=compared,
         convergence=view and sections.convergence(view),
-        **assurance(record),
+        **context,
     )
+
+
+def _states(rows: Sequence[Row], trust: Trust) -> dict[str, int]:
+    """The number of rows in each state that is worth showing.
+
+    Where each reason's own stability is shown, a verdict on its whole list would only hide that.
+    """
+    counts = Counter(row.state for row in rows)
+    if trust.standing == "exact" and set(counts) == {SETTLED}:
+        return {}
+    hidden = [] if trust.stability is None else [SETTLED, *[TIED] * bool(trust.members)]
+    return {x: counts[x] for x in (SETTLED, TIED, CUT_SHORT) if counts[x] and x not in hidden}
+
+
+def _scale(subject: Subject) -> str:
+    return subject.scale or ("minus the loss" if subject.quantity == "loss" else "model output")
 
 
 def _places(record: Record, rows: Any) -> Ints:
@@ -101,37 +133,33 @@ def _places(record: Record, rows: Any) -> Ints:
     return places.ravel()
 
 
-def _comparison(record: Record, compare: Any) -> Comparison | None:
-    if isinstance(compare, Record):
-        return compared({"compare": compare, "this result": record}, "importance", 0.95)
-    if not isinstance(compare, Comparison | None):
-        raise TypeError(
-            f"compare takes another result, or the table of bs.compare, not a "
-            f"{type(compare).__name__}."
-        )
-    if compare is not None and len(compare) != np.prod(record.answers.shape[1:]):
-        raise ValueError("compare is a table of other features or outputs than this result has.")
-    return compare
-
-
 def write_audit(
     record: Record,
     path: str | os.PathLike[str],
     *,
     gap: tuple[float, float, float],
+    groups: Sequence[tuple[str, int, float]],
     options: Mapping[str, Any],
     **findings: Any,
 ) -> None:
-    """`record` is of the features' parts of the gap, and `gap` has its interval's ends too."""
-    view, context = View.of(record), assurance(record)
+    """`record` is of the features' parts of the gap, and `gap` has its interval's ends too.
+
+    `groups` has the name, the size and the mean prediction of each of the two.
+    """
+    view, context = View.of(record), assurance(record, np.arange(1))
     shown, rest = view.split(MOST_FEATURES)
     names = [view.names[j] for j in shown] + [f"{len(rest):,} other features"] * bool(len(rest))
     chart, proxies = bars(names, view.folded(shown, rest)[0]), findings["proxies"] or ()
+    scale = max(map(abs, gap))
     context["audit_record"] += options.items()
     write_page(
         path,
         "audit.html",
-        gap=[words.number(end, max(map(abs, gap))) for end in gap],
+        gap=[words.number(end, scale) for end in gap],
+        groups=[
+            {"name": name, "size": size, "mean": words.number(mean, scale or abs(mean))}
+            for name, size, mean in groups
+        ],
         output=(record.description.output_names or [""])[0],
         scale=SCALES.get(record.outputs.link or ""),
         chart=chart.with_cells(["proxy" * (name in proxies) for name in names]),

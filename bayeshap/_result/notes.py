@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
-
-import numpy as np
 
 from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record
@@ -27,11 +24,7 @@ MEMBERS = {
 }
 
 
-def is_missing(value: Any) -> bool:
-    return value is None or str(value) in ("<NA>", "NaT") or bool(np.any(value != value))
-
-
-def ending(record: Record) -> str:
+def ending(record: Record, with_rule: bool = True) -> str:
     """What the runs cost, and why they stopped."""
     answers, rule = record.answers, record.settings.rule
     least, most = min(answers.spent), max(answers.spent)
@@ -49,7 +42,9 @@ def ending(record: Record) -> str:
     for other, _ in others:
         rows = [row for row, own in enumerate(endings) if own == other]
         why += f"; {other} in {record.name_rows(rows)}"
-    under = "" if rule is None or set(endings) == {words["exact"]} else f" Rule: {in_words(rule)}."
+    under = ""
+    if with_rule and rule is not None and set(endings) != {words["exact"]}:
+        under = f" Rule: {in_words(rule)}."
     return f"{cost}: {why}.{under}" + f"\n{record.path}" * bool(record.path)
 
 
@@ -81,9 +76,12 @@ def own_targets(record: Record) -> str:
 
 def retraining(record: Record) -> str:
     """The caveat for a single model. A plain game has no model to train."""
-    if record.description.kind == "game":
+    kind, caveat = record.description.kind, "They do not cover how the model would change"
+    if record.refits is not None and (refits := pooled_of(record.refits)) is not None:
+        return f"{caveat} if it were trained again: its {len(refits.members):,} refits show that."
+    if kind == "game":
         return ""
-    return (
-        "They do not cover how the model would change if it were trained again: for that, "
-        "explain an Ensemble."
-    )
+    remedy = "explain an Ensemble"  # only `explain` takes refits
+    if kind == "prediction":
+        remedy = "pass refits=bs.Ensemble.bootstrap(model, X, y)"
+    return f"{caveat} if it were trained again: for that, {remedy}."
