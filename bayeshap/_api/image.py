@@ -6,10 +6,9 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from bayeshap._api.slow import for_slow_model
 from bayeshap._api.targets import choose_output
 from bayeshap._estimators.engine import Engine
-from bayeshap._estimators.settings import Execution, Settings
+from bayeshap._estimators.settings import Execution, Settings, for_slow_model
 from bayeshap._games.image import image_problem
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation

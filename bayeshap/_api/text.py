@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
-from bayeshap._api.slow import for_slow_model
 from bayeshap._api.targets import choose_output
 from bayeshap._estimators.engine import Engine
-from bayeshap._estimators.settings import Execution, Settings
+from bayeshap._estimators.settings import Execution, Settings, for_slow_model
 from bayeshap._games.text import text_problem
 from bayeshap._models.hugging_face import require_scores_of_texts
 from bayeshap._models.model import Model, Outputs
@@ -61,7 +60,7 @@ def explain_text(
     text : str or list of str
         The text to explain, or several. Each of several has a budget of its own, and a checkpoint
         whose name ends in its position.
-    tokens : {"sentences", "paragraphs", "lines"}, list or callable, optional
+    tokens : {"words", "sentences", "paragraphs", "lines"}, list or callable, optional
         The parts to explain. A list has, in order, pieces of the text or their (start, stop)
         offsets, and a function gives such a list. Whatever lies between them is never removed.
         By default they are the words, numbers and emoji, and punctuation stays.

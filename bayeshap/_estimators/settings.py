@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bayeshap._core.checks import one_of, whole
 from bayeshap._core.prepared import Prepared
@@ -14,6 +14,7 @@ from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
 
 METHODS = ("bayes", "kernel", "permutation", "owen", "exact", "meta")
+SLOW_BUDGET, SLOW_PER_PLAYER = 2048, 16  # the default for texts and images
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,20 @@ class Settings:
             values = Width(relative=0.05)
             return values if self.order == 1 else values & Width(relative=0.2, of="interactions")
         return self.until
+
+
+def for_slow_model(settings: Settings, n_players: int) -> Settings:
+    """The settings for a model of texts or images, which takes long for each input.
+
+    Where the user gave no budget or rule, and the game is too large to enumerate, the budget is
+    half the usual default.
+    """
+    chosen = settings.budget is not None or settings.until is not None or settings.noisy
+    if chosen or settings.method != "bayes" or 2**n_players <= SLOW_BUDGET:
+        return settings
+    return replace(
+        settings, budget=max(SLOW_BUDGET, SLOW_PER_PLAYER * n_players), until=settings.rule
+    )
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +14,12 @@ from bayeshap._core.checks import one_of, require_few_players, warn, whole
 from bayeshap._core.types import Bools, Ints
 from bayeshap._games.description import Description, Image
 from bayeshap._games.plain import PlainProblem
+from bayeshap._games.text import distinct_names
 from bayeshap._models.model import Outputs
 from bayeshap._tables.tensors import TensorType, is_tensor, untensored
 
 GRID = 6  # the default, on each side
+QUARTERS = ("nw", "ne", "sw", "se")
 MOST_CHANNELS = 4  # of an ordinary picture
 
 
@@ -51,6 +54,25 @@ class ImageProblem(PlainProblem):
 
     def inputs(self, coalitions: Bools) -> NDArray[Any]:
         return np.where(coalitions.take(self._owners, axis=1), self.image, self.fill)
+
+    def can_cut(self, segment: int) -> bool:
+        return np.count_nonzero(self.segments == segment) > 1
+
+    def finer(self, segments: Sequence[int]) -> Self:
+        """The problem with those segments cut in four, at the middle of their bounding box."""
+        labels = len(QUARTERS) * self.segments.astype(np.intp)
+        for segment in segments:
+            down, across = np.nonzero(self.segments == segment)
+            south, east = (2 * at > at.min() + at.max() for at in (down, across))
+            labels[down, across] += 2 * south + east
+        found, owners = np.unique(labels, return_inverse=True)
+        require_few_players(len(found))
+        names = [
+            self.names[segment] + f".{QUARTERS[quarter]}" * (segment in segments)
+            for segment, quarter in (divmod(label, len(QUARTERS)) for label in found.tolist())
+        ]
+        owners = owners.reshape(labels.shape).astype(np.min_scalar_type(len(found)))
+        return replace(self, names=distinct_names(names), segments=owners)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,6 +50,9 @@ class TextProblem(PlainProblem):
     spans: Ints  # (tokens, 2) where each starts and stops, in order and without overlap
     mask: str | None
     query: str | None = None  # a first text, which the model gets in a pair with each input
+    # (n, 2) the parts that `finer` has cut, in the order of their cutting. Once none of a part's
+    # tokens is left, its punctuation goes too, so the coarser game is a restriction of this one.
+    coarser: Ints | None = None
 
     @property
     def batch_size(self) -> int:
@@ -63,10 +66,46 @@ class TextProblem(PlainProblem):
         texts = [make(kept) for kept in coalitions]
         return texts if self.query is None else [(self.query, text) for text in texts]
 
+    def can_cut(self, token: int) -> bool:
+        return len(self._pieces(token)) > 1
+
+    def finer(self, tokens: Sequence[int]) -> Self:
+        """The problem with those tokens cut one step finer. The others keep their names."""
+        own = self.spans.tolist()
+        pieces = {token: self._pieces(token) for token in sorted(tokens)}
+        texts = [self.text[start:stop] for cut in pieces.values() for start, stop in cut]
+        others = [name for token, name in enumerate(self.names) if token not in pieces]
+        new, names, spans = iter(distinct_names(texts, others)), list[str](), []
+        for token, name in enumerate(self.names):
+            spans += pieces.get(token, [own[token]])
+            names += [next(new) for _ in pieces[token]] if token in pieces else [name]
+        require_few_players(len(names))
+        earlier = [] if self.coarser is None else self.coarser.tolist()
+        coarser = np.array([*earlier, *(own[token] for token in pieces)])
+        return replace(self, names=tuple(names), spans=np.array(spans), coarser=coarser)
+
+    def _pieces(self, token: int) -> list[Span]:
+        """The token's paragraphs if it has several, or else its sentences, lines or words."""
+        start, stop = self.spans[token].tolist()
+        for unit in ("paragraphs", "sentences", "lines", "words"):
+            if len(pieces := find_tokens(self.text[start:stop], unit)) > 1:
+                break
+        return [(start + first, start + last) for first, last in pieces]
+
+    def _gone(self, kept: Bools) -> list[list[int]]:
+        """The spans to remove, in order: the tokens, or a coarser part that has none left."""
+        spans, gone = self.spans.copy(), ~kept
+        for part in () if self.coarser is None else self.coarser[::-1]:
+            first, stop = self.spans[:, 0].searchsorted(part)
+            if not kept[first:stop].any():
+                spans[first], gone[first + 1 : stop] = part, False
+        listed: list[list[int]] = spans[gone].tolist()
+        return listed
+
     def _masked(self, kept: Bools) -> str:
         """The text with tokens masked. A space is added where two words would otherwise join."""
         pieces, end = [], 0  # each with the place where it starts in the text
-        for start, stop in self.spans[~kept].tolist():
+        for start, stop in self._gone(kept):
             pieces += [(end, self.text[end:start]), (start, self.mask or "")]
             end = stop
         text, apart = "", False
@@ -86,7 +125,8 @@ class TextProblem(PlainProblem):
     def _without(self, kept: Bools) -> str:
         """The text with tokens deleted. A space is left where two words would otherwise join."""
         cuts: list[Span] = []
-        for start, stop in self._cuts[~kept].tolist():
+        for own_start, stop in self._gone(kept):
+            start = self._cut_starts[own_start, stop]
             cuts.append((cuts.pop()[0] if cuts and cuts[-1][1] == start else start, stop))
         starts = [0, *(stop for _, stop in cuts)]
         text = self.text[starts[-1] :]
@@ -96,17 +136,18 @@ class TextProblem(PlainProblem):
         return text if self.text.startswith(" ") else text.lstrip(" ")
 
     @cached_property
-    def _cuts(self) -> Ints:
-        """(tokens, 2) what deleting each token removes.
+    def _cut_starts(self) -> dict[Span, int]:
+        """Where the deletion of each token or coarser part starts."""
+        return self._with_spaces()
 
-        That includes the space before it, unless the token is only the start of a word.
-        """
-        cuts, end = [], 0
-        for start, stop in self.spans.tolist():
-            spaced = start > end and self.text[start - 1] == " "
-            cuts.append((start - (spaced and not self.text[stop : stop + 1].isalnum()), stop))
-            end = stop
-        return np.array(cuts)
+    def _with_spaces(self) -> dict[Span, int]:
+        """A span takes the space before it along, unless it is only the start of a word."""
+        starts, stops = {}, set(self.spans[:, 1].tolist())
+        coarser = [] if self.coarser is None else self.coarser.tolist()
+        for start, stop in (*self.spans.tolist(), *coarser):
+            spaced = start > 0 and start not in stops and self.text[start - 1] == " "
+            starts[start, stop] = start - (spaced and not self.text[stop : stop + 1].isalnum())
+        return starts
 
     def _would_glue(self, left: str, gone: str, right: str) -> bool:
         if not left[-1:].strip() or not right[:1].strip():
@@ -146,13 +187,13 @@ def text_problem(text: Any, tokens: Any, mask: Any, query: Any = None) -> TextPr
             f"explain. Pass a longer text, or name its parts with tokens=[...]."
         )
     require_few_players(len(spans))
-    names = _distinct([text[start:stop] for start, stop in spans])
+    names = distinct_names([text[start:stop] for start, stop in spans])
     return TextProblem(names, str(text), np.array(spans), mask, query and str(query))
 
 
-def _distinct(tokens: Sequence[str]) -> tuple[str, ...]:
-    """A repeated token is numbered: 'the (1)', 'the (2)'."""
-    counts, numbers, names = Counter(tokens), Counter[str](), []
+def distinct_names(tokens: Sequence[str], taken: Sequence[str] = ()) -> tuple[str, ...]:
+    """A token that is repeated, or is a name already `taken`, is numbered: 'the (1)', 'the (2)'."""
+    counts, numbers, names = Counter([*tokens, *taken]), Counter[str](), []
     for token in tokens:
         name = token
         while counts[token] > 1 and name in counts:
@@ -164,7 +205,7 @@ def _distinct(tokens: Sequence[str]) -> tuple[str, ...]:
 
 def find_tokens(text: str, tokens: Any) -> list[Span]:
     """`tokens` is the user's option."""
-    if tokens is None:
+    if tokens is None or (isinstance(tokens, str) and tokens == "words"):
         return words(text)
     if isinstance(tokens, str) and tokens in _UNITS:
         return list(_between(text, _UNITS[tokens](text)))
@@ -230,7 +271,7 @@ def _locate(text: str, tokens: Any) -> list[Span]:
     if isinstance(tokens, str) or not isinstance(tokens, Iterable):
         raise TypeError(
             "tokens must be a list of strings or of (start, stop) offsets, a function from the "
-            "text to such a list, or 'sentences', 'lines' or 'paragraphs'. The default is words."
+            "text to such a list, or 'words', 'sentences', 'lines' or 'paragraphs'."
         )
     spans, end = [], 0
     for token in tokens:

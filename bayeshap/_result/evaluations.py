@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.run import Evaluations
+from bayeshap._games.plain import PlainProblem
 from bayeshap._run.record import Record
 from bayeshap._run.request import Request
 from bayeshap._run.task import Task
@@ -25,7 +26,8 @@ def evaluations_table(record: Record) -> pd.DataFrame:
     while set(labels) & set(names):
         labels = [f"{label}_" for label in labels]
     coalitions = pd.DataFrame(paid.coalitions(len(names)), columns=list(names))
-    return coalitions.join(pd.DataFrame(paid.values, columns=labels))
+    assert isinstance(record.problem, PlainProblem)
+    return coalitions.join(pd.DataFrame(record.problem.values(paid.values), columns=labels))
 
 
 def paid_for(record: Record) -> Evaluations:

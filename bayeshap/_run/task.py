@@ -102,7 +102,7 @@ class Task:
         left = allowance(self.game, self.settings, upfront, upfront)
         name = choose_estimator(self.game, self.settings, left)
         game, (base, prediction) = self.game, self.game.ends
-        ends = Evaluations.of_ends(len(self.names), base[None], prediction[None])
+        ends = game.answered_ends if isinstance(game, PlainGame) else None
         return Run(
             initial=initial,
             base=base,
@@ -113,7 +113,7 @@ class Task:
             estimator=name,
             upfront=upfront,
             spent=upfront,
-            evaluations=ends if isinstance(game, PlainGame) else None,
+            evaluations=None if ends is None else Evaluations.of_ends(len(self.names), *ends),
         )
 
     def verdict(self, run: Run) -> Reason | None:

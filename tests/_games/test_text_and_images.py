@@ -219,7 +219,7 @@ def test_repeated_tokens_get_distinct_names():
         ("undo", {"tokens": ["un", "##do"]}, "offset_mapping"),
         ("undo", {"tokens": [(0, 3), (2, 4)]}, "overlap"),
         ("undo", {"tokens": [101, 102]}, "must be a string or"),
-        ("undo", {"tokens": "words"}, "must be a list"),
+        ("undo", {"tokens": "syllables"}, "must be a list"),
         ("undo", {"mask": True}, "mask must be"),
     ],
 )

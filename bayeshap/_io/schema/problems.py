@@ -17,7 +17,7 @@ from bayeshap._tables.players import Players
 
 PARTS = (
     Part("problem.game", PlainProblem, "names"),
-    Part("problem.text", TextProblem, "names text spans mask query"),
+    Part("problem.text", TextProblem, "names text spans mask query coarser"),
     Part("problem.image", ImageProblem, "names image segments channels_first", evaluations="fill"),
     Part("problem.table", TableProblem, "table players removal gradient", evaluations="weights"),
     Part("problem.loss", LossProblem, "predictions loss"),
