@@ -83,13 +83,17 @@ class ExactAnswers(Answers):
 
     @property
     def std(self) -> Floats:
-        return 0 * np.abs(self.values)
+        std = np.zeros(self.shape)
+        std[self.late] = np.nan
+        return std
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
         return self.mean, self.mean
 
     def probability_positive(self) -> Floats:
-        return np.heaviside(self.values, 0)
+        chances = (self.values > 0).astype(float)
+        chances[self.late] = np.nan
+        return chances
 
     def draws(self, n: int, seed: int, *, efficient: bool = True) -> Floats:
         return np.repeat(self.values[None], n, axis=0)

@@ -45,6 +45,9 @@ class TableRows:
             return columns[0]
         return list(zip(*columns, strict=True)) if columns else [()] * len(self)
 
+    def numbers(self) -> NDArray[Any] | None:
+        return self.table.plain_numbers() if self.players.are_columns else None
+
     def of_features(self, places: Ints, names: tuple[str, ...]) -> Self:
         """`places` has each feature's new position. Those at `len(places)` lose their columns."""
         owners = np.append(places, len(places))[self.players.owners]  # FIXED takes the last
@@ -68,6 +71,13 @@ class Rows(Parts[TableRows]):
         if any(index is None for index in indexes):
             return None
         return indexes[0] if len(indexes) == 1 else indexes[0].append(indexes[1:])[self.order]
+
+    def numbers(self) -> NDArray[Any] | None:
+        """(rows, features) a new array of the cells, if each feature is a column of numbers."""
+        each = [numbers for part in self.parts if (numbers := part.numbers()) is not None]
+        if len(each) < len(self.parts):
+            return None
+        return each[0] if len(each) == 1 else np.concatenate(each)[self.order]
 
     @property
     def data(self) -> Any:

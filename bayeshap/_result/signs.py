@@ -18,10 +18,15 @@ def chance_positive(answers: Answers, whole: Answers) -> Floats:
     `whole` has every feature's value. It sets the size of rounding, where `answers` are pairs, or
     only some of the features, and may all be zero.
     """
-    largest = np.abs(np.hstack([answers.mean, whole.mean])).max(axis=1, keepdims=True)
-    # An ensemble's members differ by their rounding, so its zeros have a spread.
-    zero = np.maximum(np.abs(answers.mean), answers.std) <= ROUNDING * largest
-    return np.where(zero, 0.5, answers.probability_positive())
+    sizes = answers.mean
+    largest = np.abs(sizes, out=sizes).max(axis=1, keepdims=True)
+    if whole is not answers:
+        largest = np.maximum(largest, np.abs(whole.mean).max(axis=1, keepdims=True))
+    if not answers.certain:  # an ensemble's members differ by rounding, so its zeros have a spread
+        sizes = np.maximum(sizes, answers.std)
+    chances = answers.probability_positive()
+    np.putmask(chances, sizes <= ROUNDING * largest, 0.5)
+    return chances
 
 
 def harm_note(record: Record, shown: Ints) -> str:

@@ -10,6 +10,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._tables.slices import Slices
@@ -59,6 +60,13 @@ class Table(ABC):
     @abstractmethod
     def column(self, column: int) -> list[Any]:
         """A column of the rows to explain, as Python values."""
+
+    @abstractmethod
+    def plain_numbers(self) -> NDArray[Any] | None:
+        """(rows, columns) a new array of the rows to explain, if each cell is a plain number.
+
+        Its dtype is int64 if every column holds whole numbers and none is missing, else float64.
+        """
 
     @abstractmethod
     def differs(self, row: int, background_rows: Ints | slice) -> Bools:

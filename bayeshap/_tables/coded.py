@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._tables.coding import KnownColumn, encode_together, library
@@ -151,6 +152,12 @@ class CodedTable(MatrixTable):
 
     def column(self, column: int) -> list[Any]:
         return self._library.python(self.fields[column], self.rows[:, column])
+
+    def plain_numbers(self) -> NDArray[Any] | None:
+        if any(field.values is not None for field in self.fields):
+            return None
+        whole = all(self._library.number_dtype(field).kind in "biu" for field in self.fields)
+        return self.rows.astype(np.int64 if whole and not np.isnan(self.rows).any() else float)
 
     @cached_property
     def _python(self) -> list[list[Any]]:

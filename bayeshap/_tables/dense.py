@@ -16,7 +16,7 @@ from bayeshap._tables.base import Table
 from bayeshap._tables.blend import blend, differ
 from bayeshap._tables.given import Given
 from bayeshap._tables.names import require_same_width
-from bayeshap._tables.numeric import common_dtype, fits, float_dtype
+from bayeshap._tables.numeric import common_dtype, fits, float_dtype, widest_dtype
 from bayeshap._tables.slices import Slices
 from bayeshap._tables.tensors import TensorType
 
@@ -123,6 +123,9 @@ class DenseTable(MatrixTable):
 
     def column(self, column: int) -> list[Any]:
         return list(self.rows[:, column].tolist())
+
+    def plain_numbers(self) -> NDArray[Any]:
+        return self.rows.astype(widest_dtype(self.rows.dtype))
 
     def assemble(self, parts: Sequence[NDArray[Any]]) -> Any:
         batch = self._shaped(joined(parts))

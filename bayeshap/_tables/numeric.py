@@ -47,3 +47,7 @@ def fits(cells: NDArray[Any], dtype: Any) -> bool:
 
 def float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.kind == "f" else np.dtype(float)
+
+
+def widest_dtype(dtype: np.dtype[Any]) -> type[np.number[Any]]:
+    return np.int64 if np.can_cast(dtype, np.int64) else np.float64

@@ -20,7 +20,7 @@ from bayeshap._tables.blend import differ
 from bayeshap._tables.dense import batch_rows
 from bayeshap._tables.given import Given
 from bayeshap._tables.names import require_same_width
-from bayeshap._tables.numeric import common_dtype, float_dtype
+from bayeshap._tables.numeric import common_dtype, float_dtype, widest_dtype
 
 Entries = tuple[NDArray[Any], Ints, Ints]  # values, their rows and their columns
 FORMATS = ("csr", "csc", "coo", "lil", "dok", "bsr", "dia")
@@ -83,6 +83,9 @@ class SparseTable(Table):
 
     def column(self, column: int) -> list[Any]:
         return list(self.rows[:, [column]].toarray()[:, 0].tolist())
+
+    def plain_numbers(self) -> NDArray[Any]:
+        return np.asarray(self.rows.toarray(), widest_dtype(self.rows.dtype))
 
     def differs(self, row: int, background_rows: Ints | slice) -> Bools:
         cells, stored = self._row(row)

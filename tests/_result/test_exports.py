@@ -112,6 +112,45 @@ def test_what_cannot_be_exported_says_why(make, options, message):
         make().to_arviz(**options)
 
 
+def test_each_round_is_exported_and_the_last_has_the_results_intervals():
+    result = bs.explain_game(lambda s: np.tanh(s @ np.arange(14) / 40) ** 3, 14, budget=400)
+    tree = result.to_arviz()
+    drawn = tree["rounds"]["shapley"]
+    assert drawn.dims == ("chain", "draw", "feature", "evaluations")
+    assert drawn.evaluations[-1] == result.n_evaluations
+    low, high = drawn.quantile([0.025, 0.975], ("chain", "draw")).values
+    # Of 1,000 evenly spaced quantiles, the 2.5% point is off by under 1% of the interval's width.
+    width = np.subtract(*result.interval()[::-1])
+    assert (np.abs([low[:, -1], high[:, -1]] - np.array(result.interval())) <= 0.01 * width).all()
+    assert (high - low)[:, 0].mean() > 2 * width.mean()
+    arviz_plots.plot_forest(tree, group="rounds", combined=True, coords={"feature": ["x9"]})
+
+
+def test_a_row_that_has_stopped_keeps_its_last_round():
+    rows = np.random.default_rng(0).normal(size=(200, 8))
+
+    def model(x):
+        return np.tanh(x[:, :4].prod(axis=1) + x.sum(axis=1))
+
+    short = bs.explain(model, rows[:1], rows, budget=600)
+    long = bs.explain(model, rows[1:2], rows, budget=600).refine(model, budget=3000)
+    means = bs.concat([short, long]).to_arviz()["rounds"]["shapley"].mean(("chain", "draw"))
+    assert means.evaluations[-1] == short.n_evaluations[0] + long.n_evaluations[0]
+    np.testing.assert_allclose(means[..., -1], np.vstack([short.values, long.values]), atol=1e-12)
+    np.testing.assert_allclose(means[0, :, -2], short.values[0], atol=1e-12)
+
+
+def test_shap_averages_over_rows_that_have_text_cells():
+    shap = pytest.importorskip("shap")
+    rows = pd.DataFrame({"mass": [1.0, 2.0, 4.0], "kind": list("aba")})
+    exported = bs.explain(lambda x: x["mass"] * (x["kind"] == "a"), rows, rows).to_shap()
+    means = exported.abs.mean(0)
+    np.testing.assert_allclose(means.values, np.abs(exported.values).mean(axis=0))
+    assert means.lower_bounds is None
+    assert exported.data[1, 1] == "b"
+    assert shap.plots.bar(exported, show=False).containers
+
+
 def test_a_row_without_values_is_nan_as_in_the_result():
     values = unfinished(table()).to_arviz(draws=2).posterior["shapley"]
     assert values.isnull().all(("chain", "draw", "feature", "output")).values.tolist()[:2] == [1, 0]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Any, Self
 
 import shap
+from slicer import Obj
 
 
 class Explanation(shap.Explanation):  # type: ignore[misc]
@@ -15,3 +16,15 @@ class Explanation(shap.Explanation):  # type: ignore[misc]
         copy.__dict__ = vars(self) | {"op_history": list(self.op_history)}
         copy._s = self._s[()]
         return copy
+
+    def _numpy_func(self, fname: str, **options: Any) -> Any:
+        """What `abs`, `mean` and their kin call. Their results have no intervals.
+
+        shap drops cells that are not numbers here, and their axes must go with them, or else the
+        next slice fails.
+        """
+        found = super()._numpy_func(fname, **options)
+        dropped = [name for name in ("data", "base_values") if getattr(found, name) is None]
+        for name in (*dropped, "lower_bounds", "upper_bounds", "error_std"):
+            setattr(found._s, name, Obj(None))
+        return found

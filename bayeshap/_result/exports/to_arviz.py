@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import stdtrit
 
+from bayeshap._core.answers import Answers
 from bayeshap._core.checks import warn
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.exact import ExactAnswers
@@ -20,7 +22,13 @@ CHAINS = 4
 MOST_NUMBERS = 10**8  # in one group: 800 MB
 INDEPENDENT = (
     "These draws are independent, from a closed form. Their R-hat and effective sample size "
-    "always look good, and say nothing of whether enough coalitions were tried."
+    "always look good, and say nothing of whether enough coalitions were tried. For that, see "
+    "how the intervals narrow in the group `rounds`."
+)
+ROUND_DRAWS = 250  # for each chain. They are evenly spaced quantiles, so that few are enough.
+MARGINAL = (
+    "Each value's posterior after each round. These draws are right for one value at a time, and "
+    "leave out the correlations between values."
 )
 
 
@@ -59,14 +67,14 @@ def to_arviz(
             groups["sample_stats_by_row"] = xr.Dataset(by_row)
     else:
         groups["posterior"].attrs["note"] = INDEPENDENT
+    if (rounds := _rounds(runs, np.random.default_rng([seed, 4]))) is not None:
+        groups["rounds"] = rounds
     if predictive and isinstance(record.found, ExactAnswers):
         warn("The values are exact, from the model's structure, so there is nothing to predict.")
     elif predictive:
         groups |= _checks(record, shape, np.random.default_rng([seed, 3]), has_rows)
 
     coords: dict[str, Any] = {
-        "chain": np.arange(shape[0]),
-        "draw": np.arange(shape[1]),
         "row": np.arange(len(runs)),
         "feature": list(record.description.feature_names),
         "output": list(record.description.output_names or range(k)),
@@ -74,12 +82,53 @@ def to_arviz(
     lacking = dict.fromkeys(["row"] * (not has_rows) + ["output"] * (k == 1), 0)
     for name, group in groups.items():
         group = group.isel(lacking, missing_dims="ignore")
-        groups[name] = group.assign_coords({n: x for n, x in coords.items() if n in group.dims})
+        numbered = {n: np.arange(group.sizes[n]) for n in samples if n in group.dims}
+        labels = {n: x for n, x in coords.items() if n in group.dims}
+        groups[name] = group.assign_coords(numbered | labels)
         groups[name].attrs |= {
             "inference_library": "bayeshap",
             "inference_library_version": __version__,
         }
     return xr.DataTree.from_dict(groups)
+
+
+def _rounds(answers: Answers, rng: np.random.Generator) -> xr.Dataset | None:
+    """The marginal posteriors by the evaluations spent so far, on all the rows together.
+
+    A row that has stopped keeps its last posterior. None where no rounds led to the values.
+    """
+    histories = [answer.history for answer in answers]
+    (n, d, k), count = answers.shape, max(map(len, histories))
+    if count <= answers.certain:
+        return None
+    if CHAINS * ROUND_DRAWS * n * d * k * count > MOST_NUMBERS:
+        warn("The group `rounds` is left out, as it would be too large. Export fewer rows for it.")
+        return None
+    mean, spread = np.full((2, n, d, k, count), np.nan)
+    dof, spent, trusted = np.full(mean.shape, 3.0), np.zeros(count, int), np.zeros((n, count), bool)
+    for row, history in enumerate(histories):
+        for number, past in enumerate(history + history[-1:] * (count - len(history))):
+            at = np.s_[row, :, :, number]
+            mean[at], spread[at], dof[at] = past.mean, past.spread, past.dof
+            spent[number] += past.spent
+            trusted[row, number] = past.trusted
+
+    # Student's quantiles are slow, and change little with the last digits of 1 / dof.
+    inverses, which = np.unique(np.maximum(np.round(1 / dof, 3), 1e-6), return_inverse=True)
+    total = CHAINS * ROUND_DRAWS
+    quantiles = stdtrit(1 / inverses, (np.arange(total)[:, None] + 0.5) / total)
+    ranks = rng.permuted(np.broadcast_to(np.arange(total), (n, d, k, total)), axis=-1)
+    drawn = (
+        mean + spread * quantiles[np.moveaxis(ranks, -1, 0)[..., None], which.reshape(dof.shape)]
+    )
+    # A round that paid for no evaluation has the same label as the one before, and replaces it.
+    last = np.append(np.diff(spent) > 0, True)
+    dims = "chain", "draw", "row", "feature", "output", "evaluations"
+    return xr.Dataset(
+        {"shapley": (dims, drawn.reshape(CHAINS, ROUND_DRAWS, *dof.shape)[..., last])},
+        {"evaluations": spent[last], "trusted": (("row", "evaluations"), trusted[:, last])},
+        {"note": MARGINAL},
+    )
 
 
 def _require_room(shape: tuple[int, int], each: int, group: str) -> None:

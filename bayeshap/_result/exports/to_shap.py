@@ -47,12 +47,15 @@ def feature_table(record: Record) -> Any:
         # shap's text plot joins the tokens, so each takes what follows it along.
         cuts = [0, *text.spans[1:, 0].tolist(), None]
         return np.array([[text.text[start:stop] for start, stop in pairwise(cuts)]])
-    rows = [record.description.feature_values(i) for i in range(len(record.answers))]
-    if rows[0] is None:
+    description = record.description
+    if description.rows is None or not description.has_cells:
         return None
-    table = np.empty((len(rows), len(rows[0])), object)
-    for i, row in enumerate(rows):
-        for j, cell in enumerate(row or ()):
-            table[i, j] = ", ".join(map(str, cell)) if isinstance(cell, tuple) else cell
+    if (numbers := description.rows.numbers()) is not None:
+        return numbers.astype(float, copy=False)
+    table = np.empty((len(description), len(description.feature_names)), object)
+    for j in range(table.shape[1]):
+        cells = description.feature_cells(j)
+        texts = (", ".join(map(str, cell)) if isinstance(cell, tuple) else cell for cell in cells)
+        table[:, j] = np.fromiter(texts, object)
     numeric = all(isinstance(cell, int | float | np.number | None) for cell in table.flat)
     return table.astype(float) if numeric else table
