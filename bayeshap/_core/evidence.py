@@ -59,6 +59,43 @@ class Pairs:
 
 
 @dataclass(frozen=True)
+class Flips:
+    """Estimates of some players' values, from a sequence of draws.
+
+    A draw is a row and a coalition. Flipping one player in that coalition and in its complement
+    gives what an antithetic permutation would give for that player. Player j has been flipped in
+    the first `counts[j]` draws. A last axis holds the k outputs, and then any control variate's.
+    """
+
+    rows: Ints  # (n,)
+    coalitions: Ints  # (n, bytes) as packed bits
+    bases: Floats  # (n, 2, k or 2k) the values of each coalition and of its complement
+    curvatures: Floats  # (n, k) as in `Screen`
+    counts: Ints  # (d,)
+    contributions: Floats  # (sum of counts, k or 2k) each player's in turn
+
+    @classmethod
+    def none(cls, d: int, k: int) -> Self:
+        rows, bits = np.empty(0, np.int32), np.empty((0, -(-d // 8)), np.uint8)
+        bases, counts = np.empty((0, 2, 2 * k)), np.zeros(d, np.intp)
+        return cls(rows, bits, bases, np.empty((0, k)), counts, np.empty((0, 2 * k)))
+
+    def first(self, n: int, players: Ints) -> Floats:
+        """(n, players, k or 2k) the contributions in the first n draws."""
+        starts = self.counts.cumsum() - self.counts
+        return self.contributions.take(np.arange(n)[:, None] + starts[players], axis=0)
+
+
+@dataclass(frozen=True)
+class Screen:
+    """One mix and its complement for each of many rows, which show where the model interacts."""
+
+    rows: Ints  # (n,)
+    weights: Floats  # (n,) the weight of the rows that each stands for
+    curvatures: Floats  # (n, k) the mean of the two values, less that of the row's two ends
+
+
+@dataclass(frozen=True)
 class Permutations:
     """Unbiased estimates of the Shapley values of single rows of a population.
 
@@ -79,6 +116,8 @@ class Permutations:
     inclusion: Floats | None = None  # (n,) the row's chance to be in the sample as it now stands
     known: Known | None = None  # every answer, where the run may go on to enumerate
     units: Floats | None = None  # (n, 1, k) once `packed`, what `contributions` are multiples of
+    flips: Flips | None = None  # further estimates, of the players that were in doubt
+    screen: Screen | None = None
     control: Any = None  # what the control variate has recorded; None without one
     differences: Any = None  # the second differences that estimate the pairs, under order=2
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bayeshap._core.evidence import Permutations
+from bayeshap._core.evidence import Flips, Permutations, Screen
 from bayeshap._core.known import Known
 from bayeshap._estimators.classical.estimator import Draws
 from bayeshap._estimators.enumeration.estimator import Sums
@@ -29,7 +29,9 @@ def _flat(tag: str, control: Callable[..., Any], names: str) -> Part:
 
 
 PARTS = (
-    Part("evidence.permutations", Permutations, f"{PERMUTATIONS} control differences"),
+    Part("evidence.permutations", Permutations, f"{PERMUTATIONS} flips screen control differences"),
+    Part("evidence.flips", Flips, "rows coalitions bases curvatures counts contributions"),
+    Part("evidence.screen", Screen, "rows weights curvatures"),
     Part("control.gradients", Gradients, GRADIENTS),
     Part("control.margins", Margins, MARGINS),
     _flat("evidence.gradients", Gradients, GRADIENTS),
