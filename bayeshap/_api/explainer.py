@@ -154,7 +154,7 @@ feature_names, axis
             background_weights=self._weights,
             **self._options,
         )
-        reading = _Reading(problem, Prepared())
+        reading = _Reading(problem, Prepared(lasting=not isinstance(self, SingleCall)))
         self._readings = dict([*self._readings.items(), (layout, reading)][-MOST_LAYOUTS:])
         return problem, reading.prepared
 

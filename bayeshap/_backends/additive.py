@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,16 @@ from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.prefixes import Prefixes
 
 Cells = Any  # (m, features) the numbers that the model works on: an array, or a sparse matrix
+PREDICTING = (
+    *("predict", "predict_proba", "predict_log_proba"),
+    *("decision_function", "score_samples", "inplace_predict"),
+)
+# The attributes that a subclass may override, because no prediction depends on them.
+NOT_PREDICTING = re.compile(
+    r"(?!__getattribute__)__\w+__|_?(partial_)?fit\w*|_boost\w*|\w*_oob_\w*|_more_tags|score"
+    r"|_(validate|make|get)_estimator|_validate_y\w*|[gs]et_params|_get_param_names|set_\w+_request"
+    r"|_parameter_constraints|_abc_impl|_sklearn_auto_wrap_output_keys|feature_importances_"
+)
 
 
 class Unreadable(Exception):
@@ -21,13 +33,32 @@ class Unreadable(Exception):
 class Additive(ABC):
     """Our own copy of a fitted model, up to its inverse link."""
 
-    estimator: str  # the name that an exact answer carries
-    title: str  # such as "200 trees"
     inputs: Ints  # (features,) each one's column in the model's input; unused ones are left out
     n_margins: int
-    steepness: float = 1.0  # where a probability is expit(steepness * margin)
+    n_trees: int = 0
+    has_terms: bool = False  # whether it has linear terms
     in_float32: bool = False  # whether the library always adds its terms in that precision
     has_exact: bool = True  # False for a sum that can only be evaluated
+
+    @property
+    def estimator(self) -> str:
+        """The name that an exact answer carries."""
+        return "trees" if self.n_trees else "linear"
+
+    @property
+    def title(self) -> str:
+        trees = f"{self.n_trees:,} trees" if self.n_trees > 1 else "tree"
+        return " and ".join([trees] * bool(self.n_trees) + ["coefficients"] * self.has_terms)
+
+    @property
+    def coding(self) -> Hashable:
+        """Two sums have equal ones only if `encode` gives both the same cells for any column."""
+        return self
+
+    @property
+    def categorical(self) -> Bools:
+        """(features,) those whose cells are codes of categories."""
+        return np.zeros(len(self.inputs), bool)
 
     @property
     def exact(self) -> Bools:
@@ -58,15 +89,12 @@ class Additive(ABC):
     def mixer(self, background: Floats) -> Mixer:
         return Mixer(self, background)
 
-    def thresholds(self) -> tuple[Ints, Floats]:
-        """The feature and the threshold of each numeric split."""
-        return np.empty(0, int), np.empty(0)
-
 
 class Marginal(ABC):
     """The game of some of a model's margins against one background."""
 
     affordable: bool = True  # whether its exact values cost less than sampling would
+    countable: bool = True  # whether exact interactions can be computed too
 
     @abstractmethod
     def values(self, rows: Cells, workers: int, report: Callable[[float], None]) -> Floats:
@@ -125,9 +153,31 @@ def single(cells: Floats) -> Floats:
         return cells.astype(np.float32).astype(float)
 
 
+def version(text: str) -> tuple[int, ...]:
+    """A library's major and minor version."""
+    return tuple(map(int, re.findall(r"\d+", text)[:2]))
+
+
 def is_from(thing: Any, package: str, *names: str) -> bool:
-    """Whether its class is that package's own, and one of those named. A subclass is not."""
-    kind = type(thing)
-    return f"{kind.__module__}.".startswith(f"{package}.") and kind.__name__ in (
-        names or [kind.__name__]
-    )
+    """Whether it predicts as a class of that package does: one of those named, or else any."""
+    kind = library_class(thing, package)
+    return kind is not None and (not names or kind.__name__ in names)
+
+
+def library_class(thing: Any, package: str) -> type | None:
+    """Its class if that is the package's own, or else the package's class that it extends, if it
+    changes nothing there but how it is fitted."""
+    return _library_class(type(thing), package)  # type: ignore[arg-type]
+
+
+@cache
+def _library_class(kind: type, package: str) -> type | None:
+    own = [parent for parent in kind.__mro__ if f"{parent.__module__}.".startswith(f"{package}.")]
+    if kind in own:
+        return kind
+    base = next((p for p in own if hasattr(p, "predict") or hasattr(p, "transform")), None)
+    if base is None:
+        return None
+    inherited = {*PREDICTING, *(name for parent in base.__mro__ for name in vars(parent))}
+    added = {name for parent in kind.__mro__ if parent not in base.__mro__ for name in vars(parent)}
+    return base if all(map(NOT_PREDICTING.fullmatch, added & inherited)) else None

@@ -1,30 +1,38 @@
-"""A reading of the model is used only once it has given the model's own answers."""
+"""A reading of the model is used only once it has given the model's own answers.
+
+The readers take only what they know, so the checks guard against a library that has changed, or a
+mistake of ours. Random inputs would miss a rare column or a rare split, so the inputs are built on
+purpose: see `_telling_donors`, `separating_masks` and `trees/probes.py`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayeshap._backends.additive import Additive, Cells, Unreadable, single
-from bayeshap._backends.libraries import read_additive
-from bayeshap._backends.links import InverseLink, candidates
-from bayeshap._backends.pipeline import sources_of, transformed
+from bayeshap._backends.additive import Additive, Cells, Unreadable, dense, single
+from bayeshap._backends.combine import Coder, combined
+from bayeshap._backends.form import Form, InverseLink
+from bayeshap._backends.pipeline import transformed
+from bayeshap._backends.wrappers import read_form
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._models.answers import read_reply
 from bayeshap._models.method import method_of
 from bayeshap._models.model import Model
 from bayeshap._tables.base import Table
-from bayeshap._tables.read import read_table
 
-PROBES = 128  # mixes of background rows, and as many inputs with cells on thresholds
+PROBES = 128  # mixes of background cells, and as many inputs aimed at splits
 MIXES = 32  # of the rows with the background, beyond one for each row
 FIRST_CHECKED = 32  # background rows
-# A margin's rounding error, as a share of its terms' absolute sum; and that of a probability.
-SINGLE, DOUBLE = (2e-6, 3e-7), (1e-11, 1e-14)
+MOST_CELLS = 2**22  # in the inputs that check the steps alone
+MOST_DENSE = 2**24  # cells of the background that are made dense, where steps made them sparse
+# A margin's rounding error, as a share of its terms' absolute sum; and that of an output.
+SINGLE, DOUBLE = (2e-6, 6e-7), (1e-11, 2e-14)
+NOT_BY_COLUMN = "its steps do not work column by column"
 
 
 @dataclass(frozen=True)
@@ -37,71 +45,95 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Reading:
+    """The model's outputs for a batch are link(additive.margins(coder(batch)))."""
+
     additive: Additive
     link: InverseLink
-    columns: Ints  # (features,) each one's column in the table
+    coder: Coder
+    columns: Ints  # (features,) the table's column that each is made from
     background: Encoded
+    constant: Ints  # the features that the background could not check, since it never varies them
     cost: int  # model inputs that the checks take for one row, with the row and the background
     cache: dict[Any, Any] = field(default_factory=dict)  # what is worked out from the background
 
 
 def read_model(model: Model, table: Table, probes: int, batch_size: int) -> Reading:
-    """Checked on the background, on mixes of its rows, and on the splits' thresholds."""
-    additive = read_additive(model.final)
-    columns = sources(model, table)[additive.inputs]
+    """Checked on the background, on mixes that vary every feature, and on every kind of split."""
+    form = read_form(model.estimator, model.method)
+    additive, link, coder = combined(form)
+    columns = table_columns(table, coder.sources)
     if not probes:
         raise Unreadable(f"the budget is too small to check a reading of its {additive.title}")
-    answers = _Answers(model, additive, batch_size)
-    parts = []
+    if all(steps for steps, _, _ in coder.parts):
+        coder = replace(coder, densifies=table.n_background * len(columns) <= MOST_DENSE)
+    expect, parts = _Check(model, model.function, additive, link, batch_size), []
     # A few rows first, so that a wrong reading is found at little cost.
-    first, *later = _ranges(table.n_background, table.batch_size)
+    first, *later = ranges(table.n_background, table.batch_size)
     for others in filter(len, [first[:FIRST_CHECKED], first[FIRST_CHECKED:], *later]):
         keep = np.zeros((len(others), len(table.columns)), bool)
         batch = partial(_mixed, table, 0 * others, others, keep)
-        cells = additive.encode(transformed(model.steps, batch(np.arange(len(others)))))
-        parts.append(Encoded(cells, answers.expect(model.function, batch, cells)))
-    background = _joined(parts)
+        cells = coder(batch(slice(None)))
+        parts.append(Encoded(cells, expect(batch, cells)))
+    background, rng = _joined(parts), np.random.default_rng(0)
 
-    rng, width = np.random.default_rng(0), len(table.columns)
-    first, second = rng.integers(table.n_background, size=(2, probes))
-    keep = rng.integers(2, size=(probes, width), dtype=bool)
+    donors, constant = _telling_donors(background.cells, columns, len(table.columns), probes, rng)
 
-    def mixed(part: Ints) -> Any:
-        donors = np.where(keep[part], first[part, None], second[part, None])
-        return table.assemble([table.gather(0, donors, np.zeros(donors.shape, bool))])
+    def gathered(part: Any) -> Any:
+        return table.assemble([table.gather(0, donors[part], np.zeros(donors[part].shape, bool))])
 
-    cells = _mix(background.cells[first], background.cells[second], keep[:, columns])
-    answers.expect(model.function, mixed, cells)
+    cells, features = coder(gathered(slice(None))), np.arange(len(columns))
+    _require_same(cells, background.cells[donors[:, columns], features[None]])
+    expect(gathered, cells[:probes])
     cost = table.n_background + 2 + MIXES + probes
-    if len(additive.thresholds()[0]):
-        moved = _on_thresholds(additive, transformed(model.steps, mixed(np.arange(probes))), rng)
-        answers.expect(final_function(model), moved, additive.encode(moved(np.arange(probes))))
-        cost += probes
-    return Reading(additive, answers.link(), columns, background, cost)
+    cost += _check_splits(model, form, partial(gathered, slice(probes)), probes, batch_size)
+    return Reading(additive, link, coder, columns, background, constant, cost)
 
 
 def read_rows(reading: Reading, model: Model, table: Table, batch_size: int) -> Encoded:
-    """Checked on each row, and on mixes of the rows with the background."""
-    additive = reading.additive
-    answers = _Answers(model, additive, batch_size, [reading.link])
-    parts, rng = [], np.random.default_rng(0)
-    for own in _ranges(table.n_rows, table.batch_size):
-        cells = additive.encode(transformed(model.steps, batch_of(table, own, 0 * own, True)))
-        places = np.arange(2 * len(own) + MIXES * (own[0] == 0)) % len(own)
+    """Checked on each row, on mixes with the background, and where only the rows vary a feature."""
+    expect = _Check(model, model.function, reading.additive, reading.link, batch_size)
+    parts, rng, known = [], np.random.default_rng(0), reading.background.cells
+    unchecked, width = reading.constant, len(table.columns)
+    for own in ranges(table.n_rows, table.batch_size):
+        cells = reading.coder(batch_of(table, own, 0 * own, True))
+        telling = own[:0]
+        if len(unchecked):
+            differs = _differ(dense(cells[:, unchecked]), dense(known[:1][:, unchecked]))
+            telling = np.unique(differs.argmax(axis=0)[differs.any(axis=0)])
+            unchecked = unchecked[~differs.any(axis=0)]
+        if len(telling) and any(steps for steps, _, _ in reading.coder.parts):
+            places, keep = separating_masks(telling, width)
+            mixes = _mix(cells[places], known[0 * places], keep[:, reading.columns])
+            batch = _mixed(table, own[places], 0 * places, keep, slice(None))
+            _require_same(reading.coder(batch), mixes)
+        extra = np.resize(telling if len(telling) else own - own[0], MIXES * (own[0] == 0))
+        places = np.concatenate([own - own[0], own - own[0], extra])
         others = rng.integers(table.n_background, size=len(places))
-        keep = rng.integers(2, size=(len(places), len(table.columns)), dtype=bool)
+        keep = rng.integers(2, size=(len(places), width), dtype=bool)
         keep[: len(own)] = True
-        mixes = _mix(cells[places], reading.background.cells[others], keep[:, reading.columns])
-        batch = partial(_mixed, table, own[places], others, keep)
-        parts.append(Encoded(cells, answers.expect(model.function, batch, mixes)[: len(own)]))
+        mixes = _mix(cells[places], known[others], keep[:, reading.columns])
+        margins = expect(partial(_mixed, table, own[places], others, keep), mixes)
+        parts.append(Encoded(cells, margins[: len(own)]))
     return _joined(parts)
 
 
-def sources(model: Model, table: Table) -> Ints:
-    """For each column of the final estimator's input, the table's column that it comes from."""
-    width = len(table.columns)
-    order = np.argsort(table.by_column(np.arange(width, dtype=float)[None])[0])
-    return order[sources_of(model.steps, width)]
+def table_columns(table: Table, sources: Callable[[Any], Ints]) -> Ints:
+    """From `sources(batch)`, which gives columns of the model's input, to the table's columns."""
+    order = np.argsort(table.by_column(np.arange(len(table.columns), dtype=float)[None])[0])
+    columns: Ints = order[sources(batch_of(table, 0, np.zeros(1, int), False))]
+    return columns
+
+
+def separating_masks(items: Ints, width: int) -> tuple[Ints, Bools]:
+    """Each item repeated with masks (m, width), among which any column is kept without any other.
+
+    The masks are the bits of the columns' numbers, and their complements. So an output that
+    depends on another column than it is thought to differs from what is expected under one of them.
+    """
+    bits = (np.arange(width) >> np.arange(max(width - 1, 1).bit_length())[:, None]) % 2 > 0
+    masks = np.concatenate([bits, ~bits])
+    items = items[:: -(-len(items) * masks.size // MOST_CELLS) or 1]
+    return items.repeat(len(masks)), np.tile(masks, (len(items), 1))
 
 
 def batch_of(table: Table, rows: int | Ints, others: Ints, keep: bool) -> Any:
@@ -111,81 +143,127 @@ def batch_of(table: Table, rows: int | Ints, others: Ints, keep: bool) -> Any:
     )
 
 
-def final_function(model: Model) -> Callable[[Any], Any]:
-    """What `model.function` calls after its steps."""
-    if not model.steps:
+def function_of(model: Model, estimator: Any, method: str) -> Callable[[Any], Any]:
+    """That method of an estimator inside the model, called as the model's own would be."""
+    if estimator is model.final and method == model.method and not model.steps:
         return model.function
-    named = getattr(model.final, model.method, model.final)
-    return method_of(named, margin=model.method == "margin").function
+    return method_of(getattr(estimator, method, estimator), margin=method == "margin").function
 
 
-class _Answers:
-    """Asks the model, and keeps the inverse links under which the reading agrees with it."""
+def ranges(size: int, step: int) -> Iterator[Ints]:
+    return (np.arange(start, min(start + step, size)) for start in range(0, size, step))
 
-    def __init__(
-        self,
-        model: Model,
-        additive: Additive,
-        batch_size: int,
-        links: list[InverseLink] | None = None,
-    ) -> None:
-        self._model, self._additive, self._batch_size = model, additive, batch_size
-        self._links = links
 
-    def expect(
-        self, function: Callable[[Any], Any], batch: Callable[[Ints], Any], cells: Cells
-    ) -> Floats:
+@dataclass(frozen=True)
+class _Check:
+    """Compares a function's answers with those of its reading."""
+
+    model: Model  # which counts the inputs
+    function: Callable[[Any], Any]
+    additive: Additive
+    link: InverseLink
+    batch_size: int
+
+    def __call__(self, batch: Callable[[Ints], Any], cells: Cells) -> Floats:
         """The margins of `cells`, which stand for the inputs `batch(places)`."""
-        additive, found = self._additive, []
-        for part in _ranges(cells.shape[0], self._batch_size):
-            self._model.checked += len(part)
-            reply = read_reply(function(batch(part)), len(part))
-            self._model.select(reply.values, reply.names)  # which learns the outputs' names
+        found = []
+        for part in ranges(cells.shape[0], self.batch_size):
+            self.model.checked += len(part)
+            reply = read_reply(self.function(batch(part)), len(part))
+            if self.function is self.model.function:
+                self.model.select(reply.values, reply.names)  # which learns the outputs' names
             found.append(reply.values)
-        theirs, margins = np.concatenate(found), additive.margins(cells)
-        if self._links is None:
-            self._links = list(candidates(additive.n_margins, theirs.shape[1], additive.steepness))
-        rough = additive.in_float32 or (single(theirs) == theirs).all()
-        relative, absolute = SINGLE if rough else DOUBLE
-        error = relative * additive.magnitude(cells) * additive.steepness
-
-        def agrees(link: InverseLink) -> bool:
-            ours = link(margins)
-            slack = error if link.name == "identity" else (2 * error + absolute) * ours + absolute
-            return bool(np.isfinite(ours).all() and (np.abs(ours - theirs) <= slack).all())
-
-        self._links = [link for link in self._links if agrees(link)]
-        self.link()
+        margins = self.additive.margins(cells)
+        if not self._agree(np.concatenate(found), margins, self.additive.magnitude(cells)):
+            raise Unreadable(f"its answers differ from those of its {self.additive.title}")
         return margins
 
-    def link(self) -> InverseLink:
-        if not self._links:
-            raise Unreadable(f"its answers differ from those of its {self._additive.title}")
-        return self._links[0]
+    def _agree(self, theirs: Floats, margins: Floats, magnitude: float) -> bool:
+        """Up to the outputs' rounding, and to what the link makes of the margins' rounding."""
+        ours = self.link(margins)
+        if ours.shape != theirs.shape or not np.isfinite([ours, theirs]).all():
+            return False
+        rough = self.additive.in_float32 or (single(theirs) == theirs).all()
+        of_margin, of_output = SINGLE if rough else DOUBLE
+        excess = np.abs(ours - theirs) - of_output * np.abs(ours).sum(axis=1, keepdims=True)
+        for step in of_margin * magnitude * np.eye(margins.shape[1]):
+            left = (excess > 0).any(axis=1)
+            if not left.any():
+                break
+            excess, margins, ours = excess[left], margins[left], ours[left]
+            excess -= np.fmax(*(np.abs(self.link(margins + s) - ours) for s in (step, -step)))
+        return bool((excess <= 0).all())
 
 
-def _on_thresholds(
-    additive: Additive, batch: Any, rng: np.random.Generator
-) -> Callable[[Ints], Any]:
-    """The batch with half of its numeric cells on a threshold, or one float32 or float64 away."""
-    table, _ = read_table(batch, batch)
-    cells, (features, thresholds) = table.numbers(slice(None)), additive.thresholds()
-    usable = np.abs(thresholds) < 1e38  # an infinite one only sets missing cells apart
-    features, thresholds = additive.inputs[features[usable]], thresholds[usable]
-    for column in np.unique(features[table.levels[features] == 0]):
-        at = rng.choice(thresholds[features == column], len(cells))
-        near = [np.nextafter(at.astype(kind), end) for kind in "fd" for end in (-np.inf, np.inf)]
-        moved = np.choose(rng.integers(5, size=len(at)), [at, *near])
-        cells[:, column] = np.where(rng.random(len(at)) < 0.5, moved, cells[:, column])
-    return lambda part: table.from_numbers(cells[part])
+def _telling_donors(
+    cells: Cells, columns: Ints, width: int, least: int, rng: np.random.Generator
+) -> tuple[Ints, Ints]:
+    """For each cell of at least so many probes, the background row that it is taken from; and the
+    features that are constant.
+
+    In half of the probes, a column comes from a row in which one of its features is at its lowest,
+    at its highest, or missing. So a flag that one row in thousands has is tried as often as any.
+    """
+    if isinstance(cells, np.ndarray):
+        missing = np.isnan(cells)
+        ends = np.fmin.reduce(cells), np.fmax.reduce(cells)
+        rows = np.array([*((cells == end).argmax(axis=0) for end in ends), missing.argmax(axis=0)])
+    else:
+        rows = np.array([np.ravel(cells.argmin(axis=0)), np.ravel(cells.argmax(axis=0))])
+    extremes = dense(cells[rows, np.arange(len(columns))[None]])
+    constant = np.flatnonzero(~_differ(extremes, extremes[:1]).any(axis=0))
+    owners, rows = np.divmod(np.unique(columns * cells.shape[0] + rows), cells.shape[0])
+    counts = np.bincount(owners, minlength=width)
+    size = max(least, min(2 * counts.max(), MOST_CELLS // max(width, len(columns))))
+    ranks = rng.permuted(np.tile(np.arange(size)[:, None], width), axis=0)
+    places = np.minimum(
+        counts.cumsum() - counts + ranks // 2 % np.maximum(counts, 1), len(rows) - 1
+    )
+    anywhere = rng.integers(cells.shape[0], size=ranks.shape)
+    return np.where((ranks % 2 == 0) & (counts > 0), rows[places], anywhere), constant
 
 
-def _mixed(table: Table, rows: Ints, others: Ints, keep: Bools, part: Ints) -> Any:
+def _check_splits(
+    model: Model, form: Form, batch: Callable[[], Any], probes: int, batch_size: int
+) -> int:
+    """Each class of tree model in the form is asked by itself. Returns the inputs spent."""
+    firsts = {
+        type(one.source.estimator): (one.steps, one.source)
+        for one in reversed(form.sums)
+        if one.source is not None and getattr(one.source.additive, "has_splits", False)
+    }
+    if not firsts:
+        return 0
+    from bayeshap._backends.trees.probes import aimed_at_splits  # which loads numba
+
+    size, rng = max(probes // len(firsts), 1), np.random.default_rng(0)
+    for steps, source in firsts.values():
+        trees: Any = source.additive
+        aimed = aimed_at_splits(trees, transformed(steps, batch()), size, rng)
+        function = function_of(model, source.estimator, source.method)
+        check = _Check(model, function, trees, source.link, batch_size)
+        check(partial(_part, aimed), trees.encode(aimed))
+    return size * len(firsts)
+
+
+def _part(batch: Any, rows: Ints) -> Any:
+    if hasattr(batch, "tocsr"):
+        return batch.tocsr()[rows]
+    return getattr(batch, "iloc", batch)[rows[0] : rows[-1] + 1]
+
+
+def _require_same(found: Cells, expected: Cells) -> None:
+    """Vector instructions may round a step's result differently at another place in a batch."""
+    if not np.allclose(dense(found), dense(expected), rtol=1e-6, atol=1e-12, equal_nan=True):
+        raise Unreadable(NOT_BY_COLUMN)
+
+
+def _differ(cells: Floats, others: Floats) -> Bools:
+    return np.asarray((cells != others) & ~(np.isnan(cells) & np.isnan(others)))
+
+
+def _mixed(table: Table, rows: Ints, others: Ints, keep: Bools, part: Ints | slice) -> Any:
     return table.assemble([table.mix(rows[part], others[part], keep[part])])
-
-
-def _ranges(size: int, step: int) -> Iterator[Ints]:
-    return (np.arange(start, min(start + step, size)) for start in range(0, size, step))
 
 
 def _mix(ours: Cells, theirs: Cells, keep: Bools) -> Cells:
@@ -197,6 +275,8 @@ def _mix(ours: Cells, theirs: Cells, keep: Bools) -> Cells:
 def _joined(parts: list[Encoded]) -> Encoded:
     from scipy.sparse import vstack
 
+    if len(parts) == 1:
+        return parts[0]
     cells = [part.cells for part in parts]
     whole = np.concatenate(cells) if isinstance(cells[0], np.ndarray) else vstack(cells, "csr")
     return Encoded(whole, np.concatenate([part.margins for part in parts]))

@@ -4,34 +4,25 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bayeshap._backends.additive import Marginal, Unreadable, is_from
-from bayeshap._backends.check import (
-    MIXES,
-    PROBES,
-    Encoded,
-    Reading,
-    read_model,
-    read_rows,
-)
-from bayeshap._backends.transformed import (
-    Transformed,
-    through_steps,
-)
+from bayeshap._backends.additive import PREDICTING, Marginal, Unreadable
+from bayeshap._backends.check import MIXES, PROBES, Encoded, Reading, read_model, read_rows
+from bayeshap._backends.state import state_of
+from bayeshap._backends.transformed import Transformed, through_steps
+from bayeshap._backends.wrappers import opened
+from bayeshap._core.prepared import Prepared
 from bayeshap._core.types import Floats, Ints
 from bayeshap._games.local import TableProblem
 from bayeshap._games.removal import Removal
 from bayeshap._models.model import Model
-from bayeshap._tables.base import Table
 
 T = TypeVar("T")
-PREDICTING = ("predict", "predict_proba", "decision_function", "inplace_predict")
 FEWEST_PROBES = 16
 
 
@@ -44,6 +35,11 @@ class Read:
     rows: Encoded
     matrix: Floats  # (margins, explained outputs) that of the inverse link
     is_sum: bool  # whether the explained outputs, on the link's scale, are margins @ matrix
+
+    @property
+    def has_exact(self) -> bool:
+        """Whether they are a sum, and one whose exact values can be computed."""
+        return self.is_sum and bool(self.reading.additive.exact[self.margins].all())
 
     @property
     def owners(self) -> Ints:
@@ -73,7 +69,11 @@ class Read:
 
 
 def read(
-    problem: TableProblem, model: Model, budget: int | None, batch_size: int, cache: dict[Any, Any]
+    problem: TableProblem,
+    model: Model,
+    budget: int | None,
+    batch_size: int,
+    prepared: Prepared | None,
 ) -> Read:
     """Raises `Unreadable`. `model` learns the names of its outputs."""
     _require_open(problem, model)
@@ -81,46 +81,52 @@ def read(
     if budget is not None:
         left = budget - len(model.predicted)
         probes = min(probes, (left - table.n_background - 2 - MIXES) // 2)
+    probes *= probes >= FEWEST_PROBES
+    # A refusal is kept too, so that later calls do not predict the background for it again.
+    refusals = {} if prepared is None else prepared.cache
+    if ("refusal", probes) in refusals:
+        why, model.checked = refusals["refusal", probes]
+        raise Unreadable(why)
 
     def with_rows(reading: Reading | None) -> tuple[Read, Reading]:
         if reading is None:
-            reading = _first_reading(model, table, probes, batch_size, cache)
+            try:
+                with _reasoned():
+                    reading = read_model(model, table, probes, batch_size)
+            except Unreadable as reason:
+                refusals["refusal", probes] = str(reason), model.checked
+                raise
         rows = read_rows(reading, model, table, batch_size)
         link = model.outputs.link if model.outputs.link in ("logit", "log") else "identity"
         matrix = model.select(reading.link.matrix)
         return Read(problem, reading, rows, matrix, link == reading.link.name), reading
 
-    return _cached(cache, ("reading", probes), with_rows)
+    return _kept(prepared, ("reading", probes), model.estimator, with_rows)
 
 
-def _first_reading(
-    model: Model, table: Table, probes: int, batch_size: int, cache: dict[Any, Any]
-) -> Reading:
-    """A refusal is kept too, so that later calls do not predict the background for it again."""
-    if ("refusal", probes) not in cache:
-        try:
-            with _reasoned():
-                return read_model(model, table, probes * (probes >= FEWEST_PROBES), batch_size)
-        except Unreadable as reason:
-            cache["refusal", probes] = str(reason), model.checked
-    why, model.checked = cache["refusal", probes]
-    raise Unreadable(why)
-
-
-def read_steps(problem: TableProblem, model: Model, cache: dict[Any, Any]) -> Transformed:
+def read_steps(problem: TableProblem, model: Model, prepared: Prepared | None) -> Transformed:
     """Raises `Unreadable`."""
     _require_open(problem, model)
-    return _cached(cache, "transformed background", partial(through_steps, model, problem.table))
+    attempt = partial(through_steps, model, problem.table)
+    return _kept(prepared, "transformed background", model.steps, attempt)
 
 
-def _cached(cache: dict[Any, Any], key: Any, attempt: Callable[[Any], tuple[T, Any]]) -> T:
+def _kept(
+    prepared: Prepared | None, key: Any, source: Any, attempt: Callable[[Any], tuple[T, Any]]
+) -> T:
     """`attempt` takes what an earlier call left, or None, and returns its result and what to leave.
-    If it fails on what was left, the model may have been fitted again since."""
-    if (known := cache.get(key)) is not None:
-        with suppress(Unreadable), _reasoned():
-            return attempt(known)[0]
+
+    What was left is used only while `source`, from which it was worked out, is unchanged.
+    """
     with _reasoned():
-        result, cache[key] = attempt(None)
+        if prepared is None:
+            return attempt(None)[0]
+        if (known := prepared.cache.get(key)) is not None:
+            if not prepared.lasting or known[1] == state_of(source):
+                return attempt(known[0])[0]
+            prepared.clear()
+        result, left = attempt(None)
+        prepared.cache[key] = left, state_of(source) if prepared.lasting else None
     return result
 
 
@@ -145,10 +151,4 @@ def _require_open(problem: TableProblem, model: Model) -> None:
         raise Unreadable("the removal is not marginal")
     if problem.gradient is not None:
         raise Unreadable("a gradient was given")
-    if estimator is not model.final and not any(
-        is_from(estimator, library) for library in ("sklearn", "imblearn")
-    ):
-        raise Unreadable(f"{type(estimator).__name__} may predict in its own way")
-    for part in (estimator, model.final):
-        if replaced := [name for name in PREDICTING if name in getattr(part, "__dict__", ())]:
-            raise Unreadable(f"its {replaced[0]} has been replaced")
+    opened(estimator)

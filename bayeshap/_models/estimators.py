@@ -31,7 +31,13 @@ class Signed:
 
 
 def unwrap(estimator: Any) -> tuple[tuple[Any, ...], Any]:
-    """The transformers that a batch goes through, and the estimator that then scores it.
+    """The transformers that a batch goes through, and the estimator that then scores it."""
+    found = layers(estimator)
+    return tuple(step for _, steps in found for step in steps), found[-1][0]
+
+
+def layers(estimator: Any) -> list[tuple[Any, list[Any]]]:
+    """Each wrapper with the transformers that it applies, from the outside to the final estimator.
 
     Only wrappers that hand on their estimator's scores unchanged are opened.
     """
@@ -51,9 +57,8 @@ def unwrap(estimator: Any) -> tuple[tuple[Any, ...], Any]:
     elif hasattr(estimator, "best_estimator_"):
         inner = estimator.best_estimator_
     else:
-        return (), estimator
-    later, final = unwrap(inner)
-    return (*steps, *later), final
+        return [(estimator, [])]
+    return [(estimator, steps), *layers(inner)]
 
 
 def kind_of(estimator: Any) -> str | None:

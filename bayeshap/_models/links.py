@@ -72,6 +72,8 @@ def booster_function(booster: Any, margin: bool = False) -> Function:
 
 def _margin(final: Any) -> Function | None:
     if is_a(final, "lightgbm"):
+        if "\naverage_output" in lightgbm_header(final):
+            return partial(_forest_margin, final)
         return partial(final.predict, raw_score=True)
     if is_a(final, "xgboost", "Booster"):
         return booster_function(final, margin=True)
@@ -91,6 +93,22 @@ def _margin(final: Any) -> Function | None:
     if is_a(final, "sklearn", "TransformedTargetRegressor") or kind_of(final) != "regressor":
         return None
     return partial(_logarithm, final.predict) if _has_log_link(final) else partial(final.predict)
+
+
+def lightgbm_header(estimator: Any) -> str:
+    """What its saved model says before the first tree: its objective, and whether it averages."""
+    booster = estimator if is_a(estimator, "lightgbm", "Booster") else estimator.booster_
+    return str(booster.model_to_string(num_iteration=1).partition("\nTree=")[0])
+
+
+def n_rounds(booster: Any) -> int:
+    """Those that LightGBM predicts with."""
+    return int(max(booster.best_iteration, 0) or booster.current_iteration())
+
+
+def _forest_margin(forest: Any, batch: Any) -> Any:
+    """LightGBM's random forest predicts from its trees' mean, though `raw_score` is their sum."""
+    return forest.predict(batch, raw_score=True) / n_rounds(getattr(forest, "booster_", forest))
 
 
 def _linear_predictor(results: Any) -> Function | None:

@@ -44,6 +44,11 @@ def estimator_of(model: Any) -> Any:
     """The object that was handed in, or whose method was."""
     if isinstance(model, type):
         raise TypeError(f"model is the class {model.__name__}. Pass a fitted instance of it.")
+    if is_a(model, "lightgbm", "CVBooster"):  # which answers to any attribute
+        raise TypeError(
+            "model is a CVBooster, which holds a model for each fold. To explain their mean, pass "
+            "bs.Ensemble(model.boosters)."
+        )
     return getattr(model, "__self__", model)
 
 
@@ -64,6 +69,12 @@ def method_of(model: Any, margin: bool) -> Method:
         found = _xgboost(estimator, steps, final, name)
         if found is not None:
             return found
+    if name == "predict_proba" and is_a(final, "lightgbm") and callable(final.objective):
+        warn(
+            "With a custom objective, LightGBM gives no probabilities, so its raw scores are "
+            "explained. Pass link='margin' to say so yourself."
+        )
+        return _margin(estimator)
     if name in ("predict", "fit_predict"):
         found = _in_place_of_labels(estimator, steps, final, chosen)
         if found is not None:

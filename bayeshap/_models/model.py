@@ -94,7 +94,7 @@ class Model:
         self.checked = 0
         # A binary margin favours the second class. Its negative is the first's, if that is needed.
         self.both_classes = len(outputs.names) == 2 or (
-            outputs.link == "margin" and outputs.wanted is not None and not outputs.names
+            self.method == "margin" and outputs.wanted is not None and not outputs.names
         )
         self._classes_are_keys = False  # whether they were read from the answers' mappings
         self._by_head: bool | None = None  # how the answers so far were read

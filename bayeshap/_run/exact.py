@@ -45,9 +45,13 @@ def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
         return "the exact path explains predictions, and not losses or gaps"
     if option := sampling_option(settings):
         return f"{option} was given"
+    if not seen.reading.link.name:
+        return "this output is not a sum, but a function of sums"
     if not seen.is_sum:
         remedy = REMEDIES.get(seen.reading.link.name, "with link='margin'")
         return f"this output is not a sum ({remedy} it is, and exact)"
+    if not seen.has_exact:
+        return "some of them have no exact values"
     if settings.method == "bayes" and not seen.marginal().affordable:
         return "they are so deep that method='exact' takes longer"
     if settings.order == 2 and not has_exact_pairs(seen):

@@ -92,7 +92,7 @@ class Member:
         self.loaded: tuple[Record, Evaluator] | None = None
         prepared = Prepared() if execution.prepared is None else execution.prepared
         if name:
-            prepared = prepared.cache.setdefault(("member", number), Prepared())
+            prepared = prepared.cache.setdefault(("member", number), Prepared(prepared.lasting))
         self._execution, self._prepared = replace(execution, prepared=prepared), prepared
         self._calls, self._number, self._sharers = calls, number, sharers
         self._quickest, self._resumed = quickest, self.exact is not None

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def see(problem: Problem, model: Model, settings: Settings, execution: Execution
         return "noisy=True"
     batch_size = execution.batch_size or problem.batch_size
     try:
-        return read(predictions, model, settings.budget, batch_size, _cache(execution))
+        return read(predictions, model, settings.budget, batch_size, execution.prepared)
     except Unreadable as reason:
         return str(reason)
 
@@ -81,14 +81,14 @@ def _sampled_path(
             local = problem is predictions and sampling_option(settings) is None
             local &= settings.method == "bayes"
             compiled = CompiledModel(seen, model, local)
-            if local and not seen.is_sum:
+            if local and not seen.is_sum and seen.reading.additive.exact.all():
                 compiled.control = control_variate(seen, partial(compiled.outputs, counts=False))
             title = seen.reading.additive.title
             text = f"Sampled on bayeshap's own evaluation of the model's {title}, because {why}."
             return Path(problem.on(compiled), compiled.model, text, seen)
     if model.steps and not settings.noisy:
         try:
-            backend = read_steps(predictions, model, _cache(execution))
+            backend = read_steps(predictions, model, execution.prepared)
         except Unreadable as reason:
             why = str(reason)
         else:
@@ -102,7 +102,3 @@ def _enumerates_the_model(seen: Read, settings: Settings) -> bool:
     cost = table.n_rows * table.n_background * 2**players
     affordable = cost <= min(FEW_EVALUATIONS, settings.budget or FEW_EVALUATIONS)
     return settings.method == "exact" and seen.reading.additive.in_float32 and affordable
-
-
-def _cache(execution: Execution) -> dict[Any, Any]:
-    return {} if execution.prepared is None else execution.prepared.cache

@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeRegressor
 from tree_cases import enumerated, loans
 
 import bayeshap as bs
-from bayeshap._backends.trees import scikit
+from bayeshap._backends.trees import model as trees
 
 FRAME, SCORE = loans()
 NUMBERS = loans(categories=False, missing=False)[0]
@@ -121,17 +121,12 @@ class Capped(DecisionTreeRegressor):
         return np.minimum(super().predict(X), 0.5)
 
 
-def squared_error(labels, scores):
-    return scores - labels, np.ones(len(labels))
-
-
 @pytest.mark.parametrize(
     ("model", "said"),
     [
         (Capped(), "Capped is a subclass"),
         (lightgbm.LGBMRegressor(**LIGHT, linear_tree=True), "its leaves are linear models"),
-        (lightgbm.LGBMRegressor(**LIGHT, objective=squared_error), "it has a custom objective"),
-        (lightgbm.LGBMRegressor(**LIGHT, reg_sqrt=True), ""),
+        (lightgbm.LGBMRegressor(**LIGHT, pred_early_stop=True), "pred_early_stop leaves out"),
         (
             GradientBoostingRegressor(n_estimators=2, init=DecisionTreeRegressor(max_depth=1)),
             "its boosting starts from another",
@@ -152,7 +147,7 @@ def test_a_function_or_a_replaced_method_is_a_black_box():
 
 
 def test_a_reading_that_is_wrong_only_on_thresholds_is_caught(monkeypatch):
-    monkeypatch.setattr(scikit, "single", lambda cells: cells)  # as if it compared in float64
+    monkeypatch.setattr(trees, "single", lambda cells: cells)  # as if it compared in float64
     assert_right(TREE, NUMBERS, "because its answers differ from those of its tree")
 
 

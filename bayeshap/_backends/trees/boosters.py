@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import treelite
 
-from bayeshap._backends.additive import Unreadable, dense, numbers, single
+from bayeshap._backends.additive import Unreadable, dense, numbers, single, version
 from bayeshap._backends.trees.forest import Tree
 from bayeshap._backends.trees.model import Encoder, Trees
 from bayeshap._core.types import Floats, Ints
@@ -26,17 +26,22 @@ def read_lightgbm(estimator: Any) -> Trees:
     text = booster.model_to_string()  # up to the best iteration, as `predict` goes
     if "\nis_linear=1" in text:
         raise Unreadable("its leaves are linear models")
-    if "\nobjective=" not in text or "\nobjective=custom" in text:
-        raise Unreadable("it has a custom objective")
-    plain, zero_as_missing = _zero_as_missing(booster, text)
-    encoder = partial(_lightgbm_cells, booster.pandas_categorical, zero_as_missing)
-    return _trees(treelite.frontend.from_lightgbm(plain), encoder)
+    plain, zero_as_missing = _zero_as_missing(_with_objective(text))
+    parsed = treelite.frontend.from_lightgbm(
+        booster if plain is text else type(booster)(model_str=plain)
+    )
+    # The estimators turn an array of objects into float64, and a bare Booster into float32.
+    categories, rounded = (
+        booster.pandas_categorical or None,
+        "iuO" if booster is estimator else "iu",
+    )
+    if categories is None and not len(zero_as_missing):
+        return _trees(parsed, _plain_lightgbm(rounded))
+    return _trees(parsed, partial(_lightgbm_cells, categories, zero_as_missing, rounded))
 
 
 def read_xgboost(estimator: Any) -> Trees:
     booster = getattr(estimator, "get_booster", lambda: estimator)()
-    if callable(getattr(estimator, "objective", None)):
-        raise Unreadable("it has a custom objective")
     # An estimator predicts with its best iteration, and a bare Booster with all of them.
     if booster is not estimator and booster.attr("best_iteration") is not None:
         booster = booster[: booster.best_iteration + 1]
@@ -46,6 +51,8 @@ def read_xgboost(estimator: Any) -> Trees:
     names = trees.get("gbtree", trees)["model"].pop("cats", {}).get("enc", [])
     missing = getattr(estimator, "missing", np.nan)
     encoder = partial(_xgboost_cells, [_categories(stored) for stored in names], missing)
+    if not any(encoder.args[0]) and (missing is None or np.isnan(missing)):
+        encoder = PLAIN_XGBOOST
     read = _trees(treelite.frontend.from_xgboost_json(json.dumps(saved)), encoder)
     read.in_float32 = True
     return read
@@ -61,8 +68,7 @@ def _trees(parsed: Any, encoder: Encoder) -> Trees:
         _tree(parsed.get_tree_accessor(number).get_field, margin, width, scale)
         for number, margin in enumerate(margins.tolist())
     ]
-    steepness = float(str(header("sigmoid_alpha")[0]))  # the decimal that this float32 stands for
-    return Trees(trees, intercept, encoder, steepness)
+    return Trees(trees, intercept, encoder, takes_missing=True)
 
 
 def _tree(field: Callable[[str], Any], margin: int, width: int, scale: float) -> Tree:
@@ -89,9 +95,20 @@ def _tree(field: Callable[[str], Any], margin: int, width: int, scale: float) ->
     return Tree(*splits, values * scale, margin, categories, cover)
 
 
-def _zero_as_missing(booster: Any, text: str) -> tuple[Any, Ints]:
-    """The features whose splits send 0 where NaN goes, and a booster whose splits do so with NaN
-    alone: treelite keeps the side of no other kind of missing value."""
+def _with_objective(text: str) -> str:
+    """treelite needs an objective that it knows. A custom one changes no raw score."""
+    header = text[: text.index("\nTree=")]
+    if "\nobjective=" in header and "\nobjective=custom" not in header:
+        return text
+    (classes,) = re.findall(r"\nnum_class=(\d+)", header)
+    objective = "regression" if classes == "1" else f"multiclass num_class:{classes}"
+    text = re.sub("\nobjective=.*", "", text, count=1)
+    return text.replace("\nfeature_names=", f"\nobjective={objective}\nfeature_names=", 1)
+
+
+def _zero_as_missing(text: str) -> tuple[str, Ints]:
+    """Some splits send 0 where NaN goes, and treelite keeps the side of NaN alone. Returns a model
+    in which those splits treat only NaN as missing, and their features, whose 0 must become NaN."""
     features, kinds = (
         np.array(" ".join(re.findall(f"\n{key}=(.*)", text)).split(), int)
         for key in ("split_feature", "decision_type")
@@ -105,15 +122,22 @@ def _zero_as_missing(booster: Any, text: str) -> tuple[Any, Ints]:
             return " ".join(str(next(changed)) for _ in old[0].split())
 
         text = re.sub("\ntree_sizes=.*", "", re.sub("(?<=\ndecision_type=).*", line, text))
-        booster = type(booster)(model_str=text)
-    return booster, np.unique(features[zero])
+    return text, np.unique(features[zero])
 
 
-def _lightgbm_cells(categories: Any, zero_as_missing: Ints, batch: Any, columns: Ints) -> Floats:
+@cache
+def _plain_lightgbm(rounded: str) -> Encoder:
+    return partial(_lightgbm_cells, None, np.empty(0, int), rounded)
+
+
+def _lightgbm_cells(
+    categories: Any, zero_as_missing: Ints, rounded: str, batch: Any, columns: Ints
+) -> Floats:
+    """`rounded` lists the kinds of dtype whose arrays LightGBM rounds to float32."""
     listed = _categorical(batch)
     known = dict(zip(listed, categories, strict=True)) if listed and categories is not None else {}
     cells = _coded(batch, columns, {place: known.get(place) for place in listed})
-    if isinstance(batch, np.ndarray) and batch.dtype.kind in "iu":
+    if isinstance(batch, np.ndarray) and batch.dtype.kind in rounded:
         cells = single(cells)
     zero = np.abs(cells) <= LIGHTGBM_ZERO
     if isinstance(batch, np.ndarray) or hasattr(batch, "iloc"):
@@ -126,9 +150,7 @@ def _xgboost_cells(categories: list[Any], missing: Any, batch: Any, columns: Int
     known = {}
     for place in _categorical(batch):
         stored = categories[place] if categories else None
-        # It stores strings beyond ASCII cut short. Their order is then taken as it stands.
-        garbled = stored and any(isinstance(x, str) and not x.isascii() for x in stored)
-        known[place] = None if garbled or not stored else stored
+        known[place] = stored or None
     cells = single(_coded(batch, columns, known))
     if hasattr(batch, "tocsr"):  # an absent cell is missing
         stored = batch.tocsr()[:, columns]
@@ -139,11 +161,19 @@ def _xgboost_cells(categories: list[Any], missing: Any, batch: Any, columns: Int
     return cells
 
 
+PLAIN_XGBOOST = partial(_xgboost_cells, [], None)
+
+
 def _categories(stored: Mapping[str, Any]) -> list[Any]:
+    """A column's categories by code. Empty where the frame's own order has to be taken."""
+    from xgboost import __version__
+
     if "offsets" not in stored:
         return list(stored["values"])
     text = bytes(code % 256 for code in stored["values"])
-    return [text[a:b].decode(errors="replace") for a, b in pairwise(stored["offsets"])]
+    if not text.isascii() and version(__version__) < (3, 4):  # which stores such names cut short
+        return []
+    return [text[a:b].decode() for a, b in pairwise(stored["offsets"])]
 
 
 def _categorical(batch: Any) -> list[int]:
@@ -170,8 +200,9 @@ def _coded(batch: Any, columns: Ints, categories: Mapping[int, Sequence[Any] | N
             names, codes = column.categories.tolist(), column.codes
         else:
             column = batch.to_series(place)
-            names = column.cat.get_categories().to_list()
-            codes = column.to_physical().cast(int).fill_null(-1).to_numpy()
+            enum = type(column.dtype).__name__ == "Enum"
+            names = (column.dtype.categories if enum else column.unique().drop_nulls()).to_list()
+            codes = column.cast(str).replace_strict(names, range(len(names)), default=-1).to_numpy()
         known = categories[place]
         code_of = {name: code for code, name in enumerate(names if known is None else known)}
         cells[:, at] = np.array([*(code_of.get(name, np.nan) for name in names), np.nan])[codes]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,6 +77,20 @@ def joined(trees: Sequence[Tree]) -> tuple[Forest, Ints]:
         cover=np.concatenate(covers).astype(float),
     )
     return forest, used if len(used) else np.zeros(1, np.intp)
+
+
+def separate(forest: Forest, inputs: Ints) -> list[Tree]:
+    """The inverse of `joined`."""
+    trees, coded, feature = [], np.diff(forest.categories) > 0, inputs[forest.feature]
+    for margin, (root, stop) in zip(forest.margin.tolist(), pairwise(forest.roots), strict=True):
+        own, categories = slice(root, stop), {}
+        for node in np.flatnonzero(coded[own]).tolist():
+            start, end = forest.categories[root + node : root + node + 2]
+            categories[node] = np.flatnonzero(forest.members[start:end])
+        left, right = (np.maximum(side[own] - root, -1) for side in (forest.left, forest.right))
+        splits = left, right, feature[own], forest.threshold[own], forest.missing_left[own]
+        trees.append(Tree(*splits, forest.values[own], margin, categories, forest.cover[own]))
+    return trees
 
 
 def of_margins(forest: Forest, margins: Ints) -> Forest:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._backends.additive import Additive, Cells, Marginal, Mixer
-from bayeshap._backends.trees.forest import Forest, Tree, joined, of_margins
+from bayeshap._backends.additive import Additive, Cells, Marginal, Mixer, numbers, single
+from bayeshap._backends.trees.forest import Forest, Tree, joined, of_margins, separate
 from bayeshap._backends.trees.masks import Bins, Masks, along_permutations, masks_of, of_bins
 from bayeshap._backends.trees.pairs import add_pairs
 from bayeshap._backends.trees.patterns import (
@@ -24,7 +24,7 @@ from bayeshap._backends.trees.patterns import (
     shares_up_to,
 )
 from bayeshap._backends.trees.traversal import add_leaves
-from bayeshap._core.types import Floats, Ints
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.prefixes import Prefixes
 
 # These three count patterns. The first two go by the bound min(background rows, 2 ** players).
@@ -38,16 +38,22 @@ PAIR_COST = 600  # of two rows in a tree, over that of one row at one leaf
 Encoder = Callable[[Any, Ints], Floats]  # (batch, some of its columns) -> (m, columns)
 
 
-class Trees(Additive):
-    estimator = "trees"
+def plain_cells(batch: Any, columns: Ints) -> Floats:
+    return numbers(batch, columns)
 
+
+def single_cells(batch: Any, columns: Ints) -> Floats:
+    return single(numbers(batch, columns))
+
+
+class Trees(Additive):
     def __init__(
-        self, trees: Sequence[Tree], intercept: Any, encoder: Encoder, steepness: float = 1.0
+        self, trees: Sequence[Tree], intercept: Any, encoder: Encoder, takes_missing: bool = False
     ) -> None:
         self.forest, self.inputs = joined(trees)
         self.intercept: Floats = np.ravel(intercept).astype(float)
-        self.n_margins, self.steepness, self._encoder = len(self.intercept), steepness, encoder
-        self.title = f"{len(trees):,} trees" if len(trees) > 1 else "tree"
+        self.n_margins, self.n_trees, self._encoder = len(self.intercept), len(trees), encoder
+        self.takes_missing, self.has_splits = takes_missing, len(self.forest.left) > len(trees)
         largest = np.maximum.reduceat(np.abs(self.forest.values), self.forest.roots[:-1])
         sums = np.bincount(self.forest.margin, largest.max(axis=1))
         self._magnitude = float(sums.max() + np.abs(self.intercept).max())
@@ -56,6 +62,19 @@ class Trees(Additive):
         self.forest = self.forest._replace(values=np.round(self.forest.values / grid) * grid)
         if len(sums) + largest.shape[1] - 1 > self.n_margins:  # the kernels check no bounds
             raise ValueError("its trees have more outputs than it has")
+
+    @property
+    def coding(self) -> Encoder:
+        """Readers share an encoder only if it treats all columns alike."""
+        return self._encoder
+
+    @property
+    def categorical(self) -> Bools:
+        coded = self.forest.feature[np.diff(self.forest.categories) > 0]
+        return np.bincount(coded, minlength=len(self.inputs)) > 0
+
+    def trees(self) -> list[Tree]:
+        return separate(self.forest, self.inputs)
 
     def encode(self, batch: Any) -> Cells:
         return np.ascontiguousarray(self._encoder(batch, self.inputs), float)
@@ -81,11 +100,6 @@ class Trees(Additive):
         return (
             Mixer(self, background) if masks is None else MaskMixer(self, background, bins, masks)
         )
-
-    def thresholds(self) -> tuple[Ints, Floats]:
-        forest = self.forest
-        numeric = (forest.left >= 0) & (np.diff(forest.categories) == 0)
-        return forest.feature[numeric], forest.threshold[numeric]
 
 
 class Leaves(Marginal):
