@@ -8,6 +8,7 @@ from bayeshap._api.ensemble import Ensemble
 from bayeshap._api.explainer import Explainer
 from bayeshap._api.fastshap.explainer import FastSHAP
 from bayeshap._api.game import explain_game
+from bayeshap._api.generation import explain_generation
 from bayeshap._api.gradients import jax_gradient
 from bayeshap._api.image import explain_image
 from bayeshap._api.load import load
@@ -44,6 +45,7 @@ __all__ = [
     "each",
     "explain",
     "explain_game",
+    "explain_generation",
     "explain_global",
     "explain_image",
     "explain_loss",

@@ -118,6 +118,24 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Generation:
+    """A language model's answer to a question. Its context is the description's `text`."""
+
+    question: str | None
+    answer: str
+    start: int  # of the part of the answer that is explained
+    stop: int
+
+    @property
+    def part(self) -> str:
+        return self.answer[self.start : self.stop]
+
+    @property
+    def is_whole(self) -> bool:
+        return self.part.strip() == self.answer.strip()
+
+
+@dataclass(frozen=True)
 class Image:
     pixels: NDArray[Any]  # (height, width), or with channels last or first
     segments: Ints  # (height, width) each pixel's feature
@@ -152,6 +170,7 @@ class Description:
     targets: tuple[str, ...] | None = None  # under `target=`, the output that each row is for
     text: Text | None = None
     image: Image | None = None
+    generation: Generation | None = None
     # The number of features that the last one is the sum of: see `with_rest`. Else 0.
     n_rest: int = 0
 

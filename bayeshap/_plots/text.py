@@ -22,7 +22,6 @@ from bayeshap._games.description import Text
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import View
 
-HEADING = "What each part of the text adds"
 FEW = 24  # up to this many tokens, each has a box and its number
 MOST_NUMBERED = 10  # of more, the largest have their number
 # The layout counts in letters of a monospaced font, which are this many ems wide.
@@ -91,7 +90,9 @@ def text(view: View, *, ax: Axes | None = None) -> Axes:
     ax = canvas.axes(ax, 8, min(0.8 + tops[-1] * 7.8 / LINE, TALLEST))
     ax.set(xlim=(-0.3, LINE + 0.3), ylim=(tops[-1], -0.3))
     ax.set_axis_off()
-    canvas.title(ax, HEADING, [view.intervals, *view.notes, *marks.key], most=95)
+    canvas.title(
+        ax, _heading(view), [*_exchange(view), view.intervals, *view.notes, *marks.key], most=95
+    )
     if own_figure:  # a notebook then shows the figure as HTML
         vars(ax.figure)["_repr_html_"] = partial(str, text_html(view))
         letter = min(7.8 / LINE, (TALLEST - 0.8) / tops[-1]) * 72
@@ -133,6 +134,23 @@ def text(view: View, *, ax: Axes | None = None) -> Axes:
         if cell.number:
             write(cell, cell.number, BOX + 0.3, SMALL, canvas.ink())
     return ax
+
+
+def _heading(view: View) -> str:
+    if (generation := view.record.description.generation) is None:
+        return "What each part of the text adds"
+    if generation.is_whole:
+        return "What each part of the context adds to the answer's log-probability"
+    return f"What each part adds to the log-probability of “{words.short(generation.part, 32)}”"
+
+
+def _exchange(view: View) -> list[str]:
+    """A language model's question and answer, for a title."""
+    about = view.record.description
+    if about.generation is None:
+        return []
+    lines = {"Question": about.generation.question, "Answer": about.generation.answer}
+    return [f"{name}: {words.short(line, 180)}" for name, line in lines.items() if line]
 
 
 def _pieces(source: Text) -> Iterator[tuple[str, int | None]]:
@@ -215,6 +233,21 @@ def text_html(view: View) -> str:
     # The classes keep MathJax from reading the user's dollar signs as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:52em">'
-        f"<b>{HEADING}</b><br><small>{notes}</small>"
+        f"{_exchange_html(view)}<b>{escape(_heading(view))}</b><br><small>{notes}</small>"
         f'<p dir="auto" style="white-space:pre-wrap;line-height:2.1">{"".join(parts)}</p></div>'
+    )
+
+
+def _exchange_html(view: View) -> str:
+    """A language model's question and answer, with the explained part of the answer marked."""
+    if (generation := view.record.description.generation) is None:
+        return ""
+    answer, part = generation.answer, escape(generation.part)
+    before, after = escape(answer[: generation.start]), escape(answer[generation.stop :])
+    marked = escape(answer) if generation.is_whole else f"{before}<mark>{part}</mark>{after}"
+    lines = {"Question": escape(generation.question or ""), "Answer": marked.strip()}
+    return "".join(
+        f'<p style="white-space:pre-wrap"><b>{name}</b> <span dir="auto">{line}</span></p>'
+        for name, line in lines.items()
+        if line
     )

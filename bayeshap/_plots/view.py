@@ -243,6 +243,7 @@ class View:
         """An axis label, such as "Shapley value (log odds)"."""
         about = self.record.description
         scale = SCALES.get(about.link or "") if about.kind not in ("loss", "global") else None
+        scale = scale if about.generation is None else "log-probability"
         return f"{quantity} ({scale})" if scale else quantity
 
     @property

@@ -45,6 +45,8 @@ def _quantity(record: Record) -> str:
     game = f" under {description.game}" * bool(description.game)
     link = f" with link={description.link!r}" if description.link else " with no link"
     kind = KINDS.get(description.kind, f"a {description.kind}")
+    if description.generation is not None:
+        kind = f"the answer {description.generation.part.strip()!r}"
     return f"the {description.title}s of {kind}{game}{link}"
 
 

@@ -17,7 +17,9 @@ from bayeshap._core.nested import rebuilt
 from bayeshap._core.types import Floats
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution
+from bayeshap._games.plain import PlainProblem
 from bayeshap._io.checkpoints import with_identity
+from bayeshap._models.model import Model
 from bayeshap._result import selection
 from bayeshap._result.audit_record import audit_record
 from bayeshap._result.diagnosis.diagnosis import Diagnosis, diagnose
@@ -27,10 +29,13 @@ from bayeshap._result.interactions.interactions import Interactions
 from bayeshap._result.plotting import Plots
 from bayeshap._result.reasons import Texts, reasons_table
 from bayeshap._result.tables import Tables
+from bayeshap._result.zoom import settings_for, zoomed
 from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
 from bayeshap._run.refining.handed_back import require_same_background, with_functions
 from bayeshap._run.refining.refine import Changes, refine, refit
+from bayeshap._run.scheduler import solve
+from bayeshap._run.spans import of_part
 from bayeshap._stopping.importance import needs
 from bayeshap._stopping.rule import Rule
 from bayeshap._tables.compact import noting_masked_categories, unmasked
@@ -167,6 +172,12 @@ class Explanation:
         if self._record.description.per_row and not self._has_rows and isinstance(data, np.ndarray):
             return data[0]
         return data
+
+    @property
+    def answer(self) -> str | None:
+        """For `explain_generation`, the language model's whole answer; else None."""
+        generation = self._record.description.generation
+        return None if generation is None else generation.answer
 
     @property
     def n_evaluations(self) -> Any:
@@ -562,6 +573,7 @@ class Explanation:
         removal: Callable[..., Any] | None = None,
         gradient: Callable[..., Any] | None = None,
         prior: Callable[..., Any] | None = None,
+        template: Callable[..., Any] | None = None,
         batch_size: int | None = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -593,7 +605,7 @@ class Explanation:
         background : array or DataFrame, optional
             Checked against the background that the result keeps. It also gives back the names
             of the unused categories, which the file or the pickle of some rows leaves out.
-        loss, removal, gradient, prior : callable, optional
+        loss, removal, gradient, prior, template : callable, optional
             Your own functions, for a loaded result that was made with them.
         batch_size, n_jobs, progress, checkpoint, seconds : optional
             As for `explain`.
@@ -617,7 +629,9 @@ class Explanation:
         )
         one_of("noisy", noisy, (True, False))
         functions = {"loss": loss, "removal": removal, "gradient": gradient, "prior": prior}
-        record = with_functions(self._record, functions)
+        record = with_functions(self._record, functions | {"template": template})
+        if isinstance(record.problem, PlainProblem):
+            model = record.problem.model_from(model, noisy or record.settings.noisy)
         if background is not None:
             unmask = partial(unmasked, background=background)
             record = replace(record, problem=rebuilt(record.problem, unmask))
@@ -644,6 +658,79 @@ class Explanation:
         """
         self._record.require_evidence("refit")
         return self._like(refit(self._record, engine))
+
+    def span(self, part: str | tuple[int, int]) -> Self:
+        """For `explain_generation`: the result for a part of the answer, with no model call.
+
+        It explains the log-probability of the tokens that overlap the part, given the prompt and
+        the answer before them. It is fitted again from the same evaluations, so it has intervals
+        and a `stop_reason` of its own, and `refine` goes on with it.
+
+        Parameters
+        ----------
+        part : str or (int, int)
+            A text that the answer has once, or its (start, stop) offsets in `answer`.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> def score(prompts, answer):
+        ...     return [[-(word not in prompt) for word in answer.split()] for prompt in prompts]
+        >>> result = bs.explain_generation(score, ["Ada did.", "In 1843."], answer="Ada 1843")
+        >>> abs(result.span("Ada").values).round(3)
+        array([1., 0.])
+        """
+        return self._like(of_part(self._record, part))
+
+    def zoom(
+        self,
+        model: Any,
+        parts: int | str | Iterable[str | int] = 3,
+        *,
+        budget: int | None = None,
+        until: Rule | None = None,
+        template: Callable[..., Any] | None = None,
+        batch_size: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        seconds: float | None = None,
+    ) -> Self:
+        """For a text, a generation or an image: a new result with some parts cut one step finer.
+
+        A passage goes to paragraphs, a paragraph to sentences, a sentence to words, and a segment
+        to its quarters. The other parts stay players. It is a game of its own, with new model
+        calls, and the pieces' values need not add up to their part's old value.
+
+        Parameters
+        ----------
+        model : callable or estimator
+            The model that was explained.
+        parts : int, or str, or list of str or int
+            How many to cut, in the order of `top` and among those that can be cut. Or else which
+            parts, by name or by position.
+        budget, until : optional
+            For the new game. With neither, it has those of this result.
+        template : callable, optional
+            Your own function, for a loaded result that was made with it.
+        batch_size, n_jobs, progress, checkpoint, seconds : optional
+            As for `explain`.
+
+        Examples
+        --------
+        >>> import bayeshap as bs
+        >>> model = lambda texts: [text.count("good") for text in texts]
+        >>> result = bs.explain_text(model, "It is long. Very good.", tokens="sentences")
+        >>> result.zoom(model, 1).feature_names
+        ['It is long.', 'Very', 'good']
+        """
+        self._record.require_evidence("zoom")
+        execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
+        record = with_functions(self._record, {"template": template})
+        problem = zoomed(record, parts, self._tables._order(None))
+        settings = settings_for(record, len(problem.players), budget, until)
+        asked = Model(problem.model_from(model, settings.noisy), record.outputs, settings.noisy)
+        return self._like(solve(problem, asked, settings, with_identity(execution), keep_partial))
 
     def save(self, path: str | os.PathLike[str], *, evidence: bool = True) -> None:
         """Write the result to a file, which `bayeshap.load` reads.

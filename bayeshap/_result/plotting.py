@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from bayeshap._plots.view import View
 from bayeshap._run.record import Record
+from bayeshap._run.spans import by_word
 from bayeshap._stopping.rule import Rule
 
 if TYPE_CHECKING:
@@ -258,8 +259,19 @@ class Plots:
     def text(
         self, *, ax: Axes | None = None, output: str | int | None = None, level: float = 0.95
     ) -> Axes:
-        """The text of `explain_text`, marked with which words are settled and which in doubt."""
+        """A text or a context, marked with which parts are settled and which in doubt."""
         return cast("Axes", self._draw("text.text", output, level, ax=ax))
+
+    def sources(
+        self, *, ax: Axes | None = None, level: float = 0.95, max_features: int | None = 12
+    ) -> Axes:
+        """For `explain_generation`: the context's parts against the answer's words.
+
+        Each word is fitted again, as by `span`. A long answer's words are joined into 32 columns.
+        """
+        record, columns = by_word(self._record)
+        options = {"columns": columns, "ax": ax, "max_features": max_features}
+        return cast("Axes", Plots(record)._draw("sources.sources", 0, level, **options))
 
     def series(
         self, *, time: int | None = None, output: str | int | None = None, level: float = 0.95

@@ -14,7 +14,7 @@ PARTS = (
         """
         kind feature_names output_names link game ranking
         title ends covers assumption
-        rows targets text image n_rest
+        rows targets text image generation n_rest
         """,
     ),
     Part("description.rows", Rows, "parts order"),

@@ -58,6 +58,15 @@ class Subject:
             return cls(
                 "What makes the gap between two groups", "gap between two groups", scale=scale
             )
+        if about.generation is not None:
+            what = "the answer" if about.generation.is_whole else "the marked part of the answer"
+            meaning = (
+                f"Each says how far a part of the context moves the log-probability of {what}. A "
+                f"part that adds 2.3 makes it ten times as likely."
+            )
+            title, ends = "What the model's answer rests on", ("With no context", "With all of it")
+            quantity = "log-probability of an answer"
+            return cls(title, quantity, "part", meaning, *ends, "Leading sources")
         if kind == "prediction":
             title, part = "What drives the model's predictions", "feature"
             over = "a reference group, called the background"
