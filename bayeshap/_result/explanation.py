@@ -407,13 +407,17 @@ class Explanation:
         """
         return self._tables.importance(level, population, by)
 
-    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+    def to_frame(self, level: float = 0.95, *, wide: bool = False) -> pd.DataFrame:
         """A long table with one line for each value, in the order of `values.ravel()`.
 
         Parameters
         ----------
         level : float
             The level of the intervals.
+        wide : bool
+            Give a line for each row instead, indexed by its label. The columns are each feature's
+            value, `base_value` and `prediction`, or `age[name]` and so on for each of several
+            outputs. Under `target=`, `output` names each row's own.
 
         Returns
         -------
@@ -426,8 +430,12 @@ class Explanation:
         >>> import bayeshap as bs
         >>> bs.explain_game(lambda s: s @ [1, -3], 2).to_frame().columns.tolist()
         ['feature', 'value', 'std', 'lower', 'upper', 'p_positive']
+        >>> bs.explain(lambda x: x @ [1, -3], [[1, 1], [2, 0]], [[0, 0]]).to_frame(wide=True)
+            x0   x1  base_value  prediction
+        0  1.0 -3.0         0.0        -2.0
+        1  2.0  0.0         0.0         2.0
         """
-        return self._tables.to_frame(level)
+        return self._tables.to_frame(level, wide)
 
     def evaluations_to_go(self, rule: Rule | None = None) -> Any:
         """A forecast of the further evaluations that a rule needs: one number, or one a row.
@@ -507,7 +515,13 @@ class Explanation:
 
         `posterior` holds `shapley` over chain, draw, (row,) feature (, output). For `NumPyro`
         these are the sampler's own chains, and `sample_stats` comes with them. Otherwise they
-        are four chains of independent draws, whose R-hat and effective sample size say nothing.
+        are four chains of independent draws.
+
+        To see convergence, plot the group `rounds`, which has each value's posterior after each
+        round: `arviz_plots.plot_forest(tree, group="rounds", combined=True)`. R-hat, effective
+        sample sizes and trace plots say nothing under the default engine, where R-hat is always
+        1.00. Under `NumPyro` they show whether NUTS mixed, and not whether there were enough
+        evaluations.
 
         Parameters
         ----------

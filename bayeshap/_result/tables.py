@@ -13,10 +13,10 @@ from bayeshap._core.types import Floats, Ints
 from bayeshap._result import notes, signs
 from bayeshap._run.record import Record
 from bayeshap._stats.cohorts import cohorts, whom
-from bayeshap._stats.ranks import DRAWS, counted_ranks, rank_chances, top_chances
+from bayeshap._stats.ranks import DRAWS, counted_ranks, rank_chances, scores, top_chances
 from bayeshap._stats.refits import importance_range, listing_shares, refit_range
 from bayeshap._stats.row_mean import RowMean
-from bayeshap._stopping.topk import TopK, require_top, scores
+from bayeshap._stopping.topk import TopK, require_top
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +56,8 @@ class Tables:
         what = f"{what} {self._title()}" if k == 1 else f"{k} {what} {self._title('s')}"
         heading, top = f"The {what}{self._of_row}, {100 * level:g}% intervals", order[:, :k]
         note = signs.harm_note(self._record, top) or signs.wrong_side_note(self._record, top, by)
-        return self._report(frame, heading, level, note)
+        # A row that has no values has no ranks. The notes say why its run ended.
+        return self._report(frame[frame["value"].notna()], heading, level, note)
 
     def probability_positive(self) -> pd.Series | pd.DataFrame:
         import pandas as pd
@@ -117,16 +118,15 @@ class Tables:
         hint = "For the population that the rows came from, pass population=True."
         return report(frame, heading, hint * (not population and len(self._answers) > 1))
 
-    def to_frame(self, level: float) -> pd.DataFrame:
-        import pandas as pd
+    def to_frame(self, level: float, wide: bool) -> pd.DataFrame:
+        from bayeshap._result.exports.to_frame import long_frame, wide_frame
 
-        from bayeshap._result.frame import of_one_type
-
-        axes = self._axes()
-        labels = [axes[name] for name in ("row", "feature", "output") if name in axes]
-        columns = {name: array.ravel() for name, array in self._columns(level).items()}
-        frame = pd.DataFrame(columns, pd.MultiIndex.from_product(labels)).reset_index()
-        return frame.assign(**{n: of_one_type(frame[n]) for n in ("row", "data") if n in frame})
+        one_of("wide", wide, (True, False))
+        if not wide:
+            return long_frame(self._record.description, self._axes(), self._numbers(level))
+        if level != 0.95:
+            raise ValueError("A wide table has values, and no intervals. Leave out level.")
+        return wide_frame(self._record)
 
     def glance(self) -> pd.DataFrame:
         if len(self._answers) <= ROWS_IN_A_GLANCE:
@@ -165,18 +165,20 @@ class Tables:
         return signs.chance_positive(self._answers, self._record.with_all_features().answers)
 
     def _columns(self, level: float) -> dict[str, NDArray[Any]]:
-        """Each (row, feature, output)."""
-        values, (low, high) = (
-            self._answers.mean,
-            self._answers.interval(probability("level", level)),
-        )
-        columns: dict[str, NDArray[Any]] = {}
-        if self._record.description.has_cells:
-            cells = np.empty(values.shape[:2], object)
-            for i in range(len(cells)):
-                cells[i] = np.fromiter(self._record.description.feature_values(i) or (), object)
-            columns["data"] = np.broadcast_to(cells[:, :, None], values.shape)
-        columns |= {
+        """The features' own cells, if they have any, and then `_numbers`."""
+        numbers, description = self._numbers(level), self._record.description
+        if not description.has_cells:
+            return numbers
+        cells = np.empty(self._answers.shape[:2], object)
+        for row in range(len(cells)):
+            cells[row] = np.fromiter(description.feature_values(row) or (), object)
+        return {"data": np.broadcast_to(cells[:, :, None], self._answers.shape)} | numbers
+
+    def _numbers(self, level: float) -> dict[str, NDArray[Any]]:
+        """New arrays, each (row, feature, output)."""
+        values = self._answers.mean
+        low, high = self._answers.interval(probability("level", level))
+        columns = {
             "value": values,
             "std": self._answers.std,
             "lower": low,

@@ -8,15 +8,23 @@ from functools import lru_cache
 import numpy as np
 
 from bayeshap._core.answers import Answers
+from bayeshap._core.checks import one_of
 from bayeshap._core.exact import certain_ranks
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.posterior import Posterior
+from bayeshap._core.student import mean_dof
 from bayeshap._core.types import Floats
-from bayeshap._stopping.topk import scores
 
+ORDERS = ("magnitude", "positive", "negative")
 DRAWS = 2000
 MOST_AT_ONCE = 2**22  # drawn numbers
 NORMAL_DOF = 200  # from which a t ranks as a normal distribution does
+
+
+def scores(values: Floats, by: str) -> Floats:
+    """What features are ranked on, highest first."""
+    one_of("by", by, ORDERS)
+    return np.abs(values) if by == "magnitude" else values if by == "positive" else -values
 
 
 def rank_chances(answers: Answers, by: str) -> Floats:
@@ -86,7 +94,7 @@ def _draws(posterior: Posterior) -> Floats:
     moves = _randomness(len(posterior.mean))[0] @ (roots * spread[:, None, :])
     for own, variances, dofs in zip(moves, spread**2, posterior.dof.T, strict=True):
         if variances.any():
-            own *= _stretch(round(min(variances.sum() / (variances / dofs).sum(), NORMAL_DOF)))
+            own *= _stretch(round(min(float(mean_dof(variances, dofs)), NORMAL_DOF)))
     moves += posterior.mean.T[:, None, :]
     return np.asarray(moves.transpose(1, 2, 0))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,26 @@ from bayeshap._core.answers import Answers
 from bayeshap._core.exact import certain_ranks
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._stats.claims import ROUNDING, Claims, share_of_alpha
 from bayeshap._stats.ranks import DRAWS, drawn_rows
 from bayeshap._stats.refits import listing_shares
-from bayeshap._stopping.claims import ROUNDING, Claims
-from bayeshap._stopping.rule import share_of_alpha
-from bayeshap._stopping.topk import TopK
 
 SETTLED, TIED, CUT_SHORT = "settled", "tied", "cut short"
 # Of an ensemble's variance: with less, endless evaluations would narrow its intervals by under 10%.
 MINOR_ERROR = 1 - 0.9**2
+
+
+class Top(Protocol):
+    """The options of a `TopK` rule."""
+
+    @property
+    def k(self) -> int: ...
+
+    @property
+    def tolerance(self) -> float: ...
+
+    @property
+    def alpha(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -34,7 +45,7 @@ class Reasons:
     rival_chances: Floats  # (row, output)
 
     @classmethod
-    def of(cls, answers: Answers, rule: TopK, allowed: Ints) -> Self:
+    def of(cls, answers: Answers, rule: Top, allowed: Ints) -> Self:
         """Up to `rule.k` of the `allowed` features, judged at the rule's alpha and tolerance."""
         k, values, zero = min(rule.k, len(allowed)), answers.mean, rounding(answers)
         ranked, raises = most_raising(values, len(allowed), allowed, zero)
@@ -117,7 +128,7 @@ def _unsettled(answers: Pooled) -> NDArray[np.str_]:
     return np.where(stopped | (error > MINOR_ERROR * total), CUT_SHORT, TIED)
 
 
-def _state(answer: Answer, output: int, ranked: Ints, count: int, rule: TopK) -> str:
+def _state(answer: Answer, output: int, ranked: Ints, count: int, rule: Top) -> str:
     """`TopK`'s verdict on the first `count` of the `ranked` features, with zero as a rival."""
     if not answer.posterior.trusted:
         return CUT_SHORT

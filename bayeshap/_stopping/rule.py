@@ -11,6 +11,7 @@ import numpy as np
 
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats
+from bayeshap._stats.claims import share_of_alpha
 
 Verdict = Literal["met", "tied"] | None
 
@@ -118,11 +119,6 @@ class Either(_Pair):
 
     def __repr__(self) -> str:
         return f"({self.first!r} | {self.second!r})"
-
-
-def share_of_alpha(look: int) -> float:
-    """For a run's `look`-th trusted posterior, from 0. The shares add up to 1."""
-    return 5 / ((look + 5) * (look + 6))
 
 
 def shortfalls(needed: Floats, room: Floats) -> Floats:

@@ -14,7 +14,8 @@ from bayeshap._core.checks import position, probability
 from bayeshap._core.feature_pairs import n_pairs, pair_place, partners
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
-from bayeshap._stopping.claims import Claims, can_judge, checked_estimand, checked_tolerance, reach
+from bayeshap._stats.claims import Claims
+from bayeshap._stopping.claims import can_judge, checked_estimand, checked_tolerance, reach
 from bayeshap._stopping.rule import Rule, Verdict, shortfalls
 
 

@@ -11,23 +11,15 @@ from bayeshap._core.checks import one_of, probability, whole
 from bayeshap._core.feature_pairs import n_pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
+from bayeshap._stats.claims import Claims, Term
+from bayeshap._stats.ranks import ORDERS, scores
 from bayeshap._stopping.claims import (
-    Claims,
-    Term,
     can_judge,
     checked_estimand,
     checked_tolerance,
     reach,
 )
 from bayeshap._stopping.rule import Rule, Verdict, shortfalls
-
-ORDERS = ("magnitude", "positive", "negative")
-
-
-def scores(values: Floats, by: str) -> Floats:
-    """What features are ranked on, highest first."""
-    one_of("by", by, ORDERS)
-    return np.abs(values) if by == "magnitude" else values if by == "positive" else -values
 
 
 def require_top(k: int, count: int, what: str = "features") -> None:

@@ -13,7 +13,8 @@ import numpy as np
 from bayeshap._core.checks import probability
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats
-from bayeshap._stopping.claims import NEGLIGIBLE, can_judge, checked_estimand, pair_marginals
+from bayeshap._stats.claims import NEGLIGIBLE, pair_marginals
+from bayeshap._stopping.claims import can_judge, checked_estimand
 from bayeshap._stopping.rule import Rule, Verdict, shortfalls
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from plot_cases import table, unfinished
 from scipy.stats import t
 from truth import least_hits, network
 
@@ -93,3 +94,52 @@ def test_importance_intervals_allow_for_the_bias_of_absolute_values(size):
     values = size + np.random.default_rng(0).normal(size=(500, 400))
     _, low, high = importance(values, np.ones_like(values), values - 1.96, values + 1.96)
     assert ((low <= size) & (size <= high)).sum() >= least_hits(400, 0.95)
+
+
+LABELLED = pd.DataFrame({"mass": [1.0, 2.0, 4.0], "prediction": [0, 1, 1]}, ["ann", "bo", "cy"])
+
+
+def two_outputs(rows):
+    return pd.DataFrame({"up": rows["mass"] + rows["prediction"], "down": -2 * rows["mass"]})
+
+
+def test_a_wide_table_has_a_line_for_each_row_under_its_label():
+    result = bs.explain(two_outputs, LABELLED, LABELLED[:1])
+    one = result[..., "up"].to_frame(wide=True)
+    assert one.to_dict("split") == {
+        "index": ["ann", "bo", "cy"],
+        "columns": ["mass", "prediction", "base_value", "prediction_"],
+        "data": [[0, 0, 1, 1], [1, 1, 1, 3], [3, 1, 1, 5]],
+    }
+    both = result.to_frame(wide=True)
+    assert both["mass[down]"].tolist() == [0, -2, -6]
+    assert both["base_value[down]"].tolist() == [-2] * 3
+    assert result[1].to_frame(wide=True).index.tolist() == ["bo"]
+    targeted = bs.explain(two_outputs, LABELLED, LABELLED[:1], target=["up", "down", "up"])
+    assert targeted.to_frame(wide=True)["output"].tolist() == ["up", "down", "up"]
+    with pytest.raises(ValueError, match="no intervals"):
+        result.to_frame(0.9, wide=True)
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        ([3, 3, 5], [1, 3, 2, 3, 4, 5]),
+        (pd.Categorical([3, None, 5]), [1, 3, 2, np.nan, 4, 5]),
+        (["a", None, "a"], ["1.0", "a", "2.0", np.nan, "4.0", "a"]),
+    ],
+)
+def test_a_long_tables_cells_have_one_type_and_are_its_own(other, expected):
+    rows = LABELLED[["mass"]].assign(other=other)
+    result = bs.explain(lambda x: x["mass"], rows, rows[:1])
+    frame = result.to_frame()
+    np.testing.assert_equal(frame["data"].fillna(np.nan).tolist(), expected)
+    assert frame["row"].tolist() == ["ann", "ann", "bo", "bo", "cy", "cy"]
+    frame.loc[:, ["value", "lower", "upper"]] = 99.0
+    assert result.values.max() == 3
+
+
+def test_a_row_without_values_has_no_leading_features():
+    result = unfinished(table())
+    assert result[0].top(2).empty
+    assert result.top(2).index.unique("row").size == len(result) - 1

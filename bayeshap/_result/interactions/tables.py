@@ -14,9 +14,10 @@ from bayeshap._core.types import Floats, Ints
 from bayeshap._result import notes
 from bayeshap._result.signs import chance_positive
 from bayeshap._run.record import Record
+from bayeshap._stats.ranks import scores
 from bayeshap._stats.row_mean import RowMean
 from bayeshap._stopping.claims import is_of_pairs
-from bayeshap._stopping.topk import TopK, require_top, scores
+from bayeshap._stopping.topk import TopK, require_top
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +55,7 @@ class InteractionTables:
         order = np.argsort(-scores(columns["value"], by), axis=1, kind="stable")
         columns["p_top"] = self._chances_of_top(k, by, columns["value"], columns.pop("std"))
         frame = self._frame({"rank": order.argsort(axis=1) + 1} | columns, order[:, :k])
+        frame = frame[frame["value"].notna()]  # a row that has no values has no ranks
         what = {"magnitude": "largest", "positive": "highest", "negative": "lowest"}[by]
         what = f"{what} interaction" if k == 1 else f"{k} {what} interactions"
         return self._report(frame, f"The {self._title(what)}, {100 * level:g}% intervals")
