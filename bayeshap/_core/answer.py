@@ -68,6 +68,7 @@ class Answer:
     history: tuple[Round, ...] = ()
     reason: Reason = "interrupted"
     outlook: Outlook | None = None  # None where no rounds led to the answer
+    untested: bool = False  # whether the budget had no room to test the model for randomness
     diagnostics: Diagnostics | None = None  # set where the evaluations were left out
 
     @property

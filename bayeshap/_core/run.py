@@ -62,6 +62,7 @@ class Run(Answer):
     evidence: Any = MaybeSpilled()  # noqa: RUF009  (the estimator's own frozen record, or None)
     evaluations: Evaluations | None = None  # kept for a game, a text or an image
     fingerprint: Fingerprint | None = None
+    suspects: Fingerprint | None = None  # to be asked again before an enumeration is called exact
     pending: tuple[Receipt, ...] = ()  # of the round that was interrupted; not yet in `spent`
     checks: int = 0  # the part of `spent` that went on checking the model
     owed: int = 0  # such checks, to be charged with the next round

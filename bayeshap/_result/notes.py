@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
+import numpy as np
+
 from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record
 from bayeshap._stopping.limited import in_words
@@ -45,6 +47,8 @@ def ending(record: Record, with_rule: bool = True) -> str:
     under = ""
     if with_rule and rule is not None and set(endings) != {words["exact"]}:
         under = f" Rule: {in_words(rule)}."
+    if answers[int(np.argmax(answers.spent))].untested:
+        under += " The budget left no room to test whether the model is random."
     return f"{cost}: {why}.{under}" + f"\n{record.path}" * bool(record.path)
 
 

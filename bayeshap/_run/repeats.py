@@ -1,4 +1,4 @@
-"""A few repeated inputs in a run's first round, which show whether the model is random, and how."""
+"""A few repeated inputs, which show whether the model is random, and how."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from bayeshap._backends.compiled import compiled_of
 from bayeshap._core.algebra import point_weights
 from bayeshap._core.posterior import NOISE, Posterior
 from bayeshap._core.query import Query
+from bayeshap._core.run import Fingerprint
 from bayeshap._core.types import Floats
 from bayeshap._estimators.base import exact_cost
 from bayeshap._estimators.interactions.enumeration import jittered
@@ -24,16 +25,13 @@ FEWEST, MOST = 2, 8  # repeats, one for every `EVERY` evaluations allowed
 EVERY = 48
 BATCHES, COPIES = 4, 16  # of the explained row, where a noisy table's budget has room for them
 FEW_COPIES, SHARE = 4, 0.05  # or these, where they take at most that share of the budget
+SUSPECTS = 4  # coalitions that are asked again at the end of an enumeration
+FEW_VALUES = 12  # distinct answers, as of labels or ratings, which a random model often repeats
 FALSE_ALARM = 1e-4
 RANDOM = (
     "The model gave two different answers to one input, so these values are not exact and their "
     "intervals are too narrow. If it is random by design, pass noisy=True, or go on with "
     "result.refine(model, noisy=True). Otherwise fix its seed, or put it in evaluation mode."
-)
-RANDOM_MEMBERS = (
-    "A member of the Ensemble gave two different answers to one input, so these values are not "
-    "exact and their intervals are too narrow. If it is random by design, repeat the call that "
-    "made this result with noisy=True. Otherwise fix its seed, or put it in evaluation mode."
 )
 SHARED = (
     "The model's noise is shared by all the inputs of a batch, as when each call takes one "
@@ -49,9 +47,14 @@ class Finding:
     shared: bool = False  # whether a noisy model gives a whole batch the same noise
 
 
+def may_be_random(game: Game) -> bool:
+    """Our own evaluation of a model never is."""
+    return bool(game.n_players) and not compiled_of(game)
+
+
 def count_repeats(game: Game, noisy: bool, left: int, least: int) -> int:
     """How many inputs to repeat. They never stand between a budget and a first or exact answer."""
-    if not game.n_players or compiled_of(game):  # our own evaluation is never random
+    if not may_be_random(game) or left < min(16 * FEWEST, 2 * game.n_players, exact_cost(game)):
         return 0
     if noisy and game.n_rows > 1:
         for copies, room in ((COPIES, left / EVERY), (FEW_COPIES, left * SHARE)):
@@ -99,6 +102,42 @@ def judged(
     if np.abs(moves).max() <= rounding:
         return Finding()
     return Finding(float(np.sqrt((moves**2).mean(axis=0).max() / 2)))
+
+
+def suspects(game: Game, queries: Sequence[Query], answers: Sequence[Floats]) -> Fingerprint | None:
+    """The values of a round that a random model would least likely give again.
+
+    Where answers take few values, two answers to one input mostly agree, and so the first repeats
+    prove little. But an answer that fell the rare way lies far from the game's additive part.
+    """
+    for query, answer in zip(queries, answers, strict=True):
+        if query.size and (origin := query.origin) is not None:
+            values = origin.values([answer])[:4096]
+            distinct = len(np.unique(values))
+            if not 1 < distinct <= min(FEW_VALUES, len(values) / 4):
+                return None
+            rows, coalitions = origin.cells(0, len(values))
+            design = np.column_stack([np.ones(len(rows)), coalitions, game.empty[rows]])
+            residuals = values - design @ np.linalg.lstsq(design, values)[0]
+            picked = np.argsort(-np.abs(residuals).max(axis=1).round(9), kind="stable")[:SUSPECTS]
+            return Fingerprint(rows[picked], coalitions[picked], values[picked])
+    return None
+
+
+def with_unseen_noise(fit: Posterior, game: Game, evaluations: int) -> Posterior:
+    """A model that is said to be random keeps a width, also while it has shown no noise.
+
+    One of its next n answers may still differ by a step, as by Laplace's rule of succession. A
+    value is a mean of n / d differences of two answers, so its variance is 2 d (step / n)^2.
+    """
+    ends = np.concatenate([game.empty, game.full])
+    steps = np.where(np.ptp(ends, axis=0) > 0, np.ptp(ends, axis=0), np.abs(ends[0]))
+    steps = np.where(steps > 0, steps, 1.0)
+    if not (quiet := fit.spread <= 1e-9 * steps).any():
+        return fit
+    d = len(fit.mean)
+    variance = quiet * 2 * d * (steps / evaluations) ** 2
+    return replace(fit, exact=False).with_error(variance.T[:, :, None] * np.eye(d), 3, NOISE)
 
 
 def doubted(fit: Posterior, jitter: float) -> Posterior:

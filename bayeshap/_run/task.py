@@ -28,7 +28,7 @@ from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game
 from bayeshap._games.plain import PlainGame
 from bayeshap._run import repeats
-from bayeshap._run.fingerprint import fingerprint_of
+from bayeshap._run.fingerprint import about_fingerprint, fingerprint_of
 from bayeshap._run.record import Record
 from bayeshap._stopping.importance import needs
 
@@ -117,7 +117,7 @@ class Task:
         )
 
     def verdict(self, run: Run) -> Reason | None:
-        if run.fit is None:
+        if run.fit is None or run.suspects is not None:
             return None
         if run.fit.exact:
             return "met" if self.settings.noisy else "exact"  # a random model is never exact
@@ -133,6 +133,8 @@ class Task:
 
     def ask(self, run: Run, most: int | None = None) -> Proposal | None:
         """The next round, of at most `most` evaluations. None once budget or rounds are spent."""
+        if run.suspects is not None:
+            return Proposal(run, about_fingerprint(self.game, run.suspects).step)
         if len(run.history) >= (self.settings.rounds or np.inf):
             return None
         game, left = self.game, self.left(run) if most is None else min(self.left(run), most)
@@ -177,11 +179,15 @@ class Task:
     def tell(self, proposal: Proposal, answers: Sequence[Floats]) -> Run:
         """The state after the round, given the answers to each of its queries."""
         game, run, step = self.game, proposal.run, proposal.step
+        if run.suspects is not None:
+            return self._rechecked(run, step.finish(answers) - run.suspects.values)
         answers, again = answers[: len(step.queries)], answers[len(step.queries) :]
         finding = repeats.Finding(run.jitter)
         if again:
             finding = repeats.judged(run.initial[:1], answers, again, self.settings.noisy)
             run = run.but(owed=run.owed + sum(map(len, again)), jitter=finding.jitter)
+        if self.own is not None and not run.history and not self.settings.noisy:
+            run = run.but(untested=repeats.may_be_random(game) and not again)
         evidence, fingerprint = step.finish(answers), run.fingerprint
         if fingerprint is None and game.price == 1 and not game.noisy:
             fingerprint = fingerprint_of(game, step.queries, answers)
@@ -197,13 +203,28 @@ class Task:
             new = draft.fitted(paid, evidence, spent, finding.shared)
             if not draft.verdict(new) and draft.ask(new) is not None:
                 return new
-        return self.fitted(paid, evidence, spent, finding.shared)
+        new = self.fitted(paid, evidence, spent, finding.shared)
+        room = self.left(new) >= repeats.SUSPECTS and len(new.history) != self.settings.rounds
+        testable = self.own is not None and game.price == 1 and repeats.may_be_random(game)
+        if self.verdict(new) == "exact" and room and testable:
+            return new.but(suspects=repeats.suspects(game, step.queries, answers))
+        return new
+
+    def _rechecked(self, run: Run, moves: Floats) -> Run:
+        """The run's last round again, with its suspects' cost and what they showed."""
+        jitter = float(np.sqrt((moves**2).mean(axis=0).max() / 2))
+        checks = run.owed + len(moves)
+        paid = run.but(suspects=None, pending=(), owed=0, checks=run.checks + checks)
+        paid = paid.but(history=run.history[:-1], jitter=jitter, untested=False)
+        return self.fitted(paid, run.evidence, run.spent + checks)
 
     def fitted(self, run: Run, evidence: Any, spent: int, shared_noise: bool = False) -> Run:
         estimator = self.estimator(run.estimator)
         entropy = np.random.SeedSequence([self.settings.seed, self.game.key, len(run.history), 1])
         fit = estimator.fit(evidence, run.fit, int(entropy.generate_state(1)[0]))
         fit, exhausted = self.game.widened(fit), fit.exact
+        if self.settings.noisy and self.game.n_players:
+            fit = repeats.with_unseen_noise(fit, self.game, spent)
         if run.jitter:
             fit = repeats.doubted(fit, run.jitter)
         if shared_noise or (run.fit is not None and repeats.SHARED in run.fit.cautions):

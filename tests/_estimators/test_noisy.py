@@ -90,7 +90,7 @@ def test_a_noisy_run_resumes_from_its_checkpoint(tmp_path):
         bs.explain_game(broken, 11, **options)
     result = bs.explain_game(rest, 11, **options)
     assert broken.inputs > 50
-    assert broken.inputs + rest.inputs <= result.n_evaluations + 4
+    assert broken.inputs + rest.inputs <= result.n_evaluations + 3 * 24 + 4  # to know the model
 
 
 RANDOM = {

@@ -177,4 +177,5 @@ def test_one_bad_answer_loses_none_of_the_others_in_its_batch(tmp_path):
         bs.explain_game(resumed, D, **options),
     ):
         np.testing.assert_allclose(result.values, shapley(MODEL, D), atol=1e-12)
-    assert sum(refined.sizes) == sum(resumed.sizes) == 1 + 4  # with the check of the model
+    # Each asks the one bad input again, after its check of the model.
+    assert (sum(refined.sizes), sum(resumed.sizes)) == (1 + 4, 1 + 26)

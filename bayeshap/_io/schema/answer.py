@@ -11,7 +11,7 @@ from bayeshap._run.record import Record
 ANSWER = """
     base prediction n_features players key estimator
     upfront spent exact_at reason
-    fit history outlook diagnostics
+    fit history outlook untested diagnostics
 """
 
 PARTS = (
@@ -34,7 +34,7 @@ PARTS = (
         Run,
         ANSWER,
         evaluations="""
-        initial evidence evaluations fingerprint
+        initial evidence evaluations fingerprint suspects
         pending checks owed renewed jitter
         """,
         row=True,
