@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeshap._api.ensemble import Ensemble
 from bayeshap._api.targets import with_targets
 from bayeshap._core.prepared import Prepared
 from bayeshap._estimators.engine import Engine
@@ -19,6 +20,7 @@ from bayeshap._models.fitted_state import fitted_state
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation
 from bayeshap._result.solve import solved
+from bayeshap._run.refits import check_refits
 from bayeshap._stopping.rule import Rule
 from bayeshap._tables.limits import require_within_limits
 
@@ -37,7 +39,7 @@ class Explainer:
     Parameters
     ----------
     model, background, output, link, groups, fixed, background_weights, removal, gradient, \
-feature_names, axis
+feature_names, axis, refits
         As for `explain`. The background is copied.
     noisy : bool
         Whether the model may give two answers to one input.
@@ -66,8 +68,11 @@ feature_names, axis
         gradient: Callable[[Any], Any] | None = None,
         feature_names: Sequence[str] | None = None,
         axis: int | Sequence[int] | None = None,
+        refits: Ensemble | None = None,
         noisy: bool = False,
     ) -> None:
+        check_refits(model, refits)
+        self._refits = refits
         self._given, self._outputs, self._noisy = model, Outputs(output, link), noisy
         self._model, self._fitted = Model(model, self._outputs), self._state()
         require_within_limits("background", background, groups is fixed is axis is None)
@@ -116,7 +121,8 @@ feature_names, axis
         execution = replace(execution, prepared=prepared)
         model = copy.copy(self._model)
         model.noisy = noisy
-        return solved(with_targets(problem, model, target, batch_size), model, settings, execution)
+        problem = with_targets(problem, model, target, batch_size)
+        return solved(problem, model, settings, execution, self._refits)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the rows of earlier calls, which a reading holds."""

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from bayeshap._api.ensemble import Ensemble
 from bayeshap._api.explainer import SingleCall
 from bayeshap._estimators.engine import Engine
 from bayeshap._result.explanation import Explanation
@@ -27,6 +28,7 @@ def explain(
     gradient: Callable[[Any], Any] | None = None,
     feature_names: Sequence[str] | None = None,
     axis: int | Sequence[int] | None = None,
+    refits: Ensemble | None = None,
     order: int = 1,
     budget: int | None = None,
     until: Rule | None = None,
@@ -81,6 +83,10 @@ def explain(
     axis : int or tuple of int, optional
         For arrays of three or more dimensions, the axis whose slices are the features, such as
         time steps or sensors. Axis 0 holds the rows.
+    refits : Ensemble, optional
+        The model as it might have been, from `Ensemble.bootstrap`. The values stay those of
+        `model`. Each gains a range over the refits, and each reason the share of refits that also
+        give it. `result.refits` is their own result. Each refit may spend `budget`.
     order : {1, 2}
         With 2, `result.interactions` holds every pair's interaction. The budget covers both orders,
         and the default rule adds `Width(relative=0.2, of="interactions")`.
@@ -142,6 +148,7 @@ def explain(
         gradient=gradient,
         feature_names=feature_names,
         axis=axis,
+        refits=refits,
         noisy=noisy,
     )
     return explainer.explain(

@@ -97,6 +97,14 @@ class Explanation:
             return None
         return np.stack([self._by_feature(values) for values in pooled.spread.values])
 
+    @property
+    def refits(self) -> Self | None:
+        """Under `refits=`, the `Explanation` of that ensemble for the same rows; else None.
+
+        Its `members` holds each refit's values.
+        """
+        return None if self._record.refits is None else self._like(self._record.refits)
+
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper ends of each value's central credible interval.
 
@@ -582,6 +590,7 @@ class Explanation:
         budget: int | None = None,
         until: Rule | None = None,
         noisy: bool = False,
+        refits: Any = None,
         background: Any = None,
         loss: Callable[..., Any] | None = None,
         removal: Callable[..., Any] | None = None,
@@ -616,6 +625,9 @@ class Explanation:
         noisy : bool
             Go on as with `noisy=True`, for a model that has turned out to be random. Evaluated
             coalitions are kept. A sample of background rows, or an enumeration, starts afresh.
+        refits : Ensemble, optional
+            The result's refits, to go on with them too, or refits for a result that has none.
+            Without it, `result.refits` stays as it is.
         background : array or DataFrame, optional
             Checked against the background that the result keeps. It also gives back the names
             of the unused categories, which the file or the pickle of some rows leaves out.
@@ -653,7 +665,7 @@ class Explanation:
         salvage = partial(keep_partial, one_row=not self._has_rows)
         changes = Changes(budget, until, order, noisy)
         with noting_masked_categories(record.problem):
-            return self._like(refine(record, model, changes, execution, salvage))
+            return self._like(refine(record, model, refits, changes, execution, salvage))
 
     def refit(self, engine: Engine) -> Self:
         """A new result from the same evaluations under another engine, with no model call.

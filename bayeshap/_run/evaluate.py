@@ -60,10 +60,6 @@ class Batch:
             offset += stop - start
 
 
-class OutOfTime(Exception):
-    """The deadline has passed with answers still missing."""
-
-
 @dataclass(frozen=True)
 class Evaluator:
     """Gets answers from the model, but first from wherever they are already kept."""
@@ -111,12 +107,12 @@ class Evaluator:
         )
 
     def fill(self, requests: Sequence[Request]) -> None:
-        """Ask for all that is missing. Small queries of one kind share a call."""
+        """Ask for what is missing, until the deadline. Small queries of one kind share a call."""
         if self.workers is not None and self.workers.portable:
             self._share_out([one for one in requests if one.query.function is None], self.workers)
         for batch in _batches(requests, self.batch_size):
             if self._late():
-                raise OutOfTime
+                break
             self._ask(batch)
         for request in requests:
             if not request.query.size:
@@ -144,7 +140,7 @@ class Evaluator:
                 self._keep(batch, rows, values)
                 missing -= len(rows)
                 if missing and self._late():
-                    raise OutOfTime
+                    break
         return None
 
     def _share_out(self, requests: Sequence[Request], workers: Workers) -> None:

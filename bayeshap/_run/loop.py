@@ -133,10 +133,10 @@ def _one_round(
         evaluator.fill([request for mine in requests.values() for request in mine])
         with one_thread:
             for i, proposal in proposals.items():
-                runs[i] = tasks[i].tell(proposal, [request.values for request in requests[i]])
-                del requests[i]
-    except BaseException:
+                if all(request.known.all() for request in requests[i]):
+                    runs[i] = tasks[i].tell(proposal, [request.values for request in requests[i]])
+                    del requests[i]
+    finally:  # after an error, or at the deadline, a run keeps the answers of its unfinished round
         with suppress(Exception):  # the first error is the one to report
             for i, mine in requests.items():
                 runs[i] = runs[i].but(pending=evaluator.receipts(mine))
-        raise

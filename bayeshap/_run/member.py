@@ -33,8 +33,8 @@ from bayeshap._run.members import NOT_BEGUN
 from bayeshap._run.paths import Path, Quickest, choose_path, see
 from bayeshap._run.plan import blank_record, check_plan
 from bayeshap._run.record import Record
-from bayeshap._run.refining.same_model import require_same_model, require_same_predictions
 from bayeshap._run.request import Request
+from bayeshap._run.same_model import require_same_model, require_same_predictions
 from bayeshap._run.task import Order, Task
 from bayeshap._run.threads import one_thread
 from bayeshap._run.workers.pool import count_workers
@@ -209,9 +209,9 @@ class Member:
         found = solved.found
         assert isinstance(found, ExactAnswers)
         if self.exact is not None:
-            before = self.exact.take(rows)
-            known = np.isfinite(before.predictions)
-            if not np.allclose(found.predictions[known], before.predictions[known], 1e-9, 0):
+            now = np.append(solved.shared, found.predictions)
+            before = np.append(self.record.shared, self.exact.predictions[rows])
+            if now.shape != before.shape or (np.abs(now - before) > 1e-9 * np.abs(before)).any():
                 raise ValueError(
                     "This is not the model that was explained: its predictions differ."
                 )

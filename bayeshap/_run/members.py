@@ -36,7 +36,7 @@ def pooled_of(record: Record) -> Pooled | None:
 def is_multilevel(call: Record) -> bool:
     """Whether some members may stop before others: a rule alone set the first call's rounds, on
     first-order values, with no prior to pull a few evaluations' estimates together."""
-    calls = (*(past.settings for past in call.earlier), call.settings)
+    calls = call.calls
     return calls[0].budget is None and all(
         settings.method == "bayes"
         and settings.engine in (None, Conjugate())
@@ -93,9 +93,14 @@ def ensemble_record(
     kind: str,
     endings: Sequence[Reason],
     probabilities: bool,
+    like: Record | None = None,
 ) -> Record:
-    """`call` gives the settings and the lineage. None stands for a member not yet begun."""
-    first = next(member for member in members if member is not None)
+    """`call` gives the settings and the lineage. None stands for a member not yet begun.
+
+    Where none has begun, the answers are shaped as those of `like`.
+    """
+    first = next(filter(None, members), like)
+    assert first is not None
     blank = _not_begun(first.answers) if None in members else first.answers
     answers = tuple(blank if member is None else member.answers for member in members)
     if is_multilevel(call) and all(isinstance(each, Listed) for each in answers):
@@ -113,10 +118,13 @@ def ensemble_record(
         "earlier": call.earlier,
         "version": call.version,
     }
+    begun = [member for member in members if member is not None]
     digests = [member and member.model_digest for member in members]
     lineage["model_digest"] = call.model_digest or digest(digests)
-    path = _common_path([member.path for member in members if member is not None])
-    return replace(first, shared=first.shared[:0], runs=(), found=found, path=path, **lineage)
+    path = _common_path([member.path for member in begun or [first]])
+    return replace(
+        first, shared=first.shared[:0], runs=(), found=found, path=path, refits=None, **lineage
+    )
 
 
 def _common_path(paths: Sequence[str]) -> str:

@@ -29,6 +29,7 @@ from bayeshap._core.types import Floats
 
 THINNING = 4  # one in so many of a round's members takes the next
 FEWEST_COMPARED = 3  # members whose moves estimate the unshared error
+SHARE_A_DESIGN = ("chains", "compiled", "gradient", "pairs")  # the estimators that can
 NEARLY = 0.8  # of the furthest member's evaluations, which gives an sd about 12% above its own
 
 
@@ -42,7 +43,7 @@ def _is_sampled(answer: Answer) -> bool:
     """By the default estimators, on fixed data rows. It may have ended by enumerating."""
     if answer.fit is None or not answer.history or DATA_ROWS in answer.fit.sources:
         return False
-    return answer.estimator in ("chains", "pairs") or (answer.fit.exact and len(answer.history) > 1)
+    return answer.estimator in SHARE_A_DESIGN or (answer.fit.exact and len(answer.history) > 1)
 
 
 def corrections(answers: Sequence[Answer]) -> dict[int, Posterior]:

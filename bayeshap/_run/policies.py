@@ -17,7 +17,7 @@ from bayeshap._core.answer import Answer, Reason
 from bayeshap._core.answers import Answers
 from bayeshap._core.guidance import Guidance
 from bayeshap._core.pooled import pooled_posterior
-from bayeshap._estimators.settings import Execution
+from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import DerivedProblem
 from bayeshap._models.members import require_alike
 from bayeshap._models.model import Model
@@ -145,14 +145,15 @@ class Pooling(Policy):
                     plan[self.members[number]][row] = Order(self._budgets[row], rounds, guidance)
         return {member: orders for member, orders in plan.items() if orders}
 
-    def record(self, cut: Reason) -> Record:
+    def record(self, cut: Reason, like: Record | None = None) -> Record:
+        """`like` gives the shape of the answers, should no member have begun."""
         call, members = self._call, self.members
         endings = [ending or cut for ending in self._endings]
         records = [each.collected(endings.__getitem__) if each.begun else None for each in members]
         derived = isinstance(call.problem, DerivedProblem)
         plain = call.outputs.link in (None, "identity") and not derived
         probabilities = plain and all(member.model.scale == "probability" for member in members)
-        return ensemble_record(call, records, self._kind, endings, probabilities)
+        return ensemble_record(call, records, self._kind, endings, probabilities, like)
 
     def admit(self, member: Member) -> None:
         compared = (self.members[0], member)
@@ -186,14 +187,28 @@ def policy_for(
     quickest: Quickest = "exact",
 ) -> Policy:
     """To go on with an earlier call, `starts` has each member's, and `endings` the rows' status."""
-    calls = [*(past.settings for past in call.earlier), call.settings]
-    if model.ensemble is None:
-        start = starts[0] if starts else Start(call)
-        member = Member(start, model, execution, calls, quickest=quickest)
-        rule = call.settings.until
-        return AllRows(member, rule) if isinstance(rule, Importance) else EachRow(member)
-    count = len(model.ensemble)
-    starts = starts or [Start(call)] * count
+    calls = call.calls
+    if model.ensemble is not None:
+        return pooling(call, model, execution, starts, endings, calls)
+    member = Member(
+        starts[0] if starts else Start(call), model, execution, calls, quickest=quickest
+    )
+    rule = call.settings.until
+    return AllRows(member, rule) if isinstance(rule, Importance) else EachRow(member)
+
+
+def pooling(
+    call: Record,
+    model: Model,
+    execution: Execution,
+    starts: Sequence[Start],
+    endings: Endings,
+    calls: Sequence[Settings],
+    are_refits: bool = False,
+) -> Pooling:
+    """In a checkpoint, refits are numbered after the model that they stand beside."""
+    assert model.ensemble is not None
+    starts = starts or [Start(call)] * len(model.ensemble)
     budgets = budget_shares(call, [start.record for start in starts])
     settings = replace(call.settings, budget=call.settings.budget and min(filter(None, budgets)))
     members = [
@@ -202,9 +217,9 @@ def policy_for(
             each,
             execution,
             calls,
-            number=number,
-            name=f"member {number} of the Ensemble",
-            sharers=count,
+            number=number + are_refits,
+            name=f"refit {number}" if are_refits else f"member {number} of the Ensemble",
+            sharers=1 if are_refits else len(starts),
         )
         for number, (each, start) in enumerate(zip(model.members(), starts, strict=True))
     ]

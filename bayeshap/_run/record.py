@@ -143,6 +143,11 @@ class Record:
                 f"evaluations that {action} needs. Use a file saved with them, or explain afresh."
             )
 
+    @property
+    def calls(self) -> list[Settings]:
+        """The settings of each call that led to this record, with its own last."""
+        return [*(call.settings for call in self.earlier), self.settings]
+
     def under(self, settings: Settings) -> Self:
         """This record as a later call takes it over."""
         earlier = (*self.earlier, Call(self.settings, self.version))

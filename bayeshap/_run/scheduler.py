@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -23,9 +23,10 @@ from bayeshap._estimators.interactions.choose import check_order
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.links import CLIP_CAUTION
+from bayeshap._models.members import Members
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import warn_if_late
-from bayeshap._run.evaluate import Evaluator, OutOfTime
+from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.loop import Group, Turn, noting
 from bayeshap._run.member import Member
 from bayeshap._run.members import with_default_rule
@@ -34,6 +35,7 @@ from bayeshap._run.plan import check_execution
 from bayeshap._run.policies import Plan, Policy, policy_for
 from bayeshap._run.progress import Progress, member_bar
 from bayeshap._run.record import Record
+from bayeshap._run.refits import WithRefits
 from bayeshap._run.workers.pool import Workers, count_workers
 
 Salvage = Callable[[BaseException, Record], None]  # told of an error, and the work done before it
@@ -50,6 +52,7 @@ def solve(
     execution: Execution,
     salvage: Salvage | None = None,
     quickest: Quickest = "exact",
+    refits: Members | None = None,
 ) -> Record:
     """The record of a new call. `quickest` is the best path that it may take."""
     check_execution(execution)
@@ -59,7 +62,10 @@ def solve(
     if model.ensemble is not None:
         settings = with_default_rule(settings)
     call = Record(problem, settings, model.outputs, np.empty((0, 0)), ())
-    return complete(policy_for(call, model, execution, quickest=quickest), execution, salvage)
+    policy = policy_for(call, model, execution, quickest=quickest)
+    if refits is not None:
+        policy = WithRefits.of(policy, refits, execution)
+    return complete(policy, execution, salvage)
 
 
 def complete(policy: Policy, execution: Execution, salvage: Salvage | None) -> Record:
@@ -109,7 +115,7 @@ class _Scheduler:
                 first = _without_estimate(plan) if self._deadline is not None else {}
                 if stop < n and not first:
                     break
-                self._pass(first or plan, (n - stop) * len(plan))
+                self._pass(first or plan, stop)
             if stop == n or self._left() <= 0:
                 return
             affordable = (stop - done) * self._left() / max(time.time() - began, 1e-9)
@@ -138,8 +144,7 @@ class _Scheduler:
                 self._policy.admit(member)
         return True
 
-    def _pass(self, plan: Plan, unreached: int) -> None:
-        """`unreached` counts the tasks of later parts, which will need their share of the time."""
+    def _pass(self, plan: Plan, stop: int) -> None:
         for member, orders in plan.items():
             with noting(member.name):
                 member.prepare(orders, self._progress.tick)
@@ -148,23 +153,25 @@ class _Scheduler:
             self._pace = (time.time() - self._execution.started) / asked
         groups = [
             (member, rows)
-            for block in _blocks(len(self._problem), {row for own in plan.values() for row in own})
+            for block in _blocks(stop, {row for own in plan.values() for row in own})
             for member, orders in plan.items()
             if (rows := [row for row in block if row in orders and member.endings[row] is None])
         ]
         self._progress.begin(sum(len(rows) for _, rows in groups), len(self._members) == 1)
-        with suppress(OutOfTime):
-            jobs = self._jobs(groups, plan, unreached)
-            if self._n_workers > 1 and len(groups) > 1:
-                self._pool().run(jobs, self._keep_from_worker)
-            else:
-                for job in jobs:
-                    self._do_here(job)
+        jobs = self._jobs(groups, plan, (len(self._problem) - stop) * len(plan))
+        if self._n_workers > 1 and len(groups) > 1:
+            self._pool().run(jobs, self._keep_from_worker)
+        else:
+            for job in jobs:
+                self._do_here(job)
 
     def _jobs(
         self, groups: Sequence[tuple[Member, list[int]]], plan: Plan, unreached: int
     ) -> Iterator[Group]:
-        """They are made as they fall due, so that each knows the time left."""
+        """They are made as they fall due, so that each knows the time left.
+
+        `unreached` counts the tasks of later parts, which will need their share of that time.
+        """
         waiting = sum(len(rows) for _, rows in groups) + unreached
         spare, self._since, self._paid = SPARE_TIME * waiting, time.time(), 0
         places = {member: place for place, member in enumerate(self._members)}

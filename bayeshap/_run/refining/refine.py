@@ -29,9 +29,10 @@ from bayeshap._run.members import (
     with_default_rule,
 )
 from bayeshap._run.plan import check_execution
-from bayeshap._run.policies import Policy, budget_shares, policy_for, verdicts
+from bayeshap._run.policies import Endings, budget_shares, policy_for, verdicts
 from bayeshap._run.record import Record
 from bayeshap._run.refining.reopen import kept_coalitions, reopened
+from bayeshap._run.refits import WithRefits, check_refits, refit_settings
 from bayeshap._run.scheduler import Salvage, complete
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
@@ -54,10 +55,24 @@ class Changes:
 
 
 def refine(
-    record: Record, model: Any, changes: Changes, execution: Execution, salvage: Salvage
+    record: Record,
+    model: Any,
+    refits: Members | None,
+    changes: Changes,
+    execution: Execution,
+    salvage: Salvage,
 ) -> Record:
+    """Without `refits`, the record keeps the refits that it has, as they are."""
     check_execution(execution)
-    return complete(_resumed(record, model, changes, execution), execution, salvage)
+    check_refits(model, refits)
+    _require_same_members(record, model)
+    call, starts, endings = _resumed(record, changes)
+    asked = Model(model, record.outputs, call.settings.noisy)
+    policy = policy_for(call, asked, execution, starts, endings)
+    if refits is not None:
+        earlier = record.refits and _resumed_refits(record.refits, refits, call, record.settings)
+        policy = WithRefits.of(policy, refits, execution, earlier)
+    return complete(policy, execution, salvage)
 
 
 def refit(record: Record, engine: Engine) -> Record:
@@ -85,8 +100,8 @@ def refit(record: Record, engine: Engine) -> Record:
     return record
 
 
-def _resumed(record: Record, model: Any, changes: Changes, execution: Execution) -> Policy:
-    _require_same_members(record, model)
+def _resumed(record: Record, changes: Changes) -> tuple[Record, list[Start], Endings]:
+    """The record under this call's settings, each member's start, and the rows' status."""
     members = member_records(record)
     if (settings := _new_settings(record, members, changes)) is None:
         endings = _statuses(record.answers.reasons, CUT_SHORT)
@@ -104,8 +119,21 @@ def _resumed(record: Record, model: Any, changes: Changes, execution: Execution)
             reopened(each, record.settings, budgets, len(members), renew=changes.budget is None)
             for each in member_records(call)
         ]
-    asked = Model(model, record.outputs, call.settings.noisy)
-    return policy_for(call, asked, execution, starts, endings)
+    return call, starts, endings
+
+
+def _resumed_refits(
+    record: Record, refits: Members, call: Record, before: Settings
+) -> tuple[Record, list[Start], Endings]:
+    """`call` is the model's, whose settings were `before`. It has the user's functions."""
+    _require_same_members(record, refits)
+    settings = replace(record.settings, engine=call.settings.engine)
+    record = replace(record, problem=call.problem, settings=settings)
+    new = refit_settings(call.settings, len(refits))
+    if call.settings is before and (new.order, new.noisy) == (settings.order, settings.noisy):
+        return _resumed(record, Changes())
+    budget = new.budget and max(new.budget, *record.answers.spent)
+    return _resumed(record, Changes(budget, new.until, new.order, new.noisy))
 
 
 def _statuses(reasons: list[Reason], open_: tuple[str, ...]) -> list[Reason | None]:
