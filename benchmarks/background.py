@@ -1,6 +1,6 @@
 """The permutation estimator against exact values: error, coverage and active sampling.
 
-python benchmarks/background.py [budgets | rules] [--quick]
+python -m benchmarks.background [budgets | rules] [--quick]
 """
 
 from __future__ import annotations
@@ -10,9 +10,9 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
-from tables import Case, load
 
 import bayeshap as bs
+from cases.tables import Case, load
 
 RULES = {"Width(0.05)": bs.Width(relative=0.05), "Sign()": bs.Sign(), "TopK(3)": bs.TopK(3)}
 

@@ -1,6 +1,6 @@
 """The two worked examples beside captum's estimators, at equal model calls. Needs captum.
 
-    python benchmarks/captum_side_by_side.py [--quick] [--seeds N] [--rebuild NAME]
+    python -m benchmarks.captum_side_by_side [--quick] [--seeds N] [--rebuild NAME]
 
 Each game is a table of every coalition's value, in benchmarks/values/. The random one has four
 training runs a coalition: a call draws one, and the exact values are those of their mean.
@@ -15,9 +15,9 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from games import enumerated
 
 import bayeshap as bs
+from cases.games import enumerated
 
 HERE = Path(__file__).parent
 PLAYERS = 10

@@ -1,6 +1,6 @@
 """Slow, flaky and batched models: concurrent calls, retries, few rounds, and evaluations on hand.
 
-    python benchmarks/costly.py [--quick] [calls] [rounds] [designs]
+    python -m benchmarks.costly [--quick] [calls] [rounds] [designs]
 
 "calls" times a mock that sleeps, and counts the calls of one that fails at random. "rounds" and
 "designs" compare with exact values. Error is |estimate - exact| / |exact|, as a root mean square
@@ -21,9 +21,9 @@ from contextlib import suppress
 
 import joblib
 import numpy as np
-from games import REAL, Game, load
 
 import bayeshap as bs
+from cases.games import REAL, Game, load
 
 PLAYERS, ANSWERS = 12, 128
 

@@ -1,6 +1,6 @@
 """The library's own time and memory on the coalition estimator, and its error, as games grow.
 
-    python benchmarks/engine_cost.py [--quick]
+    python -m benchmarks.engine_cost [--quick]
 
 Each game is a sum of products over players, whose exact values are known at any size. The error
 is also given as a share of the plain regression's, so that a cliff between methods would show.
@@ -14,9 +14,9 @@ import sys
 import time
 
 import numpy as np
-from games import products
 
 import bayeshap as bs
+from cases.games import products
 
 QUICK = [(16, 128), (40, 400)]
 # Surrogates are fitted to about 2,100 pairs at most, so the runs of 100 players straddle that.

@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
-import games
 import numpy as np
 from scipy.special import expit
 from sklearn import datasets
@@ -22,9 +21,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from tables import _standardised, _table
 
 import bayeshap as bs
+from cases import games
+from cases.tables import public_table, standardised
 
 METHODS = {
     "bayes": {},
@@ -73,16 +73,16 @@ def _network(kind: type, X: np.ndarray, y: np.ndarray) -> Callable[[np.ndarray],
 @cache
 def mortgages() -> Fitted:
     """A network's probability of a rare event."""
-    X, y = _table("AER", "HMDA", "deny", 2300)
-    X = _standardised(X)[:, :D]
+    X, y = public_table("AER", "HMDA", "deny", 2300)
+    X = standardised(X)[:, :D]
     return Fitted(_network(MLPClassifier, X, y), X, y, "log")
 
 
 @cache
 def houses() -> Fitted:
     """A network's price, from the columns that bear most on it."""
-    X, y = _table("modeldata", "ames", "Sale_Price", 2500)
-    X, y = _standardised(np.nan_to_num(X)), _standardised(y)
+    X, y = public_table("modeldata", "ames", "Sale_Price", 2500)
+    X, y = standardised(np.nan_to_num(X)), standardised(y)
     X = X[:, np.argsort(-np.abs(y @ X))[:D]]
     return Fitted(_network(MLPRegressor, X, y), X, y, "squared")
 
@@ -90,7 +90,7 @@ def houses() -> Fitted:
 @cache
 def credit() -> Fitted:
     """A random forest's probability, with missing cells."""
-    X, y = _table("modeldata", "credit_data", "Status", 3000)
+    X, y = public_table("modeldata", "credit_data", "Status", 3000)
     X = X[:, [0, 1, 3, 5, 6, 7, 8, 9, 11, 12]]
     model = RandomForestClassifier(8, min_samples_leaf=10, random_state=0).fit(X[800:], y[800:])
     return Fitted(lambda batch: model.predict_proba(batch)[:, 1], X, y, "log")

@@ -13,9 +13,9 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import tables
 
 import bayeshap as bs
+from cases import tables
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:

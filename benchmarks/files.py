@@ -1,6 +1,6 @@
 """The size of saved results, and the time and memory that refusing an absurd file takes.
 
-python benchmarks/files.py [--quick]
+python -m benchmarks.files [--quick]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How near `evaluations_to_go` comes to the further evaluations that `refine` then needs.
 
-python benchmarks/forecast.py [--quick]
+python -m benchmarks.forecast [--quick]
 
 "Expected" is the share of the forecast's own futures that it is within a factor of 2 of. Where
 that is low, the run so far does not tell what it will need.
@@ -10,13 +10,12 @@ import argparse
 import warnings
 from collections import defaultdict
 
-import games
 import numpy as np
-import tables
-from stopping import rare_table
 
 import bayeshap as bs
 from bayeshap._stopping.forecast import possible_needs
+from benchmarks.stopping import rare_table
+from cases import games, tables
 
 RULES = [*(bs.Width(relative=share) for share in (0.1, 0.05, 0.03)), bs.Sign(), bs.TopK(3)]
 

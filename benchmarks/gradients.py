@@ -1,6 +1,6 @@
 """What gradients gain on the permutation estimator, and what a wrong gradient costs.
 
-python benchmarks/gradients.py [--quick]
+python -m benchmarks.gradients [--quick]
 """
 
 from __future__ import annotations
@@ -10,8 +10,9 @@ import time
 import warnings
 
 import numpy as np
-from background import score
-from tables import load
+
+from benchmarks.background import score
+from cases.tables import load
 
 BUDGET = 20_000
 

@@ -1,6 +1,6 @@
 """What `until=Importance(...)` saves, and whether its intervals hold, on a black-box boosted model.
 
-    python benchmarks/importance.py [--quick]
+    python -m benchmarks.importance [--quick]
 
 The exact values come from the same model's leaves.
 """

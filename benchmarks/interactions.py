@@ -1,6 +1,6 @@
 """Pair interactions against exact ones, beside shapiq's ProxySHAP and KernelSHAP-IQ, and Woodelf.
 
-    python benchmarks/interactions.py [--quick] [--only games table trees cost]
+    python -m benchmarks.interactions [--quick] [--only games table trees cost]
 
 Error is |estimate - exact| / |exact| over all pairs, as a root mean square over runs, and means
 over games are geometric. Times are CPU seconds. It needs Python 3.12 and the `peers` group.
@@ -16,9 +16,9 @@ from math import comb
 
 import numpy as np
 import pandas as pd
-from games import REAL, load
 
 import bayeshap as bs
+from cases.games import REAL, load
 
 
 def exact_index(value, d):

@@ -1,6 +1,6 @@
 """The time that it takes to build the model's batches.
 
-Run `python benchmarks/masking.py`, or add `--quick` to check in seconds that it works.
+Run `python -m benchmarks.masking`, or add `--quick` to check in seconds that it works.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """MetaSHAP against exact values, beside Kernel SHAP, its own ablation and the default method.
 
-    python benchmarks/meta.py [--quick] [--rows N] [--only TEXT] [--per-player N ...]
+    python -m benchmarks.meta [--quick] [--rows N] [--only TEXT] [--per-player N ...]
 
 "constant" is MetaSHAP with the networks taken out: the same prior, posterior and sampler, with the
 best constants for the synthetic games. Error is |estimate - exact| / |exact|, as a root mean square
@@ -17,9 +17,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from games import MADE_UP, REAL, WIDE, Game, load
 
 import bayeshap as bs
+from cases.games import MADE_UP, REAL, WIDE, Game, load
 
 METHODS = ("meta", "constant", "kernel", "bayes")
 CONSTANTS = dict(np.load(Path(__file__).parent.parent / "training" / "constants.npz"))

@@ -1,6 +1,6 @@
 """Random games against the exact values of their means, at 32 evaluations a player.
 
-    python benchmarks/noisy.py [--quick]
+    python -m benchmarks.noisy [--quick]
 
 Normal noise has a standard deviation of some share of the largest value. A "0 or 1" answer is 1
 with a chance equal to the game's value, scaled to [0, 1]. Error is |estimate - exact| / |exact|, as
@@ -11,9 +11,9 @@ import argparse
 import warnings
 
 import numpy as np
-from games import REAL, load
 
 import bayeshap as bs
+from cases.games import REAL, load
 
 METHODS = {"noisy=True": {"noisy": True}, "default": {}, "Kernel SHAP": {"method": "kernel"}}
 NOISES = {"none": 0.0, "1%": 0.01, "10%": 0.1, "0 or 1": None}

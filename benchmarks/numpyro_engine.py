@@ -11,11 +11,10 @@ import time
 import warnings
 from collections.abc import Iterator
 
-import games
 import numpy as np
-import tables
 
 import bayeshap as bs
+from cases import games, tables
 
 Runs = Iterator[tuple[bs.Explanation, np.ndarray]]  # a result, and its exact values
 OPTIONS = {

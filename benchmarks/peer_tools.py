@@ -12,8 +12,9 @@ import lightshap
 import numpy as np
 import shap
 import shapiq
-from peer_cases import PeerCase
 from scipy.special import gammaln
+
+from cases.peers import PeerCase
 
 
 def _on_cells(case: PeerCase):

@@ -1,6 +1,6 @@
 """bayeshap beside its peers: error against model rows and wall time, coverage and peak memory.
 
-    uv run --python 3.12 --group peers python benchmarks/peers.py [--quick] [--plot FILE]
+    uv run --python 3.12 --group peers python -m benchmarks.peers [--quick] [--plot FILE]
 
 Error is |estimate - exact| / |exact|, as a root mean square over 6 rows, each with its seed.
 Every tool runs on one thread, explains one row a call, and is warmed up first.
@@ -23,11 +23,11 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from peer_cases import CASES, PeerCase
-from peer_tools import PEERS
 from threadpoolctl import threadpool_limits
 
 import bayeshap as bs
+from benchmarks.peer_tools import PEERS
+from cases.peers import CASES, PeerCase
 
 BUDGETS = (15_000, 60_000, 200_000)  # model rows
 SPLITS = (100, 300, 1000)  # background rows that a peer may spend a budget on
@@ -198,7 +198,7 @@ def main() -> None:
         raise SystemExit("A tool is far from the exact values: it is probably called wrongly.")
     for script in () if options.quick or options.only_local else ("sage_side_by_side", "speed"):
         print(f"\n### {script}.py\n", flush=True)
-        subprocess.run([sys.executable, Path(__file__).with_name(f"{script}.py")], check=True)
+        subprocess.run([sys.executable, "-m", f"benchmarks.{script}"], check=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The time that a report takes, and its size.
 
-python benchmarks/report.py [--quick]
+python -m benchmarks.report [--quick]
 """
 
 import argparse

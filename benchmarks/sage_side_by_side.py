@@ -15,9 +15,9 @@ import numpy as np
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
-from tables import _standardised, _table
 
 import bayeshap as bs
+from cases.tables import public_table, standardised
 
 
 class Network:
@@ -42,8 +42,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     d, n, seeds = (6, 100, range(1)) if options.quick else (13, 1114, range(options.seeds))
-    X, y = _table("modeldata", "credit_data", "Status", 4454)
-    X = _standardised(np.where(np.isnan(X), np.nanmedian(X, axis=0), X))[:, :d].astype(np.float32)
+    X, y = public_table("modeldata", "credit_data", "Status", 4454)
+    X = standardised(np.where(np.isnan(X), np.nanmedian(X, axis=0), X))[:, :d].astype(np.float32)
     model = Network(X[n:], y[n:])
     case = (model, X[:n], y[:n].astype(int), X[n : n + 64])
     exact = bs.explain_global(*case, loss="log", method="exact")

@@ -1,6 +1,6 @@
 """Active, random and focused sampling of coalitions at equal budgets, against exact values.
 
-    python benchmarks/sampling.py [--quick] [--rows N] [--only TEXT]
+    python -m benchmarks.sampling [--quick] [--rows N] [--only TEXT]
 
 "focused" is the sampling of Slack et al. (2021): it takes the coalitions whose own values are
 least certain. "plain" is `Conjugate(interactions=False)` on random pairs. Error is
@@ -14,10 +14,10 @@ from collections import defaultdict
 from unittest.mock import patch
 
 import numpy as np
-from games import REAL, Game, load
 
 import bayeshap as bs
 from bayeshap._estimators.coalitions.sampler import propose_pairs
+from cases.games import REAL, Game, load
 
 METHODS = ("active", "random", "focused", "plain")
 

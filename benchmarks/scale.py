@@ -94,7 +94,8 @@ def main() -> None:
         return
     for title, (_, _, quick) in CASES.items():
         if title.startswith(options.only) and (quick or not options.quick):
-            command = [sys.executable, __file__, "--here", title, *["--quick"] * options.quick]
+            command = [sys.executable, "-m", "benchmarks.scale", "--here", title]
+            command += ["--quick"] * options.quick
             env = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
             found = json.loads(subprocess.check_output(command, env=env))
             print(title + " (at a tiny size)" * options.quick)

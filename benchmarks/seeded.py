@@ -1,21 +1,17 @@
 """Record seeded results of every method, or compare with a record: a refactoring must change none.
 
-python benchmarks/seeded.py record before.npz
-python benchmarks/seeded.py compare before.npz
+python -m benchmarks.seeded record before.npz
+python -m benchmarks.seeded compare before.npz
 """
 
 import argparse
 import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-
-from run_cases import CASES, TRAIN, gap_of_audit, score
-
 import bayeshap as bs
+from tests.run_cases import CASES, TRAIN, gap_of_audit, score
 
 MANY = np.random.default_rng(0).normal(size=(300, 8))
 

@@ -1,6 +1,6 @@
 """The library's own time, the gain from two workers, and the time to import.
 
-python benchmarks/speed.py [--quick]
+python -m benchmarks.speed [--quick]
 """
 
 from __future__ import annotations
@@ -11,10 +11,10 @@ import sys
 import time
 
 import numpy as np
-from peer_cases import lightgbm, pipeline
 from threadpoolctl import threadpool_limits
 
 import bayeshap as bs
+from cases.peers import lightgbm, pipeline
 
 
 def timed(predict, rows, background, **options) -> tuple[float, float, int]:

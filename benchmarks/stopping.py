@@ -1,6 +1,6 @@
 """How often Sign and TopK verdicts are wrong.
 
-python benchmarks/stopping.py [--quick]
+python -m benchmarks.stopping [--quick]
 """
 
 import argparse
@@ -8,12 +8,11 @@ import warnings
 from collections import defaultdict
 from functools import partial
 
-import games
 import numpy as np
-import tables
 from scipy.stats import binom
 
 import bayeshap as bs
+from cases import games, tables
 
 ALPHA = 0.05
 RULES = {

@@ -1,6 +1,6 @@
 """Tree ensembles, beside Woodelf and shap's TreeExplainer, in CPU seconds on one thread.
 
-    python benchmarks/trees.py [--quick] [--only exact scale sampled forests latency]
+    python -m benchmarks.trees [--quick] [--only exact scale sampled forests latency]
 
 The model is LightGBM with 200 trees of 31 leaves, on 19 columns of customer records.
 """

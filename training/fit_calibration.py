@@ -1,6 +1,6 @@
 """Fit the constants of the coalition estimator's intervals, and show what each one is worth.
 
-    python training/fit_calibration.py [--cache FILE] [--quick]
+    python -m training.fit_calibration [--cache FILE] [--quick]
 
 It prints the record `FITTED` for bayeshap/_estimators/coalitions/calibration.py. The games are
 generated ones and those of benchmarks/games.py. Playing them takes a few minutes. No constant
@@ -13,16 +13,13 @@ intervals. Every figure printed is for families that the constants were not fitt
 from __future__ import annotations
 
 import argparse
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
-import classifiers
 import numpy as np
-import synthetic
 from scipy.optimize import minimize
 from scipy.special import stdtrit
 
@@ -35,9 +32,7 @@ from bayeshap._estimators.coalitions.outputs import Outputs
 from bayeshap._estimators.coalitions.regression import Noise
 from bayeshap._estimators.coalitions.sampler import next_count, propose_pairs
 from bayeshap._estimators.coalitions.surrogate import Smooth
-
-sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
-import games
+from cases import classifiers, games, synthetic
 
 LEVELS = np.array([0.8, 0.95, 0.99])
 COVERAGE = 0.96  # of 95% intervals, pooled: what it takes for 93% in each text and image family

@@ -1,6 +1,6 @@
 """Train MetaSHAP's networks on synthetic games, and write the weights that the package ships.
 
-    python training/train_meta.py
+    python -m training.train_meta
 
 The prior's network is trained through the closed-form posterior. With that fixed, the intervals'
 network is trained on fresh runs, and a last set of runs fixes their overall width. The same steps
@@ -18,10 +18,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import optax
-import synthetic
-from differentiable import PriorCase, StretchCase, padded, prior_loss, stretch_loss
 from scipy.special import stdtrit
-from synthetic import extended, initial
 
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
@@ -31,6 +28,9 @@ from bayeshap._estimators.coalitions.sampler import least_pairs, next_count, pro
 from bayeshap._estimators.coalitions.unseen import draw_evenly
 from bayeshap._estimators.meta import features, network
 from bayeshap._estimators.meta.fit import Rescaled, fit_meta, predicted_hyperparameters
+from cases import synthetic
+from cases.synthetic import extended, initial
+from training.differentiable import PriorCase, StretchCase, padded, prior_loss, stretch_loss
 
 HERE = Path(__file__).parent
 SHIPPED = HERE.parent / "bayeshap/_estimators/meta/weights.npz"

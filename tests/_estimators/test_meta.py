@@ -17,6 +17,7 @@ from bayeshap._estimators.coalitions.surrogate import Direct
 from bayeshap._estimators.coalitions.unseen import draw_evenly
 from bayeshap._estimators.meta.fit import fit_meta, predicted_hyperparameters
 from bayeshap._estimators.meta.network import shipped
+from cases import synthetic
 
 TRAINING = Path(__file__).parents[2] / "training"
 
@@ -189,10 +190,9 @@ def test_it_runs_without_jax_or_an_optimiser():
 
 
 @pytest.mark.slow
-def test_the_numpy_pass_equals_the_training_one(monkeypatch):
+def test_the_numpy_pass_equals_the_training_one():
     jax = pytest.importorskip("jax")
-    monkeypatch.syspath_prepend(TRAINING)
-    from differentiable import PriorCase, padded, posterior_mean
+    from training.differentiable import PriorCase, padded, posterior_mean
 
     outputs = Outputs.of(evidence_of(network(9, 4), 9, 30))
     hyper = predicted_hyperparameters(outputs.signs, outputs.values, shipped())
@@ -203,10 +203,7 @@ def test_the_numpy_pass_equals_the_training_one(monkeypatch):
     np.testing.assert_allclose(theirs, case.exact, atol=1e-6)
 
 
-def test_the_training_games_have_exact_values(monkeypatch):
-    monkeypatch.syspath_prepend(TRAINING)
-    import synthetic
-
+def test_the_training_games_have_exact_values():
     rng = np.random.default_rng(0)
     for family in ["trees", "machine", "ridges", "awkward", "draw"] * 8:
         game = getattr(synthetic, family)(7, rng)

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.special import expit, log_expit, softmax
-from synthetic import between, random_weights
+
+from cases.synthetic import between, random_weights
 
 
 def _attention(every: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -23,7 +24,7 @@ def _attention(every: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         hidden = hidden + weights @ hidden @ value / weights.sum(axis=2, keepdims=True)
         hidden = hidden + np.maximum(hidden @ mixing, 0) @ value
         hidden = hidden / np.sqrt((hidden**2).mean(axis=2, keepdims=True))
-    return _standardised(hidden[:, 0] @ rng.normal(size=width))
+    return standardised(hidden[:, 0] @ rng.normal(size=width))
 
 
 def _lexicon(every: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -36,12 +37,12 @@ def _lexicon(every: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     for word in range(d):
         score += every[:, word] * (polarity[word] * np.append(modifier, 1) + bigrams[:, word])[last]
         last = np.where(every[:, word] > 0, word, last)
-    return _standardised(score / (1 + every.sum(axis=1)) ** rng.uniform(0, 0.7))
+    return standardised(score / (1 + every.sum(axis=1)) ** rng.uniform(0, 0.7))
 
 
 def _sentence(every: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     share = rng.uniform(0.2, 1)
-    score = _standardised(share * _attention(every, rng) + (1 - share) * _lexicon(every, rng))
+    score = standardised(share * _attention(every, rng) + (1 - share) * _lexicon(every, rng))
     return between(1, 5, rng) * (score + rng.normal(0, 0.8))
 
 
@@ -101,7 +102,7 @@ def data_sources(every: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (every @ sums @ rng.normal(0.4, 1, (width, 200)) > 0).mean(axis=1)
 
 
-def _standardised(score: np.ndarray) -> np.ndarray:
+def standardised(score: np.ndarray) -> np.ndarray:
     return (score - score.mean()) / (score.std() + 1e-9)
 
 
