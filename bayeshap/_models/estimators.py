@@ -129,7 +129,7 @@ def name_of(model: Any) -> str:
     """Such as `sklearn.svm._classes.SVC.predict_proba`. It holds nothing of the model's data."""
     if isinstance(model, Signed):
         return name_of(model.signed)
-    if isinstance(model, partial):
+    if isinstance(model, partial) and not hasattr(model, "__qualname__"):
         return name_of(model.func)
     if hasattr(model, "__self__") and hasattr(model, "__func__"):
         return f"{name_of(model.__self__)}.{model.__name__}"

@@ -129,6 +129,9 @@ class Network:
         self.longest = longest or network.generation_config.max_new_tokens or LONGEST_ANSWER
         self.causal = not network.config.is_encoder_decoder
         self.has_chat_template = bool(self.tokenizer.chat_template)
+        self._options = set(inspect.signature(network.forward).parameters)
+        # transformers has renamed it.
+        self._cache_option = "cache" if "cache" in self._options else "past_key_values"
         config = network.config.get_text_config()
         self.vocabulary = int(config.vocab_size)
         self.window = getattr(config, "max_position_embeddings", None) or 0
@@ -314,7 +317,7 @@ class Network:
         answered = self.network(
             input_ids=inputs, attention_mask=mask, use_cache=True, **self._last_logits(1)
         )
-        cache = getattr(answered, "past_key_values", None)
+        cache = answered.get(self._cache_option)
         # Only plain attention's cache is known to go on with several tokens at once.
         layers = {type(layer).__name__ for layer in getattr(cache, "layers", ())}
         plain = type(cache).__name__ == "DynamicCache" and layers == {"DynamicLayer"}
@@ -332,7 +335,7 @@ class Network:
         paddings = [len(rows[0]) - len(row) for row in rows]
         options = self._last_logits(max(paddings) + len(answer))
         if cache is not None:
-            options["past_key_values"] = cache = copy.deepcopy(cache)
+            options[self._cache_option] = cache = copy.deepcopy(cache)
             cache.batch_repeat_interleave(len(rows))
             mask = torch.nn.functional.pad(mask, (skipped, 0), value=1)
         logits = self.network(
@@ -343,8 +346,7 @@ class Network:
 
     def _last_logits(self, count: int) -> dict[str, Any]:
         """The option that spares the other positions' logits, where the network has it."""
-        has_it = "logits_to_keep" in inspect.signature(self.network.forward).parameters
-        return {"logits_to_keep": count} if has_it else {}
+        return {"logits_to_keep": count} if "logits_to_keep" in self._options else {}
 
     def _padded(self, rows: Sequence[Sequence[int]]) -> tuple[Any, Any]:
         """The token ids and the attention mask, on the network's device."""

@@ -79,11 +79,11 @@ def own_targets(record: Record) -> str:
 
 
 def retraining(record: Record) -> str:
-    """The caveat for a single model. A plain game has no model to train."""
+    """The caveat for a single model. A game or a language model is not the user's to refit."""
     kind, caveat = record.description.kind, "They do not cover how the model would change"
     if record.refits is not None and (refits := pooled_of(record.refits)) is not None:
         return f"{caveat} if it were trained again: its {len(refits.members):,} refits show that."
-    if kind == "game":
+    if kind == "game" or record.description.generation is not None:
         return ""
     remedy = "explain an Ensemble"  # only `explain` takes refits
     if kind == "prediction":
