@@ -72,7 +72,7 @@ def _joined_records(records: Sequence[Record]) -> Record:
         found=answers,
         position=None,
         settings=settings,
-        path=first.path * all(record.path == first.path for record in records),
+        path=first.path if all(record.path == first.path for record in records) else None,
         model_digest=digest(digests) if len(digests) > 1 else first.model_digest,
         background=first.background
         if all(r.background == first.background for r in records)

@@ -12,11 +12,11 @@ import numpy as np
 
 from bayeshap._api.ensemble import Ensemble
 from bayeshap._api.targets import with_targets
+from bayeshap._backends.state import State, state_of
 from bayeshap._core.prepared import Prepared
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import TableProblem, table_problem
-from bayeshap._models.fitted_state import fitted_state
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation
 from bayeshap._result.solve import solved
@@ -33,8 +33,8 @@ class Explainer:
     The background is read and predicted at the first call, and later calls reuse that. Each gives
     the answer that `explain` would, and counts the background's predictions as `explain` does. An
     explainer pickles if its model does, and threads may share it. It follows an estimator that is
-    fitted again. A function is checked on only a few background rows, so if what it computes
-    changes, make a new explainer.
+    fitted again, and any edit to a model of scikit-learn, LightGBM, XGBoost or CatBoost. A function
+    is checked on only a few background rows, so if what it computes changes, make a new explainer.
 
     Parameters
     ----------
@@ -126,15 +126,15 @@ feature_names, axis, refits
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the rows of earlier calls, which a reading holds."""
-        return vars(self) | {"_readings": {}, "_fitted": []}
+        return vars(self) | {"_readings": {}, "_fitted": None}
 
-    def _state(self) -> list[Any]:
-        return fitted_state(self._given)
+    def _state(self) -> State | None:
+        return state_of([self._given, *(self._refits or ())])
 
     def _follow_refit(self) -> None:
-        """A few predictions can't show that a model is unchanged: a refit may share them."""
+        """Nothing that was worked out from the model outlives a change to it."""
         state = self._state()
-        if list(map(id, state)) != list(map(id, self._fitted)):
+        if state != self._fitted:
             self._model, self._readings = Model(self._given, self._outputs), {}
             self._fitted = state
 
@@ -160,7 +160,7 @@ feature_names, axis, refits
             background_weights=self._weights,
             **self._options,
         )
-        reading = _Reading(problem, Prepared(lasting=not isinstance(self, SingleCall)))
+        reading = _Reading(problem, Prepared())
         self._readings = dict([*self._readings.items(), (layout, reading)][-MOST_LAYOUTS:])
         return problem, reading.prepared
 
@@ -168,8 +168,8 @@ feature_names, axis, refits
 class SingleCall(Explainer):
     """For one call, which needs no copy of its own, and meets no refit."""
 
-    def _state(self) -> list[Any]:
-        return []
+    def _state(self) -> State | None:
+        return None
 
     @staticmethod
     def _kept(data: Any) -> Any:

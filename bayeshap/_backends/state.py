@@ -1,8 +1,8 @@
-"""Telling whether a model has changed since it was read, however the change was made.
+"""Telling whether a model has changed between two calls, however the change was made.
 
 A few predictions can't show that: an edited leaf may be one that none of them reaches. So the
-state is a checksum of everything that the model holds, which takes about as long as one pass over
-its parameters.
+state of a library's model is a checksum of all that it holds, which takes one pass over its
+parameters. Of any other estimator, only a new fit is seen.
 """
 
 from __future__ import annotations
@@ -10,68 +10,87 @@ from __future__ import annotations
 import io
 import pickle
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
-# The contents of these packages' objects are followed. Any other object counts by its identity.
-FOLLOWED = {
-    *("sklearn", "imblearn", "category_encoders", "lightgbm", "xgboost", "catboost"),
-    *("bayeshap", "numpy", "scipy", "pandas", "collections"),
-}
+from bayeshap._backends.additive import _library_class
+from bayeshap._models.estimators import unwrap
+from bayeshap._models.members import Members
+from bayeshap._models.method import estimator_of
+
+LIBRARIES = ("sklearn", "imblearn", "category_encoders", "lightgbm", "xgboost", "catboost")
+CONTAINERS = ("numpy", "scipy", "pandas", "collections")
 
 
 @dataclass(frozen=True)
 class State:
-    checksums: tuple[int, ...]
+    checksums: tuple[Any, ...]
     # What counts by its identity is kept alive, so that no other object can take its id.
     held: list[Any] = field(compare=False, repr=False)
 
 
-def state_of(model: Any) -> State:
+def state_of(models: Sequence[Any]) -> State:
+    """Each is an estimator, one of its methods, a function, or an `Ensemble` of those."""
+    members = [one for m in models for one in (m if isinstance(m, Members) else [m])]
+    parts = [(estimator, unwrap(estimator)) for estimator in map(estimator_of, members)]
     stream, checksums = io.BytesIO(), []
     pickler = _Pickler(stream, 5, buffer_callback=lambda b: checksums.append(zlib.crc32(b.raw())))
     pickler.held = []
-    pickler.dump(model)
+    try:
+        pickler.dump(parts)
+    except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
+        return State((object(),), [])  # which equals no other, so nothing is reused
     return State((zlib.crc32(stream.getbuffer()), *checksums), pickler.held)
 
 
 class _Pickler(pickle.Pickler):
-    """Its output is never loaded."""
+    """Its output is only summed, never loaded."""
 
     held: list[Any]
 
     def reducer_override(self, thing: Any) -> Any:
-        treatment = _treatment(type(thing))
-        if treatment == "contents" or thing is list or thing is pickle.PickleBuffer:
+        treatment = _treatment(type(thing))  # type: ignore[arg-type]
+        if treatment == "contents" or thing is list:
             return NotImplemented
+        found: tuple[Any, ...] = ()
+        objects = [thing]
         if treatment == "lightgbm":
-            return list, ((*_lightgbm(thing), self._identity(thing._handle)),)
-        if treatment == "statsmodels":  # whose results also hold the training data
-            return list, ((np.asarray(getattr(thing, "params", ())), self._identity(thing)),)
-        return list, ((self._identity(thing),),)
-
-    def _identity(self, thing: Any) -> int:
-        self.held.append(thing)
-        return id(thing)
+            found, objects = _lightgbm(thing), [thing._handle]
+        elif treatment == "statsmodels":  # whose results also hold the training data
+            found = (np.asarray(getattr(thing, "params", ())),)
+        elif treatment == "estimator":
+            # Fitting puts new objects in its attributes. Numbers may be counts of calls.
+            held = getattr(thing, "__dict__", {}).values()
+            objects += [one for one in held if not isinstance(one, Number)]
+        self.held += objects
+        return list, ((*found, *map(id, objects)),)
 
 
 @cache
 def _treatment(kind: type) -> str:
-    packages = {parent.__module__.partition(".")[0]: parent for parent in kind.__mro__}
-    if "lightgbm" in packages and packages["lightgbm"].__name__ == "Booster":
+    package = kind.__module__.partition(".")[0]
+    if issubclass(kind, type) or kind.__name__ in ("KDTree", "BallTree"):  # which count their calls
+        return "identity"
+    if getattr(_library_class(kind, "lightgbm"), "__name__", "") == "Booster":
         return "lightgbm"
-    if "statsmodels" in packages:
-        return "statsmodels"
-    return "contents" if FOLLOWED & set(packages) and not issubclass(kind, type) else "identity"
+    if package == "statsmodels":
+        return package
+    if package in CONTAINERS or any(_library_class(kind, library) for library in LIBRARIES):
+        return "contents"
+    return "estimator" if hasattr(kind, "fit") else "identity"
 
 
 def _lightgbm(booster: Any) -> tuple[Any, ...]:
     """LightGBM takes many times as long to write its trees out as to explain a row. But a row's
     contributions, with their base value, depend on the value of every leaf."""
-    contributions = booster.predict(
-        np.zeros((1, booster.num_feature())), pred_contrib=True, num_threads=1
-    )
-    return booster.num_trees(), booster.best_iteration, booster.pandas_categorical, contributions
+    row = np.zeros((1, booster.num_feature()))
+    if "\nis_linear=1" in booster.model_to_string(num_iteration=1):  # which has no contributions
+        leaves = booster.model_to_string()
+    else:
+        leaves = booster.predict(row, pred_contrib=True, num_threads=1)
+    return booster.num_trees(), booster.best_iteration, booster.pandas_categorical, leaves

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bayeshap._core.path import ModelPath
 from bayeshap._core.types import Ints
 from bayeshap._games.description import Description, joined
 from bayeshap._models.model import Outputs
@@ -28,7 +29,9 @@ class JoinedProblem:
 
 
 def upgraded(record: Record) -> Record:
-    """A record without evidence gets a description in place of its problem."""
+    """Its path was a sentence. Without evidence, it gets a description in place of its problem."""
+    path = ModelPath("recorded", note=str(record.path)) if record.path else None
+    record = replace(record, path=path)
     if record.has_evidence:
         return record
     problem: Any = record.problem

@@ -92,7 +92,7 @@ class Member:
         self.loaded: tuple[Record, Evaluator] | None = None
         prepared = Prepared() if execution.prepared is None else execution.prepared
         if name:
-            prepared = prepared.cache.setdefault(("member", number), Prepared(prepared.lasting))
+            prepared = prepared.cache.setdefault(("member", number), Prepared())
         self._execution, self._prepared = replace(execution, prepared=prepared), prepared
         self._calls, self._number, self._sharers = calls, number, sharers
         self._quickest, self._resumed = quickest, self.exact is not None
@@ -174,16 +174,17 @@ class Member:
         whole, settings = self.record.problem, self.record.settings
         problem = whole if len(rows) == len(whole) else whole.take(rows)
         path = choose_path(problem, self.model, settings, self._execution, quickest)
-        checkpoint, text = self._execution.checkpoint, path.text
+        checkpoint = self._execution.checkpoint
         if checkpoint is not None and self._journal is None:
             outputs = self.model.outputs
             self._journal = open_journal(checkpoint, whole, outputs, self._calls, self._number)
             self._stored = self._journal.games() if path.read is None else None
         if self._journal is not None and path.read is not None:
-            text += " The checkpoint keeps no evaluations, which are quicker to repeat."
             if problem is whole:
                 bind_reading(self._journal, path.read)
-        return replace(path, text=text)
+            note = "The checkpoint keeps no evaluations, which are quicker to repeat."
+            return replace(path, taken=path.taken and path.taken.noting(note))
+        return path
 
     def _complete_exactly(self, rows: Ints, tick: Tick | None) -> None:
         """A row that has its values is solved again, to check the model."""
@@ -217,7 +218,7 @@ class Member:
                 )
         else:
             first = {"outputs": solved.outputs, "shared": solved.shared}
-            self.record = replace(self.record, path=solved.path + path.text, **first)
+            self.record = replace(self.record, path=path.taken, **first)
         whole = len(rows) == n and self.exact is None
         self.exact, self.worked = found if whole else _placed(found, rows, n, self.exact), True
 
@@ -245,7 +246,7 @@ class Member:
         if new:
             check_plan(path.problem.take(np.array(new)), self.record.settings, self._sharers)
         self._clipped = self.clipped
-        self.record = replace(self.record, path=path.text)
+        self.record = replace(self.record, path=path.taken)
         evaluator = self._evaluator(path)
         if new:
             self._begin(new, path, replace(evaluator, tick=tick))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,6 +10,7 @@ import numpy as np
 
 from bayeshap._core.answer import Answer, Reason
 from bayeshap._core.answers import Answers, Listed
+from bayeshap._core.path import common_path
 from bayeshap._core.pooled import Judged, Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.run import Run
@@ -121,18 +121,10 @@ def ensemble_record(
     begun = [member for member in members if member is not None]
     digests = [member and member.model_digest for member in members]
     lineage["model_digest"] = call.model_digest or digest(digests)
-    path = _common_path([member.path for member in begun or [first]])
+    path = common_path([member.path for member in begun or [first]])
     return replace(
         first, shared=first.shared[:0], runs=(), found=found, path=path, refits=None, **lineage
     )
-
-
-def _common_path(paths: Sequence[str]) -> str:
-    """Refits that stop early take one path with different numbers of trees."""
-    kinds = {re.sub(r"\d[\d,]* trees", "trees", path) for path in paths}
-    if len(kinds) > 1:
-        return "The members took different paths: explain one alone to see its own."
-    return paths[0] if len(set(paths)) == 1 else kinds.pop()
 
 
 def ends_with_the_data(rule: Rule | None) -> bool:

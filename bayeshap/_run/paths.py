@@ -21,6 +21,7 @@ import numpy as np
 from bayeshap._backends.additive import Unreadable
 from bayeshap._backends.compiled import CompiledModel
 from bayeshap._backends.read import Read, read, read_steps
+from bayeshap._core.path import Kind, ModelPath
 from bayeshap._estimators.permutations.margin import control_variate
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
@@ -37,7 +38,7 @@ class Path:
 
     problem: Problem  # on its backend, if it has one
     model: Model
-    text: str = ""  # for the summary
+    taken: ModelPath | None = None  # what the result says of it
     read: Read | None = None  # set where the answers come from the reading, and not from the model
     exact: bool = False
     wasted: int = 0  # inputs that were spent on a reading that was refused
@@ -51,7 +52,7 @@ def choose_path(
     seen = see(problem, model, settings, execution)
     if isinstance(seen, Read) and quickest == "exact" and not why_sampled(problem, seen, settings):
         if not _enumerates_the_model(seen, settings):
-            return Path(problem, model, read=seen, exact=True)
+            return Path(problem, model, _on_reading("exact", seen), seen, exact=True)
         seen = "enumeration is quick here, and keeps its float32 rounding"
     return _sampled_path(problem, model, settings, execution, seen)
 
@@ -74,7 +75,7 @@ def _sampled_path(
 ) -> Path:
     predictions = problem.on_table
     assert predictions is not None
-    why, wasted = seen, 0 if isinstance(seen, Read) else model.checked
+    why, wasted = ("", 0) if isinstance(seen, Read) else (seen, model.checked)
     if isinstance(seen, Read):
         why = why_sampled(problem, seen, settings) or "the call began as a sampled one"
         if isinstance(seen.rows.cells, np.ndarray):
@@ -83,18 +84,21 @@ def _sampled_path(
             compiled = CompiledModel(seen, model, local)
             if local and not seen.is_sum and seen.reading.additive.exact.all():
                 compiled.control = control_variate(seen, partial(compiled.outputs, counts=False))
-            title = seen.reading.additive.title
-            text = f"Sampled on bayeshap's own evaluation of the model's {title}, because {why}."
-            return Path(problem.on(compiled), compiled.model, text, seen)
+            return Path(
+                problem.on(compiled), compiled.model, _on_reading("compiled", seen, why), seen
+            )
     if model.steps and not settings.noisy:
         try:
             backend = read_steps(predictions, model, execution.prepared)
         except Unreadable as reason:
             why = str(reason)
         else:
-            text = f"The steps ran once, and the final estimator as a black box, because {why}."
-            return Path(problem.on(backend), backend.model, text, wasted=wasted)
-    return Path(problem, model, f"The model ran as a black box, because {why}.", wasted=wasted)
+            return Path(problem.on(backend), backend.model, ModelPath("steps", why), wasted=wasted)
+    return Path(problem, model, ModelPath("black box", why), wasted=wasted)
+
+
+def _on_reading(kind: Kind, seen: Read, why: str = "") -> ModelPath:
+    return ModelPath(kind, why, seen.reading.additive.n_trees, seen.reading.additive.has_terms)
 
 
 def _enumerates_the_model(seen: Read, settings: Settings) -> bool:

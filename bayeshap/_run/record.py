@@ -12,6 +12,7 @@ import numpy as np
 from bayeshap._core.answers import Answers, Listed
 from bayeshap._core.joined import Joined
 from bayeshap._core.nested import field_values, rebuilt
+from bayeshap._core.path import ModelPath
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.run import Run
 from bayeshap._core.selected import Selected, unselected
@@ -46,7 +47,7 @@ class Record:
     earlier: tuple[Call, ...] = ()  # the calls before the last `refine` or `refit`, oldest first
     found: Answers | None = None  # answers that came from no run of the loop
     has_evidence: bool = True  # False for a selection, a join, or a file with evidence=False
-    path: str = ""  # a sentence on how the model was evaluated, and why
+    path: ModelPath | None = None  # for a model of a table
     model_digest: str = ""  # of its first predictions; it stays as it is in slices and later calls
     background: Mapping[str, Any] | None = None  # what identifies it, once it is left out
     position: int | None = None  # of a lone row, in the result that it was taken from
