@@ -1,4 +1,4 @@
-"""Fit the constants in `bayeshap/_estimators/permutations/calibration.py`, and ablate each.
+"""Fit the constants in `bayeshap/_estimators/permutations/two_stage.py`, and ablate each.
 
     python training/calibrate_permutations.py [--cache FILE] [--quick]
 
@@ -61,7 +61,7 @@ def collect(count: int, quick: bool) -> dict:
             options = {"budget": budget, "until": None if n else RULE, "seed": seed}
             record = bs.explain(table.predict, table.rows, table.background, **options)._record
             for i, run in enumerate(record.runs):
-                if run.estimator == "chains" and not run.fit.exact:
+                if run.estimator == "chains" and not run.fit.exact and run.evidence.flips is None:
                     unit, *raw = next(raw_statistics(run.evidence, record.game(i).population))
                     cells[family, n].append(
                         (*raw, table.shapley[i, run.players] / unit, run.players)

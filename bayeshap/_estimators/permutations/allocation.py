@@ -60,8 +60,30 @@ def propose_permutations(
     not expected to cut off, it also spreads the rows evenly through each stratum, and gives like
     rows unlike orders. To `balance` the rows as well cuts the error a little, but not the widths.
     """
-    done, rows = len(evidence), evidence.rows
     sure = count if sure is None else min(sure, count)
+    rows = propose_rows(evidence, population, posterior, count, rng, active, sure, balance)
+    ranks = uniform_ranks(count, evidence.n_players, rng)
+    if active and (similarity := similarity_of(population)) is not None:
+        first, second = neighbours(rows[:sure], strata_for(evidence, population), similarity)
+        ranks[second] = contrasted(ranks[first], rng)
+    return rows, ranks
+
+
+def propose_rows(
+    evidence: Permutations,
+    population: Population,
+    posterior: Posterior | None,
+    count: int,
+    rng: np.random.Generator,
+    active: bool,
+    sure: int,
+    balance: bool,
+) -> Ints:
+    """The rows of `propose_permutations`, which follow those of any flips too."""
+    rows = evidence.rows
+    if evidence.flips is not None:
+        rows = np.concatenate([rows, evidence.flips.rows])
+    done = len(rows)
     similarity = similarity_of(population) if active else None
     even = min(max(EVEN_PERMUTATIONS - done, 0), count) if active else count
     if similarity is not None and sure >= STRATIFIED_FROM:
@@ -77,11 +99,7 @@ def propose_permutations(
         head, tail = np.split(chosen, [max(sure - even, 0)])
         rows = _more(rows, population, strata, head, rng, True, similarity, balance)
         rows = _more(rows, population, strata, tail, rng, True, None, False)
-    rows, ranks = rows[done:].astype(np.intp), uniform_ranks(count, evidence.n_players, rng)
-    if similarity is not None:
-        first, second = neighbours(rows[:sure], strata_for(evidence, population), similarity)
-        ranks[second] = contrasted(ranks[first], rng)
-    return rows, ranks
+    return rows[done:].astype(np.intp)
 
 
 def _variances(strata: Strata, posterior: Posterior | None) -> Floats:

@@ -152,7 +152,7 @@ class Columns:
         """Whether the tidy values are the covariates themselves."""
         return not len(self.categorical) and self.n_shapes == self.knots.shape[1]
 
-    def shapes(self, values: Floats, plain: Floats, players: slice, out: Floats) -> Floats:
+    def shapes(self, values: Floats, plain: Floats, players: slice | Ints, out: Floats) -> Floats:
         """Fill `out` (players, shapes, n) with functions of each player's own cell.
 
         They are the cell itself, a ramp between each two knots (for a category, a flag for each

@@ -12,11 +12,10 @@ import numpy as np
 from bayeshap._backends.compiled import CompiledModel, compiled_of
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.posterior import Posterior
-from bayeshap._core.query import Query, Step, answer_to, traced
+from bayeshap._core.query import Cells, Query, Step, answer_to, traced
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._estimators.permutations.control_variate import ControlVariate, Fit
-from bayeshap._estimators.permutations.fit import fit_permutations
-from bayeshap._estimators.permutations.margin import Margins, net_of_controls
+from bayeshap._estimators.permutations.margin import Margins
 from bayeshap._games.base import Game
 from bayeshap._games.local import LocalGame
 from bayeshap._games.prefixes import Prefixes
@@ -67,14 +66,37 @@ class MarginControl(ControlVariate):
 
         return Step(step.queries, finish)
 
+    def can_flip(self, evidence: Permutations) -> bool:
+        leaves = self.compiled and self.compiled.leaves
+        return leaves is None or leaves.affordable
+
+    def at(self, evidence: Permutations, size: int, cells: Cells) -> Step[Floats]:
+        compiled = self.compiled
+        if compiled is None or compiled.control is None or evidence.control is None:
+            return super().at(evidence, size, cells)
+        row, owners = compiled.rows[self.game.row], self._places[compiled.owners]
+        slopes, labels = self._own(compiled.control.slopes[self.game.row]), compiled.control.labels
+
+        def evaluate(parts: Sequence[tuple[Ints, Bools]]) -> Floats:
+            rows, coalitions = (np.concatenate(each) for each in zip(*parts, strict=True))
+            margins = compiled.mixer.mixed(
+                row, rows, coalitions.take(owners, axis=1) | (owners < 0)
+            )
+            controls = np.einsum("ns,nsk->nk", margins, slopes[labels[rows]])
+            return np.hstack([self._own(compiled.outputs(margins)), controls])
+
+        step, k = answer_to(Query(size, cells, list, evaluate)), self.game.empty.shape[1]
+        return Step(traced(step.then(lambda found: found[:, :k]), cells).queries, step.finish)
+
     def fit(self, evidence: Permutations, plain: Fit, has_priors: bool) -> Posterior:
+        fit = plain(evidence)
         if has_priors or evidence.control is None:
-            return plain(evidence)
-        left, offset = net_of_controls(evidence)
-        residuals = replace(evidence, contributions=left)
-        fit = fit_permutations(residuals, self.game.population, None, offset=offset)
+            return fit
         # The exact margin shows that a player is unused, which a sample can only suggest.
         unused = np.asarray(~evidence.control.control_means.any(axis=(0, 2)))
+        if evidence.flips is not None:
+            moved = evidence.flips.contributions.any(axis=1)
+            unused[np.arange(len(unused)).repeat(evidence.flips.counts)[moved]] = False
         if unused.any():
             unused[unused] = ~evidence.contributions[:, unused].any(axis=(0, 2))
         return _known_null(fit, unused) if 0 < unused.sum() < len(unused) else fit

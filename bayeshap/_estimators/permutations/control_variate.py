@@ -13,8 +13,8 @@ import numpy as np
 
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.posterior import Posterior
-from bayeshap._core.query import Step
-from bayeshap._core.types import Ints
+from bayeshap._core.query import Cells, Step
+from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.permutations.sampler import Plan, Sampler
 from bayeshap._estimators.permutations.two_stage import Control
 from bayeshap._games.base import Game, Sides
@@ -59,6 +59,14 @@ class ControlVariate:
             return replace(more, known=game.known)
 
         return game.ask_prefixes(prefixes).then(extended)
+
+    def can_flip(self, evidence: Permutations) -> bool:
+        """Whether single players may be measured: a control must then serve `at` too."""
+        return evidence.control is None
+
+    def at(self, evidence: Permutations, size: int, cells: Cells) -> Step[Floats]:
+        """(size, k or 2k) the model's values of those cells, and then any control's."""
+        return self.game.ask(size, cells)
 
     def fit(self, evidence: Permutations, plain: Fit, has_priors: bool) -> Posterior:
         """The posterior of the values. `plain` is the engine's fit."""

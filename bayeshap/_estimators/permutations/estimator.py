@@ -86,7 +86,8 @@ class PermutationEstimator(Estimator[Permutations]):
             return self.control.propose(self.sampler, evidence, plan, rng)
 
         shared = self.guidance.shared_design and not self.game.generalises
-        plan = Plan(allowance, self.round_size, posterior, self.testing, self.own_rule, shared)
+        aims = self.testing, self.own_rule, shared, self.guidance.weights
+        plan = Plan(allowance, self.round_size, posterior, *aims)
         return self.estimand.propose(evidence, plan, rng, values)
 
     def fit(self, evidence: Permutations, previous: Posterior | None, seed: int) -> Posterior:

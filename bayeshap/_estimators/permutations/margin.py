@@ -16,7 +16,6 @@ import numpy as np
 
 from bayeshap._backends.additive import Marginal
 from bayeshap._backends.read import Read
-from bayeshap._core.evidence import Permutations
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.permutations.two_stage import Control
 
@@ -37,6 +36,14 @@ class Margins(Control):
     controls: Floats  # (n, d, k) the control variate's contributions along each permutation
     clusters: Ints  # (background rows,)
     control_means: Floats  # (clusters, d, k)
+
+    def net(
+        self, rows: Ints, contributions: Floats, players: Ints, flipped: Floats | None
+    ) -> tuple[Floats, Floats | None]:
+        controls = self.controls[:, players]
+        if flipped is not None:
+            controls = np.concatenate([controls, flipped])
+        return _net(controls, contributions, self.clusters[rows], self.control_means[:, players])
 
 
 def control_variate(seen: Read, outputs: Callable[[Floats], Floats]) -> ControlVariate | None:
@@ -86,17 +93,15 @@ def _secants(outputs: Callable[[Floats], Floats], start: Floats, ends: Floats) -
     return np.stack(gradients, axis=1)
 
 
-def net_of_controls(evidence: Permutations) -> tuple[Floats, Floats]:
-    """The contributions (n, d, k) less their multiples of the controls, and the exact mean (d, k)
-    of what was taken off.
+def _net(x: Floats, y: Floats, labels: Ints, means: Floats) -> tuple[Floats, Floats]:
+    """The contributions y (n, d, k) less their multiples of the controls x, and the exact mean
+    (d, k) of what was taken off. `labels` (n,) are clusters, and `means` their parts of x's mean.
 
     The best multiple is far from 1, since the mixes' margins need not lie between the two ends.
     So it is fitted for each player and cluster, by ridge regression towards the cluster's own.
     Each permutation's multiple leaves that permutation out, so that its residual shows the error.
     """
-    held: Margins = evidence.control
-    x, y, labels = held.controls, evidence.contributions, held.clusters[evidence.rows]
-    (n, d, _), means = x.shape, held.control_means
+    n, d, _ = x.shape
     members = np.eye(len(means))[labels].T
     squares, products = x * x, x * y
     precisions, moments = (

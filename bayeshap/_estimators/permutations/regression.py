@@ -117,6 +117,10 @@ def _over(x: Floats) -> Floats:
 
 
 PRODUCT, MIX = 0.2, 0.5  # prior standard deviations, as above
+# Behind a link, every effect is multiplied by a function of the total, and that product can be as
+# large as the effect. A player that seldom differs is seldom seen at an extreme total, so its fit
+# has to extrapolate, and a narrow prior would always err to one side. This is its prior instead.
+BY_TOTAL = 0.8
 # Noise for each row, which keeps collinear regressors solvable when the fit is perfect.
 LEAST_NOISE = {np.float64: 1e-8, np.float32: 3e-5}
 # Single precision halves the time. It serves large samples, unless some fit is nearly perfect.
@@ -134,6 +138,8 @@ class Prediction:
     # the population's: the g-weights of Sarndal, Swensson and Wretman (1992), less the design's.
     shifts: Floats | None = None
     prior_error: Floats | float = 0.0  # (d,) the variance that is due to the shrinkage
+    # (d,) the share of each player's mean square that its own cell leaves unexplained
+    unexplained: Floats | None = None
 
 
 def without_regression(means: Floats, seen: Seen) -> Prediction:
@@ -146,63 +152,70 @@ def without_regression(means: Floats, seen: Seen) -> Prediction:
 
 
 class Regression:
-    """The regressors of the seen rows, for each output in turn."""
+    """The regressors of the seen rows, for all players or for some, and for each output in turn."""
 
-    def __init__(self, population: Population, seen: Seen, precise: bool = False) -> None:
+    def __init__(
+        self, population: Population, seen: Seen, players: Ints | None = None, precise: bool = False
+    ) -> None:
         assert population.covariates is not None
         self.population, self.seen = population, seen
         self.basis = basis = basis_of(population)
         kind: Any = np.float64 if precise or len(seen.rows) < SINGLE_FROM else np.float32
-        self.kind = kind
-        columns = basis.columns
-        plain, squashed = (cells.T.astype(kind, order="C") for cells in columns.read(seen.rows))
-        self.values = self.plain = plain
+        self.kind, columns = kind, basis.columns
+        self.players = own = np.arange(columns.n_players) if players is None else players
+        plain, squashed = columns.read(seen.rows)
+        self.values = self.plain = plain.T[own].astype(kind, order="C")
         if not columns.all_plain:
-            self.values = population.covariates.values(seen.rows).T
-        self.differs = differs_of(population, seen.rows, plain.T.shape).T.astype(kind, order="C")
-        self.gaps = squashed - basis.row_squashed[:, None].astype(kind)
-        self.gaps[columns.categorical] = self.differs[columns.categorical]
-        self.gaps /= basis.gap_sizes[:, None].astype(kind)
+            self.values = population.covariates.values(seen.rows).T[own]
+        differs = differs_of(population, seen.rows, plain.shape)
+        self.differs = differs.T[own].astype(kind, order="C")
+        squashed = squashed.astype(kind, copy=False)
+        self.gaps = np.ascontiguousarray(squashed.T[own])
+        self.gaps -= basis.row_squashed[own, None].astype(kind)
+        flagged = population.covariates.levels[own] > 0
+        self.gaps[flagged] = self.differs[flagged]
+        self.gaps /= basis.gap_sizes[own, None].astype(kind)
         self.radius = columns.lengths[1, seen.rows]
         # A row that stands for many is sampled thinly because it is easy: its noise is small.
         self.root = (seen.weights / np.sqrt(np.mean(seen.weights**2))).astype(kind)
-        self.axes = columns.along_axes(squashed.T)
+        self.axes = columns.along_axes(squashed)
         weighted = self.axes * self.root
-        ridge = 2 * len(self.gaps) * np.eye(len(weighted))
+        ridge = 2 * columns.n_players * np.eye(len(weighted))
         self.smoother = np.linalg.inv(weighted @ weighted.T + ridge).astype(kind) @ weighted
         self.leverage = np.einsum("rm,rm->m", self.smoother, weighted)
 
     @cached_property
     def precise(self) -> Regression:
-        return Regression(self.population, self.seen, precise=True)
+        return Regression(self.population, self.seen, self.players, precise=True)
 
     def predict(self, means: Floats, output: int) -> Prediction:
-        """`means` (d, m) are the seen rows' estimates of that output."""
+        """`means` (players, m) are the seen rows' estimates of that output."""
         contexts = np.vstack([self.basis.contexts[output][:, self.seen.rows], self.radius])
         contexts = contexts.astype(self.kind) * self.root
         # Blocks of players share one buffer: fresh memory costs more than the arithmetic.
         d, m = means.shape
         blocks, parts = list(chunks(d, max(min(3 * m, 6144), m))), []
         buffer = np.empty((2, blocks[0].stop, self.basis.scales.shape[1] + 5, m), self.kind)
-        for players in blocks:
-            space = buffer[:, : players.stop - players.start]
-            scales, totals = self._regressors(players, contexts, output, space[0])
-            if (found := self._solve(means[players], players, space, scales, totals)) is None:
+        for block in blocks:
+            space = buffer[:, : block.stop - block.start]
+            scales, totals = self._regressors(block, contexts, output, space[0])
+            if (found := self._solve(means[block], block, space, scales, totals)) is None:
                 return self.precise.predict(means, output)
             parts.append(found)
         return Prediction(*(np.concatenate(each, dtype=float) for each in zip(*parts, strict=True)))
 
     def _regressors(
-        self, players: slice, contexts: Floats, output: int, terms: Floats
+        self, block: slice, contexts: Floats, output: int, terms: Floats
     ) -> tuple[Floats, Floats]:
         """Fill `terms` (players, p, m) with them times `root`, and give their priors and means.
 
         They are the shapes, "differs", four products, and a place for the mix.
         """
-        basis, gaps, differs = self.basis, self.gaps[players], self.differs[players]
+        basis, gaps, differs = self.basis, self.gaps[block], self.differs[block]
+        players = self.players[block]
         b, q = len(gaps), basis.row_shapes.shape[1]
         totals = np.zeros((b, q + 6))
-        basis.columns.shapes(self.values[players], self.plain[players], players, terms[:, :q])
+        basis.columns.shapes(self.values[block], self.plain[block], players, terms[:, :q])
         terms[:, :q] -= basis.row_shapes[players, :, None].astype(self.kind)
         terms[:, q] = differs
         terms[:, : q + 1] *= self.root
@@ -210,16 +223,18 @@ class Regression:
         np.multiply(gaps[:, None], contexts[1:], out=terms[:, q + 2 : -1])
         scales = np.full((b, q + 6), PRODUCT)
         scales[:, : q + 1], scales[:, -1] = basis.scales[players], MIX
+        scales[:, q + 2] += (BY_TOTAL - PRODUCT) * (1 - basis.shape_means[players, q])
         totals[:, : q + 1] = basis.shape_means[players]
         totals[:, q + 1 : -1] = basis.product_means[output, players]
         totals[:, q + 2 : -1] /= basis.gap_sizes[players, None]
         return scales, totals
 
     def _solve(
-        self, means: Floats, players: slice, space: Floats, scales: Floats, totals: Floats
+        self, means: Floats, block: slice, space: Floats, scales: Floats, totals: Floats
     ) -> tuple[Floats, ...] | None:
         """Those players' part of a `Prediction`, or None if single precision is too coarse."""
-        basis, root, gaps, kind = self.basis, self.root, self.gaps[players], self.kind
+        basis, root, gaps, kind = self.basis, self.root, self.gaps[block], self.kind
+        players = self.players[block]
         (terms, spare), m, q = space, len(root), basis.scales.shape[1]
         least, target = LEAST_NOISE[kind] * m, means * root
         size = np.sqrt(_dot(target, target) / m + 1e-300)
@@ -273,7 +288,8 @@ class Regression:
         shrunk = solved[:, 1] / np.where(scales > 0, scales, np.inf)
         prior_error = _dot(shrunk, shrunk) * noise * np.minimum(noise, _dot(errors, errors) / m)
         errors = errors / root * size[:, None]
-        return errors, size * _dot(solved[:, 0], totals), shifts * root, prior_error * size**2
+        unseen = size * _dot(solved[:, 0], totals)
+        return errors, unseen, shifts * root, prior_error * size**2, noise - least
 
 
 def _covariance(gram: Floats, scales: Floats, noise: Floats) -> Floats:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
-from bayeshap._core.evidence import Permutations
+from bayeshap._core.evidence import Flips, Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import Posterior
-from bayeshap._core.query import Step
-from bayeshap._core.types import Ints
+from bayeshap._core.query import Cells, Step
+from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.base import with_memo
-from bayeshap._estimators.permutations.allocation import propose_permutations
+from bayeshap._estimators.permutations.allocation import propose_permutations, propose_rows
+from bayeshap._estimators.permutations.flips import Counts, ask_flips
+from bayeshap._estimators.permutations.screen import SCREENED, ask_screen
 from bayeshap._estimators.permutations.strata import EVEN_PERMUTATIONS, differing, with_design
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game
+from bayeshap._games.local import LocalGame
 from bayeshap._games.prefixes import Prefixes
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width
@@ -25,6 +29,10 @@ from bayeshap._stopping.width import Width
 MOST_CELLS = 2**23  # permutations times players in one round
 MOST_ANSWERS = 2**21  # numbers in one round, unless it would add less than a half to the run
 FIRST_PERMUTATIONS, FIRST_EVALUATIONS = 640, 2**15  # at most, where evaluations are cheap
+# Flips are taken where they cost at most this share of the permutations that would do as well.
+# A compiled model evaluates a permutation several times as fast as its coalitions one by one.
+FLIPS_PAY, FLIPS_PAY_COMPILED = 0.75, 0.25
+SCREEN_SHARE = 1 / 8  # of the allowance, at most
 
 
 @dataclass(frozen=True)
@@ -37,12 +45,18 @@ class Plan:
     testing: bool  # whether a stopping rule looks at each round
     rule: Rule | None  # that rule, if it is judged on this run alone
     shared: bool  # whether an ensemble's members must all take the same rows and permutations
+    # (features,) how many times narrower each value must get, if several runs are judged together
+    shortfalls: Floats | None
 
 
 class Meter(Protocol):
     """What evaluates the sampler's choices: a `ControlVariate`."""
 
     cheap: bool
+
+    def can_flip(self, evidence: Permutations) -> bool: ...
+
+    def at(self, evidence: Permutations, size: int, cells: Cells) -> Step[Floats]: ...
 
     def along(
         self, evidence: Permutations, prefixes: Prefixes, ranks: Ints, exact: bool
@@ -101,8 +115,119 @@ class Sampler:
     def propose(
         self, evidence: Permutations, plan: Plan, rng: np.random.Generator, meter: Meter
     ) -> Step[Permutations] | None:
+        evidence = with_memo(evidence, self.game, self.settings, plan.allowance)
+        screened = self._to_screen(evidence, plan, meter)
+        plan = replace(plan, allowance=plan.allowance - 2 * screened)
+        wanted = self._in_doubt(evidence, plan, meter)
+        if wanted is not None:
+            step = self._flips(evidence, plan, wanted, rng, meter)
+        else:
+            step = self._permutations(evidence, plan, rng, meter)
+        if step is None or not screened:
+            return step
+        screen, rest = ask_screen(self.game, screened, rng), step
+
+        def finish(answers: Sequence[Floats]) -> Permutations:
+            return replace(rest.finish(answers[:-1]), screen=screen.finish(answers[-1:]))
+
+        return Step((*rest.queries, *screen.queries), finish)
+
+    @property
+    def _on_table(self) -> bool:
+        """Whether the game is a deterministic model's prediction against a table's rows."""
+        game = self.game
+        return isinstance(game, LocalGame) and not game.noisy and self.one_pass is None
+
+    def _to_screen(self, evidence: Permutations, plan: Plan, meter: Meter) -> int:
+        """The rows to screen: once in a run, if a rule may end it after a few permutations."""
+        if plan.rule is None or evidence.screen is not None or not self._on_table:
+            return 0
+        count = min(self.game.n_rows, SCREENED, int(SCREEN_SHARE * plan.allowance / 2))
+        # A margin's exact values already take in every row.
+        exact = meter.cheap and evidence.control is not None
+        small = count <= 2 * max(len(evidence), 32) or plan.allowance - 2 * count < self.least
+        return 0 if exact or small else count
+
+    def _in_doubt(self, evidence: Permutations, plan: Plan, meter: Meter) -> Ints | None:
+        """(d,) the flips that each player should have after the round. None to take permutations,
+        which a run does until flips are much cheaper."""
+        flips, n, shortfalls = evidence.flips, len(evidence), None
+        if flips is None and not self._may_flip(evidence, plan, meter):
+            return None
+        assert plan.posterior is not None
+        mass, d = differing(self.game.population), self.game.n_players
+        done = n + (np.zeros(d, np.intp) if flips is None else flips.counts)
+        counts = Counts(done, 2 * (np.ones(d) if mass is None else mass))
+        sizes = np.ones(d) if plan.shared else _relative_sd(plan.posterior, done)
+        if plan.shared or plan.posterior.trusted:
+            shortfalls = self._shortfalls(plan)
+        spent = float(done @ counts.prices + 2 * (done.max() - n))
+        least, most = spent / 8, spent / 2
+        if shortfalls is None:  # Neyman's allocation, which gives the least total variance
+            growths = 1e-3 * sizes / done
+            least = most = most if plan.testing else 5 * spent
+        elif plan.rule is None:  # no forecast is made for several runs, so each grows by half
+            growths, least = _coarse(shortfalls**2), most
+        elif plan.rule._shortfall(plan.posterior) is not None:
+            growths = _coarse(growth_for(shortfalls, done))
+            most = max(most, MOST_ANSWERS / self.game.empty.shape[1])
+        else:
+            growths = _coarse(shortfalls**2)
+        least = min(max(least, plan.size), 1.1 * plan.allowance)
+        wanted = counts.wanted(
+            growths, (1 + sizes) / 2, least, min(max(most, least), plan.allowance)
+        )
+        pays = FLIPS_PAY_COMPILED if meter.cheap else FLIPS_PAY
+        if flips is None and counts.cost(wanted) > pays * (wanted.max() - n) * self.usual_price:
+            return None
+        return wanted - n
+
+    def _may_flip(self, evidence: Permutations, plan: Plan, meter: Meter) -> bool:
+        """Whether a run of permutations may go over to flips. One that remembers its answers is
+        small enough to be enumerated instead."""
+        settings, posterior = self.settings, plan.posterior
+        if plan.rule is None and plan.shortfalls is None:
+            return False
+        trusted = posterior is not None and (plan.shared or posterior.trusted)
+        plain = settings.sampler == "active" and settings.order == 1 and evidence.known is None
+        ready = trusted and len(evidence) > EVEN_PERMUTATIONS
+        return ready and plain and self._on_table and meter.can_flip(evidence)
+
+    def _shortfalls(self, plan: Plan) -> Floats | None:
+        """(d,) how many times narrower the rule needs each player's interval."""
+        game, shortfalls = self.game, plan.shortfalls
+        assert isinstance(game, LocalGame)
+        if shortfalls is None and plan.rule is not None and plan.posterior is not None:
+            names = game.problem.feature_names
+            shortfalls = plan.rule._shortfalls(
+                plan.posterior.embedded(game.players, len(names)), names
+            )
+        return None if shortfalls is None else shortfalls[game.players]
+
+    def _flips(
+        self,
+        evidence: Permutations,
+        plan: Plan,
+        counts: Ints,
+        rng: np.random.Generator,
+        meter: Meter,
+    ) -> Step[Permutations] | None:
+        if plan.allowance < self.permutation_price:
+            return None
+        game, active = self.game, self.settings.sampler == "active"
+        old = evidence.flips or Flips.none(game.n_players, game.empty.shape[1])
+        count, posterior = (
+            int(counts.max()) - len(old.rows),
+            None if plan.shared else plan.posterior,
+        )
+        rows = propose_rows(evidence, self.frame(plan), posterior, count, rng, active, count, False)
+        step = ask_flips(game, old, rows, counts, plan.allowance, partial(meter.at, evidence), rng)
+        return step and step.then(lambda flips: replace(evidence, flips=flips))
+
+    def _permutations(
+        self, evidence: Permutations, plan: Plan, rng: np.random.Generator, meter: Meter
+    ) -> Step[Permutations] | None:
         game, allowance = self.game, plan.allowance
-        evidence = with_memo(evidence, game, self.settings, allowance)
         ranks: Ints
         rows: Ints
         if self.one_pass is not None and self.one_pass <= allowance:
@@ -183,8 +308,28 @@ def next_count(
     n = len(evidence)
     wanted = max(n // 2, 16 if n else 32) if testing else max(5 * n, 64)
     if shortfall is not None:
-        # Widths fall about as 1 / n at first and as n^-0.6 later. Most of a long stride's errors
-        # should fall short, which costs a fit, where going too far would cost evaluations.
-        growth = min(1.1 * min(shortfall, 100) ** np.interp(np.log2(n), [5, 10], [0.8, 1.6]), 16)
+        growth = float(growth_for(shortfall, n))
         wanted = max(int(n * (round(8 * growth) / 8 - 1)), n // 4, 16)
     return min(wanted, max(MOST_CELLS // evidence.n_players, n // 4))
+
+
+def growth_for(shortfall: Floats | float, n: Ints | int) -> Floats:
+    """The factor on a sample of n that should make its intervals `shortfall` times narrower.
+
+    Widths fall about as 1 / n at first, and as n^-0.6 later. The factor errs on the low side,
+    since falling short costs only a fit, and going too far costs evaluations.
+    """
+    powers = np.interp(np.log2(n), [5, 10], [0.8, 1.6])
+    return np.asarray(np.minimum(1.1 * np.minimum(shortfall, 100) ** powers, 16))
+
+
+def _relative_sd(posterior: Posterior, counts: Ints) -> Floats:
+    """(d,) the standard deviation of one estimate of each value, over the players' mean."""
+    spread = posterior.spread
+    sd = (spread / (spread.max(axis=0) + 1e-300)).max(axis=1) * np.sqrt(counts) + 1e-9
+    return _coarse(sd / sd.mean())
+
+
+def _coarse(factors: Floats) -> Floats:
+    """On a grid, so that neither rounding nor the output's unit changes a choice."""
+    return np.asarray(2 ** (np.round(8 * np.log2(factors + 1e-30)) / 8))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayeshap._core.posterior import Posterior, State
-from bayeshap._core.types import Bools, Floats
+from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._estimators.permutations.regression import Prediction
 from bayeshap._estimators.permutations.strata import Seen, sums
 
@@ -24,6 +24,7 @@ class Calibration:
     g_weights: float = 1.0  # what the regression adds to a row's weight, where it extrapolates
     shrinkage: float = 1.0  # the error of the coefficients that only their prior bounds
     lone_outlier: float = 1.0  # an error that dwarfs the repeated rows' may all be within its row
+    prior_rows: float = 4.0  # what the other players' spread is worth, for one that seldom differs
     # The terms' kurtosis in the degrees of freedom, which has 1 / 2 in Satterthwaite's formula.
     kurtosis: float = 0.5
     # The same for a sample of data rows, as fitted without the lognormal targets. Those then cover
@@ -52,6 +53,7 @@ LEAST_DOF = 3.0
 # first if no other player is zero only some of the time, or if no row is left to try.
 SOON, LATE = 32, 512
 FEW_HITS = 8
+TOWARDS_VARIANCES = 0.1  # see `given_total`
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Sample:
     mass: Floats  # (d,) the weight of the rows where each player may matter
     mass_left: Floats  # (d,) the same for the unseen rows
     tries: Floats  # (d,) the number of permutations on those rows
+    unscreened: Floats | float = 0.0  # (d,) the error that rows unlike any in the sample may cause
 
 
 @dataclass(frozen=True)
@@ -77,10 +80,20 @@ class Estimate:
     inconsistent: bool  # whether the known total shows that the sample has missed something
     # (2, 2, strata): a sum of squares and its count, for first permutations and for repeats
     residual_squares: Floats
+    # The terms whose products make most of `scale`: (d, m) for the unseen rows, (d, m) for the
+    # rows with one permutation, and one for each permutation of the other rows.
+    terms: tuple[Floats, Floats, Floats]
 
 
 class Control:
     """The base of what a control variate records in the evidence."""
+
+    def net(
+        self, rows: Ints, contributions: Floats, players: Ints, flipped: Floats | None
+    ) -> tuple[Floats, Floats | None]:
+        """Those players' contributions (n, players, k) less the control's, and the known mean
+        (players, k) of what was taken off. `flipped` holds the control's in any flips."""
+        return contributions, None
 
     def estimate(
         self, sample: Sample, output: int, unit: float, fit: Callable[[Sample], Estimate]
@@ -141,7 +154,7 @@ def estimate(
         ratio + constants.lone_outlier * (1 - ratio) * (size / (size + within.size + TINY))
     )
     scale = unseen @ unseen.T + once @ once.T + within.terms @ within.terms.T
-    variance = np.diag(scale) + TINY
+    variance, terms = np.diag(scale) + TINY, (unseen, once, within.terms)
 
     # Satterthwaite's degrees of freedom, from how unevenly the terms add to the variance.
     unseen, once, repeats = unseen**2, once**2, within.terms**2
@@ -152,6 +165,7 @@ def estimate(
 
     extra = untried - blind + constants.shrinkage * prediction.prior_error * (hits > 0)
     extra += constants.missed_total * missed * (sample.mass_left > 0)
+    extra += sample.unscreened**2 + _seldom_tried(sample, prediction, constants.prior_rows)
     largest = uneven * variance  # the size of a large term
     extra += constants.shared_tail * largest.mean() * sample.mass * ~_unused(sample, hits)
     seldom = (hits > 0) & (hits < FEW_HITS) & (hits < 0.1 * sample.tries)
@@ -173,7 +187,22 @@ def estimate(
     between = float((apart * unseen.sum(axis=1)).sum() / variance.sum())
     inner = once.sum(axis=1) + repeats.sum(axis=1)
     dof = np.maximum(1 / inverse_dof, LEAST_DOF)
-    return Estimate(mean, scale, dof, between, inner, missed > 0, residual_squares)
+    return Estimate(mean, scale, dof, between, inner, missed > 0, residual_squares, terms)
+
+
+def given_total(found: Estimate, total: float, constants: Calibration = FITTED) -> Estimate:
+    """Estimates that were made apart, conditioned on their known total.
+
+    Each player takes its regression on the error of the total, shrunk towards its share of the
+    variance. A gap beyond three standard errors widens every interval.
+    """
+    scale, gap = found.scale, total - found.mean.sum()
+    variances = scale.diagonal() + TINY * (found.mean != 0) + TINY**2
+    shares = scale.sum(axis=1) + TOWARDS_VARIANCES * variances
+    missed = max(gap**2 - 9 * scale.sum() - 1e-20, 0)
+    scale = scale + np.diag(constants.missed_total * missed * (scale.diagonal() > 0))
+    mean = found.mean + gap * shares / shares.sum()
+    return replace(found, mean=mean, scale=adding_to_zero(scale, shares), inconsistent=missed > 0)
 
 
 def _untried(sample: Sample) -> Floats:
@@ -186,6 +215,25 @@ def _untried(sample: Sample) -> Floats:
         reach = (sample.mass_left[few] / (tries + 1)) ** 2 / 8**tries
         variance[few] += max(largest, (sample.total or 0) ** 2) * reach
     return variance
+
+
+def _seldom_tried(sample: Sample, prediction: Prediction, worth: float) -> Floats | float:
+    """(d,) the prior's part in the variance of a player that differs in few of the seen rows.
+
+    Its few rows may agree by chance, and can't show how its effect changes with the other cells.
+    The other players do show that: under an exponential link, every effect grows with the
+    prediction. So each player's relative variance has their pooled one as a prior, which is worth
+    so many rows. It counts for the share of the sample that says nothing about that player.
+    """
+    if prediction.unexplained is None:
+        return 0.0
+    seen, tries = sample.seen, np.maximum(sample.tries, 1)
+    squares = (sample.means * sample.means) @ seen.counts / tries
+    evidence = (tries - 1) * (squares > 0)
+    pooled = evidence @ np.clip(prediction.unexplained, 0, 1) / max(evidence.sum(), 1)
+    silent = 1 - sample.tries / len(seen.order)
+    variances: Floats = pooled * squares * worth / (worth + tries) * sample.mass_left**2 / tries
+    return variances * silent
 
 
 def _unused(sample: Sample, hits: Floats) -> Bools:

@@ -1,0 +1,76 @@
+"""A cheap look at many rows, so that a short run does not end for having seen nothing.
+
+One mix of a row with the explained row, and its complement, cost two evaluations. Their mean is
+that of the row's two ends unless the model interacts there. We call the difference the curvature.
+Rows whose curvature is far beyond any in the sample are unlike all the sampled rows, so the
+sample's variance can't speak for them. Their weighted curvature is about the error that they may
+put into a value, and it is added to the variance until the sample has met a row like them.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeshap._core.evidence import Permutations, Screen
+from bayeshap._core.population import Population
+from bayeshap._core.query import Step
+from bayeshap._core.types import Bools, Floats, Ints
+from bayeshap._estimators.permutations.balance import uniform_ranks
+from bayeshap._estimators.permutations.columns import weights_of
+from bayeshap._games.base import Game
+
+# A mix shows a rule on two players half of the time. So this many rows find, with a chance of 95%,
+# one that 3 rows in 1,000 trigger.
+SCREENED = 2048
+BEYOND = 2.0  # times the sample's largest curvature
+ROUNDING = 1e-12  # of the largest total
+
+
+def ask_screen(game: Game, count: int, rng: np.random.Generator) -> Step[Screen]:
+    """Every row or, where there are more than `count`, a systematic sample of them by weight."""
+    d, rows, weights = game.n_players, np.arange(game.n_rows), np.array(weights_of(game.population))
+    if game.n_rows > count:
+        order = rng.permutation(rows)
+        ends = weights[order].cumsum()
+        places = np.searchsorted(ends, (np.arange(count) + rng.random()) / count * ends[-1])
+        rows, times = np.unique(order[places], return_counts=True)
+        weights = times / count
+    halves = uniform_ranks(len(rows), d, rng) < d // 2
+    both = np.stack([halves, ~halves], axis=1).reshape(-1, d)
+
+    def cells(start: int, stop: int) -> tuple[Ints, Bools]:
+        return rows[np.arange(start, stop) // 2], both[start:stop]
+
+    def screen(values: Floats) -> Screen:
+        found = curvatures(game, rows, values.reshape(len(rows), 2, -1))
+        return Screen(rows.astype(np.int32), weights, found)
+
+    return game.ask(len(both), cells).then(screen)
+
+
+def curvatures(game: Game, rows: Ints, values: Floats) -> Floats:
+    """(n, k) from the values (n, 2, k) of a mix and of its complement in each of those rows."""
+    return (values[:, 0] + values[:, 1] - game.empty[rows] - game.full) / 2
+
+
+def largest_curvature(evidence: Permutations) -> Floats | None:
+    """(k,) along the permutations. None where the two directions were not kept apart."""
+    if evidence.half_gaps is None:
+        return None
+    # The half gaps are the steps of the curvature, which is zero at both ends.
+    steps = np.empty_like(evidence.half_gaps)
+    steps[np.arange(len(steps))[:, None], evidence.ranks] = evidence.half_gaps
+    largest: Floats = np.abs(steps.cumsum(axis=1)).max(axis=(0, 1))
+    return largest
+
+
+def unseen_error(screen: Screen, largest: Floats, seen: Ints, population: Population) -> Floats:
+    """(d, k) the error that unsampled rows with a curvature far beyond `largest` (k,) may cause."""
+    least = np.maximum(BEYOND * largest, ROUNDING * np.abs(population.totals).max(axis=0))
+    excess = np.maximum(np.abs(screen.curvatures) - least, 0)
+    (unusual,) = np.nonzero(excess.any(axis=1))
+    unusual = unusual[~np.isin(screen.rows[unusual], seen)]
+    errors = excess[unusual] * screen.weights[unusual, None]
+    if population.differs is None or not len(unusual):
+        return np.asarray(errors.sum(axis=0, keepdims=True))
+    return population.differs(screen.rows[unusual]).T @ errors
