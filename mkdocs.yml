@@ -37,6 +37,7 @@ nav:
   - Reference:
       - reference/api.md
       - reference/inputs.md
+      - reference/models.md
       - reference/benchmarks.md
       - reference/file-format.md
       - reference/glossary.md
