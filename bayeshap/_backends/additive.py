@@ -86,19 +86,29 @@ class Additive(ABC):
         """
         raise NotImplementedError
 
+    def path_dependent(self, owners: Ints, n_players: int, margins: Ints) -> Marginal:
+        """The game with no background, whose branches are weighted by their training rows."""
+        raise Unreadable("it has linear terms" if self.has_terms else "its trees are not read so")
+
     def mixer(self, background: Floats) -> Mixer:
         return Mixer(self, background)
 
 
 class Marginal(ABC):
-    """The game of some of a model's margins against one background."""
+    """The game of some of a model's margins: against one background, or path-dependent."""
 
     affordable: bool = True  # whether its exact values cost less than sampling would
-    countable: bool = True  # whether exact interactions can be computed too
+    has_index: bool = True  # whether exact interactions can be computed too
+    base: Floats  # (margins,) the value of no player. Only a path-dependent game has it.
+    library: str = ""  # the name of the library that computes the values, if it is not this one
 
     @abstractmethod
     def values(self, rows: Cells, workers: int, report: Callable[[float], None]) -> Floats:
         """(m, players, margins) exact Shapley values. `report` is told the share that is done."""
+
+    @abstractmethod
+    def index(self, rows: Cells, workers: int, report: Callable[[float], None]) -> Floats:
+        """(m, pairs of players, margins) the exact Shapley interaction index."""
 
     def against_each(self, row: Floats, background_rows: Ints) -> Floats:
         """(n, players, margins) a row's exact values against each of those background rows.

@@ -193,13 +193,23 @@ class Total(Additive):
     def against(
         self, background: Cells, weights: Floats, owners: Ints, n_players: int, margins: Ints
     ) -> Marginal:
+        def game(own: Additive, at: slice, used: Ints) -> Marginal:
+            return own.against(_stretch(own, background, at), weights, owners[at], n_players, used)
+
+        return self._games(game, margins)
+
+    def path_dependent(self, owners: Ints, n_players: int, margins: Ints) -> Marginal:
+        total = self._games(
+            lambda own, at, used: own.path_dependent(owners[at], n_players, used), margins
+        )
+        total.base = sum((game.base @ w for _, game, _, w in total.parts), self.offset[margins])
+        return total
+
+    def _games(self, game: Callable[[Additive, slice, Ints], Marginal], margins: Ints) -> Marginals:
         games = []
         for own, at, matrix in self.parts:
             if len(used := np.flatnonzero(matrix[:, margins].any(axis=1))):
-                game = own.against(
-                    _stretch(own, background, at), weights, owners[at], n_players, used
-                )
-                games.append((own, game, at, matrix[used][:, margins]))
+                games.append((own, game(own, at, used), at, matrix[used][:, margins]))
         return Marginals(games)
 
     def mixer(self, background: Floats) -> Mixer:
@@ -218,7 +228,8 @@ class Marginals(Marginal):
     def __init__(self, parts: Sequence[tuple[Additive, Marginal, slice, Floats]]) -> None:
         self.parts = parts
         self.affordable = all(game.affordable for _, game, _, _ in parts)
-        self.countable = all(game.countable for _, game, _, _ in parts)
+        self.has_index = all(game.has_index for _, game, _, _ in parts)
+        self.library = max((game.library for _, game, _, _ in parts), default="")
 
     def total(self, rows: Cells, compute: Callable[[Marginal, Cells], Floats]) -> Floats:
         found = [compute(game, _stretch(own, rows, at)) @ w for own, game, at, w in self.parts]
@@ -226,6 +237,9 @@ class Marginals(Marginal):
 
     def values(self, rows: Cells, workers: int, report: Callable[[float], None]) -> Floats:
         return self.total(rows, lambda game, cells: game.values(cells, workers, report))
+
+    def index(self, rows: Cells, workers: int, report: Callable[[float], None]) -> Floats:
+        return self.total(rows, lambda game, cells: game.index(cells, workers, report))
 
     def against_each(self, row: Floats, background_rows: Ints) -> Floats:
         return self.total(row[None], lambda game, own: game.against_each(own[0], background_rows))

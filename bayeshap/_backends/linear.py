@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayeshap._backends.additive import Additive, Cells, Marginal, dense, numbers
+from bayeshap._core.feature_pairs import n_pairs
 from bayeshap._core.types import Floats, Ints
 from bayeshap._tables.players import FIXED
 
@@ -81,6 +82,9 @@ class Centred(Marginal):
                 part = slice(start, start + step)
                 found[part, :, margin] = (dense(rows[part]) - origin) @ by_player
         return found
+
+    def index(self, rows: Cells, workers: int, report: Callable[[float], None]) -> Floats:
+        return np.zeros((rows.shape[0], n_pairs(self.n_players), self.slopes.shape[1]))
 
 
 def read_gblinear(booster: Any) -> Linear:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.nested import field_values
 from bayeshap._core.pair_answers import ExactWithPairs
 from bayeshap._core.types import Floats
-from bayeshap._estimators.interactions.exact import exact_index, has_exact_pairs
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.model import Model
@@ -54,7 +52,7 @@ def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
         return "some of them have no exact values"
     if settings.method == "bayes" and not seen.marginal().affordable:
         return "they are so deep that method='exact' takes longer"
-    if settings.order == 2 and not has_exact_pairs(seen):
+    if settings.order == 2 and not seen.marginal().has_index:
         return "their paths are too long for exact interactions"
     return None
 
@@ -64,7 +62,7 @@ def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execu
     shared, predictions = reading.background.margins @ seen.matrix, seen.rows.margins @ seen.matrix
     marginal, cells, index = seen.marginal(), seen.rows.cells, None
     if settings.order == 2:  # the pairs take far longer, so they decide which rows are reached
-        index = _in_time(partial(exact_index, seen), cells, execution)
+        index = _in_time(marginal.index, cells, execution)
         rest = replace(execution, seconds=None, progress=False)
         values = _in_time(marginal.values, cells[: len(index)], rest)
         index = problem.pick(_of_outputs(index, seen))

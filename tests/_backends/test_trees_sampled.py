@@ -12,8 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from tree_cases import enumerated
 
 import bayeshap as bs
-from bayeshap._backends.trees import masks
-from bayeshap._backends.trees import model as trees
+from bayeshap._backends.trees import games, masks
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(1200, 8))
@@ -143,18 +142,15 @@ def test_a_deep_forest_is_sampled_by_background_rows(monkeypatch):
     forest = RandomForestRegressor(4, random_state=0).fit(X[:800], SCORE[:800])
     options = {"groups": {"pair": [0, 1]}, "fixed": [5]}
     exact = bs.explain(forest, ROWS, BACKGROUND, **options).values
-    monkeypatch.setattr(trees, "MOST_AFFORDABLE", 1000)
-    monkeypatch.setattr(trees, "FEW_ROWS", 100)
+    monkeypatch.setattr(games, "MOST_AFFORDABLE", 1000)
+    monkeypatch.setattr(games, "FEW_ROWS", 100)
     results = [
         bs.explain(forest, ROWS, BACKGROUND, budget=1200, seed=s, **options) for s in range(5)
     ]
     assert "so deep that method='exact' takes longer" in " ".join(repr(results[0]).split())
     assert np.mean([held(result, exact) for result in results]) > 0.91
     assert (results[0].n_evaluations <= 1200).all()
-    # Asked for, the exact values come a block of trees at a time, or by pairs for few rows.
-    monkeypatch.setattr(trees, "MOST_KEPT", 100)
-    monkeypatch.setattr(trees, "IN_A_BLOCK", 100)
-    monkeypatch.setattr(trees, "PAIR_COST", 100)
+    # Asked for, the values are exact.
     for n in (12, 1):
         asked = bs.explain(forest, ROWS[:n], BACKGROUND, method="exact", **options)
         np.testing.assert_allclose(asked.values, exact[:n], atol=1e-12)

@@ -14,8 +14,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def inlined(function: F) -> F:
-    """A part of a kernel. A call would count references to every array that it is passed."""
-    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+    """A part of a kernel, which makes no array. So it need not count references to those that it
+    is passed, which would take longer than its work."""
+    return cast(F, numba.njit(_nrt=False, forceinline=True, error_model="numpy")(function))
 
 
 def _count_ones(context: Any, word: Any) -> Any:

@@ -19,12 +19,16 @@ from numpy.typing import NDArray
 
 from bayeshap._backends.trees.compiled import count_ones, inlined, kernel, lowest_one
 from bayeshap._backends.trees.forest import Forest
+from bayeshap._backends.trees.lanes import BITS, LANES, filled, load, store
 from bayeshap._core.types import Floats, Ints
 
 Words = NDArray[np.uint32]
 
 MOST_PLAYERS = 31  # on one path
 NEVER = 1 << MOST_PLAYERS  # in a row's pattern: a fixed column keeps it from the leaf
+MOST_TALLIED = 16  # players, for a table with a place for every pattern
+
+_signed: Any = np.intp  # numba makes a float of an unsigned integer less a signed one
 
 
 @cache
@@ -45,7 +49,7 @@ class Paths(NamedTuple):
     firsts: Ints  # (trees + 1,) each tree's first leaf
     starts: Ints  # (leaves + 1,) each leaf's stretch of `players`
     players: Ints  # in the order of their bits
-    height: int  # of the tallest tree
+    height: int  # the most splits on a path
 
 
 class Counts(NamedTuple):
@@ -56,6 +60,7 @@ class Counts(NamedTuple):
     starts: Ints  # (their leaves + 1,) each leaf's stretch of the others; empty if its value is 0
     patterns: Words  # distinct within a leaf
     weights: Floats
+    most: int = 0  # patterns at any one leaf
 
 
 class Distinct(NamedTuple):
@@ -82,15 +87,15 @@ def _paths(forest: Forest, owners: Ints) -> tuple[Words, Ints, Ints, Ints, Ints,
     n_nodes, n_trees = len(forest.left), len(forest.margin)
     bits, leaves = np.zeros(n_nodes, np.uint32), np.empty(n_nodes, np.intp)
     firsts, starts = np.zeros(n_trees + 1, np.intp), np.zeros(n_nodes + 1, np.intp)
-    stack, path = np.empty((n_nodes + 1, 2), np.intp), np.empty(len(owners) + 1, np.intp)
+    stack, path = np.empty((n_nodes + 1, 3), np.intp), np.empty(len(owners) + 1, np.intp)
     players = np.empty(0, np.intp)
     n_leaves = height = 0
     for filling in range(2):  # the first pass only counts
         players, n_leaves = np.empty(starts[n_leaves], np.intp), 0
         for tree in range(n_trees):
-            stack[0, 0], stack[0, 1], top = forest.roots[tree], 0, 0
+            stack[0, 0], stack[0, 1], stack[0, 2], top = forest.roots[tree], 0, 0, 0
             while top >= 0:
-                node, length = stack[top, 0], stack[top, 1]
+                node, length, depth = stack[top, 0], stack[top, 1], stack[top, 2]
                 if forest.left[node] < 0:
                     leaves[n_leaves], starts[n_leaves + 1] = node, starts[n_leaves] + length
                     for place in range(length * filling):
@@ -106,8 +111,8 @@ def _paths(forest: Forest, owners: Ints) -> tuple[Words, Ints, Ints, Ints, Ints,
                     bits[node], length = 1 << min(place, MOST_PLAYERS), max(length, place + 1)
                 stack[top, 0], stack[top + 1, 0] = forest.right[node], forest.left[node]
                 stack[top, 1] = stack[top + 1, 1] = length
-                top += 1
-                height = max(height, top)
+                stack[top, 2] = stack[top + 1, 2] = depth + 1
+                top, height = top + 1, max(height, depth + 1)
             firsts[tree + 1] = n_leaves
     return bits, leaves[:n_leaves], firsts, starts[: n_leaves + 1], players, height
 
@@ -151,9 +156,8 @@ def distinct(patterns: Words, top: int, n_bits: int, found: Distinct) -> int:
     """Fill `found` from `patterns[top]`, and return the number of distinct ones."""
     slots, used, seen, places = found
     last, count, here = np.uint64(len(slots) - 1), 0, np.uint64(top)
-    if (2 << n_bits) <= len(
-        slots
-    ):  # each pattern has a slot of its own, with NEVER as one more bit
+    # Where there is room, each pattern has a slot of its own, with NEVER as one more bit.
+    if (2 << n_bits) <= len(slots):
         for row in range(patterns.shape[1]):
             pattern = patterns[here, row]
             slot = np.uint32((pattern << 1) | (pattern >> MOST_PLAYERS))
@@ -190,10 +194,15 @@ def disjoint(pattern: Any, patterns: Words, start: int, stop: int, hits: Words) 
 def count_patterns(
     forest: Forest, paths: Paths, columns: Floats, weights: Floats, found: Distinct, into: Counts
 ) -> None:
-    """Fill `into` from the background `columns` (features, n), with its `weights`."""
+    """Fill `into` from the background `columns` (features, n), with its `weights`.
+
+    `into` needs room for one more pattern than there are.
+    """
     nodes = np.empty(paths.height + 1, np.intp)
     patterns = np.empty((paths.height + 1, len(weights)), np.uint32)
     places, sums, end = found.places, into.weights, 0
+    # Rows take turns at two tallies, so that equal patterns in a row do not wait for each other.
+    tallies, seen = np.zeros((1 << MOST_TALLIED, 2)), into.patterns
     for tree in range(into.first, into.stop):
         nodes[0], patterns[0], top = forest.roots[tree], 0, 1
         for leaf in range(paths.firsts[tree], paths.firsts[tree + 1]):
@@ -201,10 +210,24 @@ def count_patterns(
             matters = False
             for margin in range(forest.values.shape[1]):
                 matters |= forest.values[paths.leaves[leaf], margin] != 0
-            if matters:
-                count = distinct(patterns, top, paths.starts[leaf + 1] - paths.starts[leaf], found)
+            n_bits = paths.starts[leaf + 1] - paths.starts[leaf]
+            if matters and n_bits <= MOST_TALLIED and 1 << n_bits <= 2 * len(weights):
+                own = patterns[top]
+                for row in range(len(weights)):
+                    tallies[own[row], row & 1] += weights[row]
+                for pattern in range(1 << n_bits):
+                    total = tallies[pattern, 0] + tallies[pattern, 1]
+                    seen[end], sums[end], tallies[pattern, 0], tallies[pattern, 1] = (
+                        pattern,
+                        total,
+                        0,
+                        0,
+                    )
+                    end += total != 0
+            elif matters:
+                count = distinct(patterns, top, n_bits, found)
                 for place in range(count):
-                    into.patterns[end + place] = found.patterns[place]
+                    seen[end + place] = found.patterns[place]
                 for row in range(len(weights)):
                     sums[np.uint64(end + places[row])] += weights[row]
                 end += count
@@ -217,12 +240,10 @@ def add_values(
 ) -> None:
     """Add the counted trees' part to `values` (margins, players, m), for the rows `columns`."""
     m = columns.shape[1]
-    nodes, patterns = (
-        np.empty(paths.height + 1, np.intp),
-        np.empty((paths.height + 1, m), np.uint32),
-    )
-    hits = np.empty(np.max(counts.starts[1:] - counts.starts[:-1]) + 1, np.uint32)
-    shares, gains = np.empty((MOST_PLAYERS, m)), np.empty(MOST_PLAYERS + 1)
+    nodes = np.empty(paths.height + 1, np.intp)
+    patterns = np.empty((paths.height + 1, m), np.uint32)
+    hits = np.empty(counts.most + 1, np.uint32)
+    shares, gains = np.empty((MOST_PLAYERS, m)), np.empty((1, MOST_PLAYERS + 1))
     places, theirs, weights = found.places, counts.patterns, counts.weights
     for tree in range(counts.first, counts.stop):
         nodes[0], patterns[0], top = forest.roots[tree], 0, 1
@@ -236,18 +257,20 @@ def add_values(
             for place in range(distinct(patterns, top, n_bits, found)):
                 ours, loss = found.patterns[place], 0.0
                 q = count_ones(ours)
+                n_hits = disjoint(ours, theirs, start, stop if ours < NEVER else 0, hits)
+                for shift in range(0, n_bits, 2 * LANES):  # two bytes of each pattern at a time
+                    low, high, loss = filled(0.0), filled(0.0), 0.0
+                    for hit in range(n_hits):
+                        pattern, weight = theirs[hits[hit]], weights[hits[hit]]
+                        p = count_ones(pattern)
+                        gain = weight * SHARES[p, q]
+                        loss += weight * SHARES[q, p]
+                        low = low + gain * load(BITS, pattern >> shift & 255, 0)
+                        high = high + gain * load(BITS, pattern >> shift + LANES & 255, 0)
+                    store(gains, 0, shift, low)
+                    store(gains, 0, shift + LANES, high)
                 for bit in range(n_bits):
-                    gains[bit] = 0
-                for hit in range(disjoint(ours, theirs, start, stop if ours < NEVER else 0, hits)):
-                    pattern, weight = theirs[hits[hit]], weights[hits[hit]]
-                    p = count_ones(pattern)
-                    gain = weight * SHARES[p, q]
-                    loss += weight * SHARES[q, p]
-                    while pattern:
-                        gains[lowest_one(pattern)] += gain
-                        pattern = np.uint32(pattern & (pattern - 1))
-                for bit in range(n_bits):
-                    shares[bit, place] = gains[bit] - loss * (ours >> bit & 1)
+                    shares[bit, place] = gains[0, bit] - loss * (ours >> bit & 1)
             for j in range(forest.values.shape[1]):
                 value = forest.values[paths.leaves[leaf], j]
                 margin = np.uint64(forest.margin[tree] + j)
@@ -255,3 +278,75 @@ def add_values(
                     player = np.uint64(paths.players[paths.starts[leaf] + bit])
                     for row in range(m):
                         values[margin, player, row] += value * shares[bit, places[row]]
+
+
+@kernel
+def add_index(
+    d: int,
+    forest: Forest,
+    paths: Paths,
+    counts: Counts,
+    columns: Floats,
+    found: Distinct,
+    index: Floats,
+) -> None:
+    """Add the counted trees' part to `index` (margins, pairs, m), for the rows `columns`.
+
+    Against one background pattern, a leaf is the game that pays when p players are all in and q
+    others all out. Its multilinear extension along the diagonal is t^p (1-t)^q. So two of the p
+    have the index B(p-1, q+1), two of the q have B(p+1, q-1), and one of each has -B(p, q), where
+    B is Euler's beta function. SHARES[p, q] is B(p, q+1).
+    """
+    m = columns.shape[1]
+    nodes = np.empty(paths.height + 1, np.intp)
+    patterns = np.empty((paths.height + 1, m), np.uint32)
+    hits = np.empty(counts.most + 1, np.uint32)
+    # The pair of the bits a > b has the slot a (a - 1) / 2 + b.
+    slots = MOST_PLAYERS * (MOST_PLAYERS - 1) // 2
+    shares, inside, mixed = np.empty((slots, m)), np.empty(slots), np.empty(MOST_PLAYERS)
+    places, theirs, weights = found.places, counts.patterns, counts.weights
+    for tree in range(counts.first, counts.stop):
+        nodes[0], patterns[0], top = forest.roots[tree], 0, 1
+        for leaf in range(paths.firsts[tree], paths.firsts[tree + 1]):
+            top = descend(forest, paths.bits, columns, nodes, patterns, top - 1, 2 * NEVER - 1)
+            at, first = leaf - paths.firsts[counts.first], paths.starts[leaf]
+            start, stop = counts.starts[at], counts.starts[at + 1]
+            n_bits = paths.starts[leaf + 1] - first
+            if start == stop or n_bits < 2:
+                continue
+            for place in range(distinct(patterns, top, n_bits, found)):
+                ours, outside = found.patterns[place], 0.0
+                q = _signed(count_ones(ours))
+                inside[: n_bits * (n_bits - 1) // 2], mixed[:n_bits] = 0, 0
+                for hit in range(disjoint(ours, theirs, start, stop if ours < NEVER else 0, hits)):
+                    pattern, weight = theirs[hits[hit]], weights[hits[hit]]
+                    p = _signed(count_ones(pattern))
+                    outside += weight * SHARES[q - (q > 0), p]
+                    one = weight * SHARES[p, q - (q > 0)]
+                    both = weight * SHARES[p - (p > 0), q]
+                    while pattern:
+                        b = _signed(lowest_one(pattern))
+                        mixed[b] += one
+                        pattern = rest = np.uint32(pattern & (pattern - 1))
+                        while rest:
+                            a = _signed(lowest_one(rest))
+                            inside[a * (a - 1) // 2 + b] += both
+                            rest = np.uint32(rest & (rest - 1))
+                slot = 0
+                for a in range(n_bits):
+                    for b in range(a):
+                        out_a, out_b = ours >> a & 1, ours >> b & 1
+                        apart = mixed[a] * out_b + mixed[b] * out_a
+                        shares[slot, place] = inside[slot] - apart + outside * (out_a & out_b)
+                        slot += 1
+            for j in range(forest.values.shape[1]):
+                value = forest.values[paths.leaves[leaf], j]
+                margin, slot = np.uint64(forest.margin[tree] + j), 0
+                for a in range(n_bits * (value != 0)):
+                    for b in range(a):
+                        low = min(paths.players[first + a], paths.players[first + b])
+                        high = max(paths.players[first + a], paths.players[first + b])
+                        pair, own = np.uint64(low * (2 * d - low - 3) // 2 + high - 1), shares[slot]
+                        for row in range(m):
+                            index[margin, pair, row] += value * own[places[row]]
+                        slot += 1

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from bayeshap._backends.trees.compiled import inlined, kernel
 from bayeshap._backends.trees.forest import Forest
-from bayeshap._core.types import Floats
+from bayeshap._core.types import Bools, Floats
 
 BLOCK = 256  # rows that go through a tree together
 
 
 @inlined
-def goes_left(forest: Forest, node: Any, cell: float) -> bool:
-    if cell != cell:
-        return bool(forest.missing_left[node])
-    start, stop = forest.categories[node], forest.categories[node + 1]
-    if start == stop:
-        return bool(cell <= forest.threshold[node])
-    return bool(-1 < cell < stop - start and forest.members[start + int(cell)])
+def goes_left(
+    cell: float, threshold: float, missing_left: bool, members: Bools, start: int, stop: int
+) -> bool:
+    """`start` and `stop` are the split's stretch of `members`."""
+    if start == stop or cell != cell:
+        return (cell <= threshold) | ((cell != cell) & missing_left)
+    return bool(-1 < cell < stop - start and members[start + int(cell)])
 
 
 @kernel
@@ -32,6 +30,7 @@ def add_leaves(forest: Forest, cells: Floats, margins: Floats) -> None:
     """
     left, right, feature, values = forest.left, forest.right, forest.feature, forest.values
     threshold, missing_left, categories = forest.threshold, forest.missing_left, forest.categories
+    members = forest.members
     nodes, active = np.empty(BLOCK, np.uint64), np.empty(BLOCK, np.uint64)
     for first in range(0, len(cells), BLOCK):
         block, sums = cells[first : first + BLOCK], margins[first : first + BLOCK]
@@ -50,7 +49,10 @@ def add_leaves(forest: Forest, cells: Floats, margins: Floats) -> None:
                     if numeric:
                         side = (cell <= threshold[node]) | ((cell != cell) & missing_left[node])
                     else:
-                        side = goes_left(forest, np.intp(node), cell)
+                        codes = categories[node], categories[np.intp(node) + 1]
+                        side = goes_left(
+                            cell, threshold[node], missing_left[node], members, codes[0], codes[1]
+                        )
                     child = np.uint64(right[node] + side * (left[node] - right[node]))
                     nodes[at], active[np.uint64(n_active)] = child, at
                     n_active += left[child] >= 0
