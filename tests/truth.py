@@ -57,9 +57,13 @@ class Counted:
         return self.function(batch)
 
 
-def assert_covers(shares, level, most_error=0.02):
-    """Independent runs' shares of intervals that held. Their mean may fall 3 standard errors short
-    of `level`, and the runs must be enough to keep that error under `most_error`."""
+def assert_covers(held, level=0.95, most_error=0.02):
+    """`held` has an entry for each independent run: whether its intervals held, or their share.
+
+    The mean may fall short of `level` by 3 standard errors, and the runs must be enough to keep
+    that error under `most_error`. Whatever the error, 95% intervals that cover under 92% fail.
+    """
+    shares = np.reshape(held, (len(held), -1)).mean(axis=1)
     error = np.std(shares, ddof=1) / len(shares) ** 0.5
-    assert error < most_error
-    assert np.mean(shares) >= level - 3 * error
+    assert error < most_error, "too few runs"
+    assert np.mean(shares) >= level - min(3 * error, 0.6 * (1 - level))

@@ -3,13 +3,12 @@
 import json
 from dataclasses import asdict
 from functools import cache
-from importlib import import_module
 from math import comb
-from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.special import expit
+from truth import assert_covers
 
 from bayeshap._core.algebra import pair_sizes, regression_weights
 from bayeshap._core.evidence import Pairs
@@ -17,6 +16,7 @@ from bayeshap._estimators.coalitions import fit, models
 from bayeshap._estimators.coalitions import sampler as pairs
 from bayeshap._estimators.coalitions.sampler import least_pairs, next_count, propose_pairs
 from bayeshap._estimators.conjugate import Conjugate, held_out
+from cases import classifiers
 
 PLAIN = Conjugate(interactions=False)
 DEFAULT = Conjugate()
@@ -63,13 +63,6 @@ def judge(posterior, exact):
     low, high = posterior.interval(0.95)
     error = np.linalg.norm(posterior.mean[:, 0] - exact) / np.linalg.norm(exact)
     return error, np.mean((low[:, 0] <= exact) & (exact <= high[:, 0]))
-
-
-def assert_covers(shares):
-    """Each run's share of 95% intervals that hold. A run's errors go together, so that share has
-    an sd of about 0.07. From 40 runs on, 0.92 is nearly 3 standard errors under 0.95."""
-    assert len(shares) >= 40
-    assert np.mean(shares) > 0.92
 
 
 @pytest.mark.parametrize("sampler", ["active", "random", "focused"])
@@ -275,9 +268,8 @@ def test_intervals_hold_on_labels_that_are_no_vote():
 
 @pytest.mark.parametrize("family", ["signed_confidence", "redundant_patches"])
 @pytest.mark.slow
-def test_intervals_hold_on_text_and_image_games_at_a_small_budget(family, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "training")
-    make, shares = getattr(import_module("classifiers"), family), []
+def test_intervals_hold_on_text_and_image_games_at_a_small_budget(family):
+    make, shares = getattr(classifiers, family), []
     for seed in range(40):
         table = make(1.0 * everyone(10), np.random.default_rng(seed))
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from truth import Counted, least_hits, shapley
+from truth import Counted, assert_covers, shapley
 
 import bayeshap as bs
 
@@ -52,11 +52,6 @@ def brute(model, loss, rows, labels, background, weights=None, columns=None):
 def hits(result, expected):
     low, high = result.interval()
     return ((low <= expected) & (expected <= high))[..., :4]  # the last feature is null
-
-
-def assert_covers(found):
-    trials = np.size(found) * 3 // 4  # four errors that add up to zero count as three
-    assert np.mean(found) * trials >= least_hits(trials, 0.95)
 
 
 LOSSES = {
