@@ -9,6 +9,7 @@ from bayeshap._core.answers import Answers
 from bayeshap._core.joined import Joined
 from bayeshap._core.pooled import Pooled
 from bayeshap._games.description import joined
+from bayeshap._io.stripped import reported
 from bayeshap._result.alike import require_alike
 from bayeshap._result.explanation import Explanation, records_of
 from bayeshap._run.digest import digest
@@ -37,8 +38,6 @@ def concat(results: Iterable[Explanation]) -> Explanation:
     array([[1., 2.],
            [3., 4.]])
     """
-    from bayeshap._io.stripped import reported
-
     if isinstance(results, Explanation):
         raise TypeError("concat takes a list of results, as in concat([first, second]).")
     named = {f"results[{place}]": result for place, result in enumerate(results)}

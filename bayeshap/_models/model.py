@@ -31,6 +31,7 @@ class Outputs:
     names: tuple[str, ...] = ()  # of all the model's outputs; empty before its first answer
     column: int | tuple[int, ...] | None = None  # where `wanted` stands among them
     source: str = ""  # the name of the class or the function that gave them
+    scale: str = "unknown"  # what it returns before the link: see `Model`
 
     @property
     def columns(self) -> list[int]:
@@ -85,7 +86,7 @@ class Model:
         self.function, self.method, self.scale = method.function, method.name, method.scale
         self.classes = method.classes
         self.outputs = replace(
-            outputs, wanted=_plain_outputs(outputs.wanted), source=name_of(model)
+            outputs, wanted=_plain_outputs(outputs.wanted), source=name_of(model), scale=self.scale
         )
         self.noisy, self.clipped = noisy, False
         self._module = module_of(self.estimator)

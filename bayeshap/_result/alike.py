@@ -33,6 +33,12 @@ def require_alike(records: Mapping[str, Record], action: str, *, ordered: bool) 
                 f"{action} them, explain both with the same call, link= and removal=."
             )
     for (first, a), (second, b) in combinations(_by_outputs(records).items(), 2):
+        scales = a.outputs.scale, b.outputs.scale
+        if not a.description.link and "unknown" not in scales and scales.count("margin") == 1:
+            raise ValueError(
+                f"{first} explains a {scales[0]}, and {second} a {scales[1]}, which is on another "
+                f"scale. To {action} them, explain the same method of both models."
+            )
         if not _same_outputs(a, b, joining=ordered):
             raise ValueError(
                 f"{first} explains {_outputs(a)}, and {second} explains {_outputs(b)}. To "
@@ -52,12 +58,12 @@ def _quantity(record: Record) -> str:
 
 def _by_outputs(records: Mapping[str, Record]) -> dict[str, Record]:
     """One of the records for each choice of outputs, so that thousands need no pairs."""
-    keys = (
-        (r.outputs.names, r.description.output_names, r.description.targets is None)
-        for r in records.values()
-    )
-    names = dict(zip(keys, records, strict=True)).values()
-    return {name: records[name] for name in names}
+    kept = {}
+    for name, record in records.items():
+        outputs, about = record.outputs, record.description
+        key = outputs.names, outputs.scale, about.output_names, not about.targets, about.generation
+        kept[key] = name
+    return {name: records[name] for name in kept.values()}
 
 
 def _same_outputs(a: Record, b: Record, joining: bool) -> bool:
@@ -65,6 +71,8 @@ def _same_outputs(a: Record, b: Record, joining: bool) -> bool:
     ours, theirs = a.description, b.description
     if a.answers.shape[2] != b.answers.shape[2]:
         return False
+    if ours.generation and theirs.generation:
+        return ours.generation.part == theirs.generation.part
     if (
         ours.targets
         and theirs.targets
@@ -76,7 +84,7 @@ def _same_outputs(a: Record, b: Record, joining: bool) -> bool:
     if ours.output_names is None or theirs.output_names is None:
         # A lone output has no name to go by, but a lone margin is that of the second class.
         firsts = (_columns(record) == [0] and len(record.outputs.names) == 2 for record in (a, b))
-        return not (ours.link == "margin" and any(firsts))
+        return not ("margin" in (ours.link, a.outputs.scale, b.outputs.scale) and any(firsts))
     if _are_positions(a.outputs.names) != _are_positions(b.outputs.names):
         return _columns(a) == _columns(b)  # a function numbers the classes that an estimator names
     return ours.output_names == theirs.output_names
@@ -94,6 +102,8 @@ def _outputs(record: Record) -> str:
     names = record.description.output_names
     if record.description.targets_differ:
         return "each row's own target"
+    if record.description.generation is not None:
+        return f"the output {record.description.generation.part[:40]!r}"
     if names is None:
         return "the model's one output"
     return f"the output{'s' * (len(names) > 1)} {listing(names, 8)}"

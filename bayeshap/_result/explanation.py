@@ -19,6 +19,7 @@ from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution
 from bayeshap._games.plain import PlainProblem
 from bayeshap._io.checkpoints import with_identity
+from bayeshap._io.stripped import for_sharing
 from bayeshap._models.model import Model
 from bayeshap._result import selection
 from bayeshap._result.audit_record import audit_record
@@ -831,8 +832,6 @@ class Explanation:
         write_report(self._record, path, title, rows, text, other, exclude)
 
     def __getstate__(self) -> dict[str, Any]:
-        from bayeshap._io.stripped import for_sharing
-
         return vars(self) | {"_record": for_sharing(self._record)}
 
     def __repr__(self) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
+from bayeshap._io.stripped import for_sharing
 from bayeshap._plots.view import View
 from bayeshap._run.record import Record
 from bayeshap._run.spans import by_word
@@ -49,6 +50,9 @@ class Plots:
 
     def __init__(self, record: Record) -> None:
         self._record = record
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plots, (for_sharing(self._record),)
 
     def __repr__(self) -> str:
         names = ", ".join(name for name in vars(Plots) if not name.startswith("_"))

@@ -12,6 +12,7 @@ import numpy as np
 from bayeshap._core.checks import listing
 from bayeshap._core.selected import FEATURES, OUTPUTS, selected
 from bayeshap._core.types import Ints
+from bayeshap._io.stripped import reported
 from bayeshap._result.exports.to_shap import feature_table
 from bayeshap._run.record import Record
 
@@ -67,8 +68,6 @@ def part_of(record: Record, has_rows: bool, places: Places) -> tuple[Record, boo
         outputs = None
     if outputs is None and features is None:
         return record, has_rows
-    from bayeshap._io.stripped import reported
-
     return _of_columns(reported(record), features, outputs), has_rows
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import bayeshap as bs
 
@@ -168,3 +168,58 @@ def test_joined_chunks_of_an_ensemble_are_its_whole_result():
     np.testing.assert_allclose(joined.importance(), whole.importance())
     with pytest.raises(ValueError, match="mean different things"):
         bs.concat([whole, bs.explain(models[0], rows, zero)])
+
+
+@pytest.fixture(scope="module")
+def graded():
+    """Explains six rows of a classifier of "bad" and "good", or of another model."""
+    rows = np.random.default_rng(0).normal(size=(30, 2))
+    fitted = LogisticRegression().fit(rows, np.where(rows.sum(axis=1) > 0, "bad", "good"))
+
+    def explain(model=lambda fitted: fitted, **options):
+        return bs.explain(model(fitted), rows[:6], rows[6:], **options)
+
+    return explain
+
+
+def as_function(fitted):
+    return lambda rows: fitted.predict_proba(rows)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        ({"output": "bad"}, {"output": "good"}, "output 'bad'.*output 'good'"),
+        ({"output": "bad"}, {"output": 1, "model": as_function}, "output"),
+        ({"output": ["bad", "good"]}, {"output": ["good", "bad"]}, "outputs"),
+        ({"output": "bad"}, {"target": ["bad", "good"] * 3}, "own target"),
+        ({"link": "margin"}, {"link": "margin", "output": "bad"}, "output"),
+        ({"output": "good", "link": "logit"}, {"output": "good", "link": "log"}, "link"),
+        ({"output": "good"}, {"model": lambda fitted: fitted.decision_function}, "scale"),
+        ({"output": "good"}, {"output": "good", "removal": "gaussian", "budget": 300}, "gaussian"),
+    ],
+)
+def test_other_outputs_scales_and_games_are_not_joined_or_compared(graded, first, second, cause):
+    a, b = graded(**first), graded(**second)
+    for refused in (lambda: bs.concat([a, a, b]), lambda: bs.compare(a, b)):
+        with pytest.raises(ValueError, match=cause):
+            refused()
+
+
+def test_a_function_and_an_estimator_may_name_one_output_differently(graded):
+    same = [graded(output="good"), graded(output=1, model=as_function)]
+    assert len(bs.concat(same)) == 12
+    assert not bs.compare(*same)["differs"].any()
+
+
+def test_joined_rows_keep_their_targets_and_paired_rows_need_the_same(graded, tmp_path):
+    targets = ["bad", "good"] * 3
+    mixed, good = graded(target=targets), graded(target="good")
+    bs.concat([mixed, good]).save(tmp_path / "joined")
+    joined = bs.load(tmp_path / "joined")
+    assert joined.settings["target"] == [*targets, *["good"] * 6]
+    assert joined[[7, 0]].to_frame(wide=True)["output"].tolist() == ["good", "bad"]
+    assert joined[6:].output_names == ["good"]
+    assert not bs.compare(mixed, mixed[::-1])["differs"].any()
+    with pytest.raises(ValueError, match="same target="):
+        bs.compare(mixed, graded(target=targets[::-1]))

@@ -124,6 +124,7 @@ def test_a_harmful_feature_is_not_the_top_one_unless_said_to_be():
     rows = X.to_numpy()[:, :2]
     found = bs.explain_global(lambda x: x @ [1, 3], rows, rows[:, 0], rows[:10])
     assert found.top(1).index.tolist() == ["x0"]
+    assert found.sel(feature=["x1", "x0"]).top(1).index.tolist() == ["x0"]
     assert "raises the loss: 'x1'" in str(found.top(1, by="magnitude"))
 
 

@@ -20,7 +20,7 @@ PARTS = (
         "budget until method engine sampler seed antithetic noisy rounds order",
     ),
     Part("call", Call, "settings version"),
-    Part("outputs", Outputs, "wanted link names column source"),
+    Part("outputs", Outputs, "wanted link names column source scale"),
     # Rules
     Part("rule.width", Width, "absolute relative level of"),
     Part("rule.sign", Sign, "features tolerance alpha of"),

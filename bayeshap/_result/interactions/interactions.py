@@ -10,6 +10,7 @@ from bayeshap._core.checks import probability, whole
 from bayeshap._core.feature_pairs import as_matrix
 from bayeshap._core.pair_answers import NoInteractions, pairs_of
 from bayeshap._core.types import Floats
+from bayeshap._io.stripped import for_sharing
 from bayeshap._result.interactions.exports import require_room, to_arviz, to_shap, to_shapiq
 from bayeshap._result.interactions.plotting import InteractionPlots
 from bayeshap._result.interactions.tables import InteractionTables
@@ -256,6 +257,9 @@ class Interactions:
         -1.0
         """
         return to_shapiq(self._record, self._pairs, output)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Interactions, (for_sharing(self._record), self._has_rows)
 
     def __repr__(self) -> str:
         return repr(self._tables.glance())
