@@ -98,6 +98,7 @@ class Marginal(ABC):
     """The game of some of a model's margins: against one background, or path-dependent."""
 
     affordable: bool = True  # whether its exact values cost less than sampling would
+    has_each: bool = True  # whether `against_each` is quicker than permutations would be
     has_index: bool = True  # whether exact interactions can be computed too
     base: Floats  # (margins,) the value of no player. Only a path-dependent game has it.
     library: str = ""  # the name of the library that computes the values, if it is not this one

@@ -228,6 +228,7 @@ class Marginals(Marginal):
     def __init__(self, parts: Sequence[tuple[Additive, Marginal, slice, Floats]]) -> None:
         self.parts = parts
         self.affordable = all(game.affordable for _, game, _, _ in parts)
+        self.has_each = all(game.has_each for _, game, _, _ in parts)
         self.has_index = all(game.has_index for _, game, _, _ in parts)
         self.library = max((game.library for _, game, _, _ in parts), default="")
 

@@ -43,7 +43,7 @@ class CompiledModel(Backend):
         self.model.function = self
         self.control: Any = None  # the permutation estimator's control variate, where it has one
         self.leaves = None  # for the exact values against single background rows
-        if local and seen.has_exact:
+        if local and seen.has_exact and seen.marginal().has_each:
             self.leaves, self.cells = seen.marginal(), seen.rows.cells
             self.matrix = seen.matrix[seen.margins]
 
