@@ -174,7 +174,7 @@ def bands(ax: Axes, ranges: Estimates | None, lines: Any = None, height: float =
     top, bottom = y - height / 2, y + height / 2
     corners = np.array([[low, top], [high, top], [high, bottom], [low, bottom]]).transpose(2, 0, 1)
     style: dict[str, Any] = {"facecolors": BAND, "alpha": 0.5, "linewidths": 0, "zorder": 0.8}
-    ax.add_collection(PolyCollection(list(corners), gid="refits", **style))
+    ax.add_collection(PolyCollection(list(corners[np.isfinite(low)]), gid="refits", **style))
 
 
 def slant_ticks(ax: Axes) -> None:

@@ -21,6 +21,7 @@ from bayeshap._games.description import TableRows
 from bayeshap._plots import words
 from bayeshap._plots.view import View
 
+LEAST_ANONYMOUS = 5  # rows: an ordered level that fewer have may identify them
 UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 1e-3}
 
 
@@ -31,7 +32,7 @@ class Column:
     ordered: bool = True
     dates: bool = False  # whether the numbers are matplotlib's dates
     unit: str = ""  # of durations and times of day
-    nameless: bool = False  # whether all of its levels are joined as "N others"
+    nameless: bool = False  # whether none of its levels may be named
 
     @classmethod
     def of(
@@ -44,7 +45,8 @@ class Column:
         """`dtype` is the column's in pandas or polars, where it may list and order the levels.
 
         Of unordered levels, those past the `most_levels` commonest are joined as "N others". So
-        is any level that is not among the `nameable` ones, if those are given.
+        is any level that is not among the `nameable` ones, if those are given. An ordered level
+        keeps its place, and loses its name if it is neither nameable nor common.
         """
         there = np.array([not is_missing(cell) for cell in cells], bool)
         given = [cell for cell, known in zip(cells, there, strict=True) if known]
@@ -84,10 +86,14 @@ class Column:
             common = [x for x, _ in counts.most_common() if nameable is None or x in nameable]
             kept = set(common[: most_levels - (len(counts) > most_levels)])
             levels = [text for text in levels if text in kept]
+        names = words.short_names(levels, 20)
+        if ordered and nameable is not None:
+            held = [text in nameable or counts[text] >= LEAST_ANONYMOUS for text in levels]
+            names = [name * shown for name, shown in zip(names, held, strict=True)]
         places = {text: place for place, text in enumerate(levels)}
         numbers[there] = [places.get(text, len(levels)) for text in texts]
         others = [words.counted(len(counts) - len(levels), "other")] * (len(counts) > len(levels))
-        return cls(numbers, (*words.short_names(levels, 20), *others), ordered, nameless=not levels)
+        return cls(numbers, (*names, *others), ordered, nameless=not any(names))
 
     @property
     def missing(self) -> Bools:

@@ -109,16 +109,17 @@ def rule_for(view: View, until: Rule | None) -> Rule:
 
 
 def hardest(view: View) -> tuple[int, str]:
-    """The row to show: of those that no rule has passed the least sure, else the dearest."""
+    """The row to show: the least certain of the unsettled rows, or else the slowest to settle."""
+    if view.exact:
+        return view.rows[0], ""
     values = view.estimates
     largest = np.abs(values.mean).max(axis=1)
     doubt = (values.high - values.low).max(axis=1) / np.where(largest > 0, largest, 1)
-    unsettled = np.array([answer.reason not in ("exact", "met", "tied") for answer in view.answers])
+    unsettled = np.array([reason not in ("exact", "met", "tied") for reason in view.joint.reasons])
     if unsettled.any():
         return view.rows[int(np.where(unsettled, doubt, -1).argmax())], "the least certain"
-    return view.rows[
-        int(np.argmax([answer.spent for answer in view.answers]))
-    ], "the slowest to settle"
+    spent = view.joint.spent
+    return view.rows[int(np.argmax(spent))], "the slowest to settle" * (min(spent) < max(spent))
 
 
 def history_of(answer: Answer) -> tuple[Round, ...]:

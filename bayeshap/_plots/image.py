@@ -13,7 +13,7 @@ from bayeshap._plots import canvas
 from bayeshap._plots.view import View
 
 OPACITY = 0.8  # of the largest value's colour over the picture
-PALE = 0.25  # the grey that black fades to, so that colours show on it
+PALE = 0.5  # the grey that black fades to, so that colours show on it
 
 
 def image(view: View, *, ax: Axes | None = None) -> Axes:

@@ -120,8 +120,9 @@ def readings(values: Estimates, *, signed: bool = True, scale: float | None = No
         scale = float(max(np.abs(values.mean).max(), halves[np.isfinite(halves)].max(initial=0)))
         digits += int(0 < np.median(halves) < 10 ** math.floor(math.log10(scale or 1)) / 100)
     step = 10.0 ** (math.floor(math.log10(scale or 1)) + 1 - digits)
+    step = min(step, 1) if scale < 1e12 else step  # large numbers are written to the unit
     lean = np.abs(values.low + values.high - 2 * values.mean)
-    lopsided = (lean > np.maximum(0.25 * halves, step)).any()  # too much so for ±
+    lopsided = (lean > np.maximum(0.25 * halves, 1e-3 * scale)).any()  # too much so for ±
     lines = []
     for mean, low, high, half in zip(values.mean, values.low, values.high, halves, strict=True):
         text = number(mean, scale, signed=signed, digits=digits)

@@ -81,8 +81,12 @@ def own_targets(record: Record) -> str:
 def retraining(record: Record) -> str:
     """The caveat for a single model. A game or a language model is not the user's to refit."""
     kind, caveat = record.description.kind, "They do not cover how the model would change"
-    if record.refits is not None and (refits := pooled_of(record.refits)) is not None:
-        return f"{caveat} if it were trained again: its {len(refits.members):,} refits show that."
+    if (refits := record.refit_answers) is not None:
+        text = f"{caveat} if it were trained again: its {len(refits.members):,} refits show that."
+        if late := np.flatnonzero(np.isnan(refits.spread.values[:, :, 0, 0]).any(axis=0)).tolist():
+            rows = record.name_rows(late)
+            text += f" They have no values yet for {rows}: go on with refine(model, refits=refits)."
+        return text
     if kind == "game" or record.description.generation is not None:
         return ""
     remedy = "explain an Ensemble"  # only `explain` takes refits

@@ -182,6 +182,11 @@ def test_convergence_shows_the_rounds_the_threshold_and_the_forecast():
     np.testing.assert_allclose(drawn[max(y for y in drawn if y < 0.5)], [low[j], high[j]])
 
 
+def test_convergence_says_when_there_is_nothing_to_converge():
+    figure = bs.explain_game(lambda s: s @ [1, 2], 2).plot.convergence()
+    assert "nothing to converge" in figure.axes[1].texts[0].get_text()
+
+
 def test_diagnostics_of_a_sampler_has_arviz_panels():
     figure = sampled(game(1e-12), divergences=3).plot.diagnostics(max_features=1)
     trace, rank, size = figure.axes
@@ -240,6 +245,22 @@ def test_long_names_stay_distinct():
     cut = words.short_names([LONG + " a " + LONG, LONG + " b " + LONG, "c"])
     assert len(set(cut)) == 3
     assert max(map(len, cut)) <= 40
+    assert "…a " in cut[0]
+    assert "…b " in cut[1]
+
+
+def test_numbers_of_one_scale_share_a_style():
+    assert [words.number(x, 9.8e7) for x in (9.8e7, 5176291)] == ["98,000,000", "5,176,291"]
+    assert [words.number(x, 1, signed=True) for x in (0.5, -0.001, 0)] == ["+0.50", "≈0", "0"]
+    mean, half = np.array([2.07e-4]), np.array([0.159402])
+    assert words.readings(Estimates(mean, mean - half, mean + half)) == ["≈0 ± 0.159"]
+
+
+def test_the_axis_names_the_scale():
+    rows = np.eye(2)
+    result = bs.explain(lambda x: np.exp(x @ [1, 2]), rows, 0 * rows, link="log")
+    for kind in ("forest", "bar", "beeswarm", "density"):
+        assert getattr(result.plot, kind)().get_xlabel().endswith("(logarithm)")
 
 
 def test_an_estimate_never_reads_as_exact():

@@ -45,6 +45,18 @@ def test_an_excluded_feature_gives_up_its_place(exact):
             exact.reasons(**options)
 
 
+def test_a_wording_may_be_a_function_of_the_cell(exact):
+    reasons = exact.reasons(1, text={"debt": lambda debt: f"A debt of {debt:g}"})
+    assert reasons["reason"].tolist() == ["A debt of 4", "A debt of 1", "A debt of 5"]
+    assert reasons["data"].tolist() == [4, 1, 5]
+    with pytest.raises(TypeError, match=r"must return a string, and gave None for the cell 4"):
+        exact.reasons(text={"debt": lambda debt: None})
+    with pytest.raises(ZeroDivisionError, match=r"text\['debt'\], given the cell 4"):
+        exact.reasons(text={"debt": lambda debt: 1 // 0})
+    with pytest.raises(TypeError, match="Give a string"):
+        bs.explain_game(lambda s: s.sum(axis=1), 2).reasons(text={"x0": str})
+
+
 def test_an_unfinished_row_keeps_a_line():
     reasons = unfinished(table(), 1).reasons(2).query("row == 1")
     assert reasons["state"].tolist() == ["cut short"] * 2

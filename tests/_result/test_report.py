@@ -4,14 +4,17 @@ import base64
 import csv
 import io
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import plot_cases
 import pytest
 from report_cases import LABELS, MARKUP, NAMES, ONLY_IN_BACKGROUND, TEXT, hostile
+from scipy.special import expit
 
 import bayeshap as bs
 from bayeshap._result.report import sections, write
@@ -141,6 +144,88 @@ def test_every_kind_of_result_has_a_report(kind, tmp_path, monkeypatch):
     page = Page(make(), tmp_path)
     assert expected in page.text
     assert not re.search(r"\b(nan|None|inf)\b", page.text + " ".join(page.values("style")))
+
+
+def test_zeros_are_not_named_or_plotted(tmp_path):
+    result = bs.explain(lambda x: 7 + np.tanh(x[:, 0] / 3), X[:5] / 7, X[5:9], order=2)
+    noise = np.broadcast_to([[0], [3e-18], [-7e-18]], (5, 3, 1))
+    runs = [
+        replace(run, fit=replace(run.fit, mean=run.fit.mean + own))
+        for run, own in zip(result._record.runs, noise, strict=True)
+    ]
+    noisy = bs.Explanation(replace(result._record, runs=tuple(runs)))
+    for shown in (noisy, noisy[0]):
+        page = Page(shown, tmp_path)
+        assert not re.search(r"\bx[12]\b", page.text + " ".join(page.values("alt")))
+        assert "It is zero for every pair." in page.text
+    assert "No feature is shown to contribute" in Page(noisy[:, "x2"], tmp_path, rows=0).text
+
+
+def test_every_reason_has_a_line_in_its_waterfall_and_its_cell_beside_it(tmp_path):
+    slopes = np.r_[-np.arange(2, 14), 0.5, 0.25]
+    row = np.r_[np.ones(13), np.nan]
+    result = bs.explain(lambda x: np.nan_to_num(x, nan=1) @ slopes, [row, row], np.zeros((1, 14)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sections, "DEPENDENCES", 1)
+        text = Page(result, tmp_path, text={"x13": "Existing debt"}).text
+    assert "x12 1+0.5" in text
+    assert "x13 missing+0.2" in text
+    assert "2 other features" in text
+    assert "Existing debt (missing)" in text
+
+
+@pytest.mark.parametrize("others", [slice(20), slice(20, 40), 0])
+def test_a_reversed_sign_is_shown(others, tmp_path, monkeypatch):
+    monkeypatch.setattr(sections, "DEPENDENCES", 1)
+    centred = np.r_[X[:10], -X[:10], X[10:20], -X[10:20]]
+    ours, theirs = (bs.explain(lambda x, s=s: x @ [1, s, 1], centred, 0 * X[:1]) for s in (2, -2))
+    own = ours[0] if others == 0 else ours[:20]
+    text = Page(own, tmp_path, rows=0, compare=theirs[others]).text
+    assert "From the other result (a function" in text
+    if others == 0:
+        assert "the contribution changes for x1." in text
+    else:
+        assert "whatever its sign) shows no change" in text
+        assert "The sign of the contribution is reversed for x1." in text
+
+
+def test_a_table_from_compare_says_which_side_this_result_is(tmp_path):
+    ours, theirs = (bs.explain_game(lambda s, k=k: s @ [1, k], 2) for k in (2, 3))
+    assert "From this result" in Page(ours, tmp_path, compare=bs.compare(ours, theirs)).text
+    assert "to this result" in Page(ours, tmp_path, compare=bs.compare(theirs, ours)).text
+
+
+def test_the_base_value_in_log_odds_is_given_no_probability(tmp_path):
+    result = bs.explain(lambda x: expit(x.sum(axis=1)), np.ones((1, 3)), X[:4], link="logit")
+    text = Page(result, tmp_path).text
+    assert "mean log odds over" in text
+    assert re.findall(r"(\w+) probability ([\d.]+%)", text) == [("Prediction", "95.3%")]
+
+
+@pytest.mark.parametrize("listed", [0, [1]])
+def test_rows_that_are_not_listed_are_not_named(listed, tmp_path):
+    mails = [f"MAIL{i}" for i in range(6)]
+    rows = pd.DataFrame({"mail": mails, "rank": pd.Categorical(mails, ordered=True), "x": X[:6, 0]})
+    rows = rows.rename(lambda i: f"WHO{i}")
+    score = lambda x: np.tanh(x["x"] * x["mail"].str[4].astype(int) + x["rank"].cat.codes / 4)  # noqa: E731
+    background = pd.concat([rows] * 20).assign(x=np.linspace(-2, 2, 120))
+    page = Page(
+        plot_cases.unfinished(bs.explain(score, rows, background, budget=250), 4),
+        tmp_path,
+        rows=listed,
+    )
+    everything = " ".join(
+        [page.source, *(x for a in ("src", "srcset", "href") for x in page.embedded(a))]
+    )
+    assert set(re.findall(r"WHO\d|MAIL\d", everything)) == ({"WHO1", "MAIL1"} if listed else set())
+
+
+def test_an_audit_names_each_group_with_its_mean(tmp_path):
+    people = pd.DataFrame({"old": np.arange(40) % 2 == 0, "x": np.arange(40) % 4})
+    text = Page(bs.fairness.audit(lambda x: x["x"] + 0.0, people, "old"), tmp_path).text
+    assert "old = Truemean 1.00" in text
+    assert "old = Falsemean 2.00" in text
+    assert "Width(" not in text.split("Audit record")[0]
 
 
 def test_a_result_without_its_evidence_has_the_same_report(tmp_path):

@@ -118,7 +118,7 @@ def in_prose(rule: Rule) -> str:
     what = "interaction" if getattr(rule, "of", "") == "interactions" else "value"
     if isinstance(rule, Width):
         limits = [f"{100 * rule.relative:g}% of the largest {what}"] if rule.relative else []
-        limits += [f"{rule.absolute:g}"] if rule.absolute else []
+        limits += [f"{rule.absolute:.3g}"] if rule.absolute else []
         return (
             f"every {what}'s {100 * rule.level:g}% interval is narrower than {' or '.join(limits)}"
         )
@@ -185,7 +185,8 @@ def source(sources: dict[str, float]) -> Iterator[Finding]:
     )
     shares = ((name, f"{part:.0%}" if part >= 0.01 else "under 1%") for name, part in others)
     rest = "".join(f", then {name} with {part}" for name, part in shares)
-    text = f"The main source of error is {main}, with {share:.0%} of the variance{rest}."
+    size = "over 99%" if others and share > 0.99 else f"{share:.0%}"
+    text = f"The main source of error is {main}, with {size} of the variance{rest}."
     if next(iter(sources)) == "data rows":
         yield Finding(text, "To narrow the intervals much, pass more data rows, not more budget.")
     else:

@@ -18,7 +18,7 @@ from bayeshap._stats.refits import STABLE
 from bayeshap._tables.base import Table
 
 REASONS = 4  # for each row, as `reasons()` gives by default
-FEW_STABLE = 0.75  # under this share of stable reasons, the verdict leads with it
+FEW_STABLE = 2 / 3  # under this share of stable reasons, the verdict leads with it
 
 STRONG = 0.75  # Spearman's correlation, the correlation ratio or Cramer's V
 LEADING = 10  # features, at most; each is checked against the `MOST_COLUMNS` most important
@@ -105,7 +105,8 @@ class Correlated:
 
         about = record.description
         source = about.rows.parts[0] if about.rows else getattr(record.problem, "predictions", None)
-        if source is None or source.table.sliced:
+        # In a gap, dependence on the sensitive feature is the finding itself, and no flaw.
+        if source is None or source.table.sliced or about.kind == "gap":
             return cls()
         table, members, names = source.table, source.players.members, about.feature_names
         values = np.nan_to_num(np.abs(record.answers.mean))

@@ -78,7 +78,7 @@ def waterfall(view: View, subject: Subject, most: int, reasons: Ints, scale: flo
     starts = base + np.cumsum(values.mean) - values.mean
     first, last = _ends(view, np.array([base, prediction]), scale)
     # The base value is a mean of log odds, and so stands for no mean probability.
-    chance = f"probability {percent(float(expit(prediction)))}" * subject.log_odds
+    chance = f"probability {_probability(float(expit(prediction)))}" * subject.log_odds
     texts = (
         [subject.start, *(view.names[j] for j in shown), *others, subject.end],
         ["", *held, *[""] * len(others), chance],
@@ -87,6 +87,11 @@ def waterfall(view: View, subject: Subject, most: int, reasons: Ints, scale: flo
     )
     starts = np.r_[base, starts, prediction]
     return _chart(texts, starts, _padded(values), ranges and _padded(ranges[0]))
+
+
+def _probability(chance: float) -> str:
+    """Finer than `percent`, since a decision may turn on a cut-off such as 0.5% or 50%."""
+    return "<0.1%" if chance < 0.001 else ">99.9%" if chance > 0.999 else f"{chance:.1%}"
 
 
 def _padded(values: Estimates) -> Estimates:
@@ -114,7 +119,9 @@ def _chart(
     texts: Sequence[Sequence[str]], starts: Floats, values: Estimates, ranges: Estimates | None
 ) -> Chart:
     ranges = ranges or Estimates(values.mean, values.mean, values.mean)
-    offsets = [0 * starts, values.mean, values.low, values.high, ranges.low, ranges.high]
+    # Refits that were cut short have no range, and get no band.
+    band = np.where(np.isnan(ranges.low), values.mean, [ranges.low, ranges.high])
+    offsets = [0 * starts, values.mean, values.low, values.high, *band]
     points = starts + np.stack(offsets)
     start, end, low, high, least, most = 100 * (points - points.min()) / (np.ptp(points) or 1)
 

@@ -40,6 +40,7 @@ class Subject:
     reasons: str = ""  # the heading of the list of reasons; empty where one makes no sense
     scale: str = ""
     game: str = ""  # what stands in for a background, where there is none
+    base: str = ""  # what the base value is, where `meaning` does not say
 
     @property
     def log_odds(self) -> bool:
@@ -49,6 +50,7 @@ class Subject:
     def of(cls, record: Record) -> Self:
         about = record.description
         kind, scale, game = about.kind, SCALES.get(about.link or "", ""), ""
+        base = ""
         if kind == "global":
             return cls("What the model's accuracy rests on", "mean loss", meaning=LOSS)
         if kind == "loss":
@@ -72,10 +74,8 @@ class Subject:
             over = "a reference group, called the background"
             if PATH_DEPENDENT in about.game:
                 over, game = "the rows that its trees were trained on", f"{about.game} values"
-            meaning = (
-                f"Each says how far a feature moves the prediction from the base value: the "
-                f"model's mean {scale or 'prediction'} over {over}."
-            )
+            meaning = "Each says how far a feature moves the prediction from a base value."
+            base = f"The model's mean {scale or 'prediction'} over {over}."
         elif kind in ("text", "image"):
             title, part = f"What drives the prediction for one {kind}", "part"
             meaning = f"The base value is the prediction with the whole {kind} masked."
@@ -87,7 +87,7 @@ class Subject:
             title = "What each player contributes"
             return cls(title, "value of a game", "player", meaning, *ends, "What adds most")
         ends = "Base value", "Prediction"
-        return cls(title, "prediction", part, meaning, *ends, "Reasons", scale, game)
+        return cls(title, "prediction", part, meaning, *ends, "Reasons", scale, game, base)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import AutoLocator, MaxNLocator, ScalarFormatter
 
 from bayeshap._io.atomic import replacing
 from bayeshap._plots import canvas, words
@@ -107,6 +107,8 @@ def _svg(draw: Callable[[Axes], Any], width: float, height: float) -> str:
         draw(ax)
         ax.set_title("", loc="left")  # the page has its own headings
         ax.set(xlabel=_plainly(ax.get_xlabel()), ylabel=_plainly(ax.get_ylabel()))
+        if type(ax.xaxis.get_major_locator()) is AutoLocator and width < 1.5 * NARROW:
+            ax.locator_params(axis="x", nbins=5)
         for axis in (ax.xaxis, ax.yaxis):
             _in_full(axis)
         if width <= NARROW:

@@ -130,7 +130,10 @@ def stability(view: View, reasons: Stability | None) -> list[dict[str, Any]] | N
     if (members := members_of(view.record)) is None:
         return None
     values = members.spread.values[:, np.array(view.rows)]
-    ranks = certain_ranks(np.abs(np.nan_to_num(values)).mean(axis=1))[0][..., view.output] + 1
+    values = values[:, np.isfinite(values).all(axis=(0, 2, 3))]
+    if not values.size:
+        return None
+    ranks = certain_ranks(np.abs(values).mean(axis=1))[0][..., view.output] + 1
     order = np.argsort(-importances(view).mean[:, view.output], kind="stable")
     return [
         {
