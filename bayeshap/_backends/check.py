@@ -269,7 +269,9 @@ def _mixed(table: Table, rows: Ints, others: Ints, keep: Bools, part: Ints | sli
 def _mix(ours: Cells, theirs: Cells, keep: Bools) -> Cells:
     if isinstance(ours, np.ndarray):
         return np.where(keep, ours, theirs)
-    return (ours.multiply(keep) + theirs.multiply(~keep)).tocsr()
+    ours, theirs = ours.tocoo(copy=True), theirs.tocoo(copy=True)
+    ours.data[~keep[ours.row, ours.col]] = theirs.data[keep[theirs.row, theirs.col]] = 0
+    return (ours + theirs).tocsr()
 
 
 def _joined(parts: list[Encoded]) -> Encoded:

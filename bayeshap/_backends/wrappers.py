@@ -102,6 +102,17 @@ def _each_target(wrapper: Any, method: str) -> Form:
     return side_by_side([read_form(member, method) for member in wrapper.estimators_])
 
 
+def _one_against_rest(wrapper: Any, method: str) -> Form:
+    require_method(wrapper, method, "predict_proba", "decision_function")
+    members = [read_form(member, method) for member in wrapper.estimators_]
+    if len(members) == 1:
+        return members[0]
+    if method == "decision_function":
+        return side_by_side(members)
+    each = side_by_side([member.column(1) for member in members])
+    return each if wrapper.multilabel_ else each.then(_normalised)
+
+
 def _calibration(wrapper: Any, method: str) -> Form:
     require_method(wrapper, method, "predict_proba")
     return mean([_calibrated(fold) for fold in wrapper.calibrated_classifiers_])
@@ -261,4 +272,5 @@ WRAPPERS: dict[str, Callable[[Any, str], Form]] = {
     "IsolationForest": _isolation,
     "TransformedTargetRegressor": _transformed_target,
     "MultiOutputRegressor": _each_target,
+    "OneVsRestClassifier": _one_against_rest,
 }

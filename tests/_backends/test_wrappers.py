@@ -4,6 +4,7 @@ import lightgbm
 import numpy as np
 import pytest
 import xgboost
+from scipy.sparse import csr_matrix
 from scipy.special import logit
 from sklearn import ensemble, linear_model, svm, tree
 from sklearn import preprocessing as pre
@@ -11,6 +12,7 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV as Calibrated
 from sklearn.compose import TransformedTargetRegressor as Target
 from sklearn.compose import make_column_transformer
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -101,6 +103,7 @@ FUNCTIONS = {
         "three", None, False,
     ),
     "a stack of probabilities": (stack(CLASSIFIER, FOREST), "two", None, False),
+    "one against the rest": (OneVsRestClassifier(CLASSIFIER), "three", None, True),
     "a median": (ensemble.AdaBoostRegressor(n_estimators=6, random_state=0), "number", None, False),
     "a root": (Target(BOOSTED, func=np.sqrt, inverse_func=np.square), "positive", None, True),
     "a power": (Target(SHALLOW, transformer=pre.PowerTransformer()), "positive", None, False),
@@ -150,7 +153,16 @@ def test_intervals_of_a_function_of_sums_cover(name):
     assert_covers(held.reshape(80, -1).mean(axis=1), 0.95)
 
 
-@pytest.mark.skip
+def test_trees_that_take_absent_cells_for_missing_beside_terms_that_take_them_for_zero():
+    model = vote(xgboost.XGBRegressor(n_estimators=3, n_jobs=1), RIDGE)
+    X = NUMBERS.to_numpy()
+    model.fit(csr_matrix(X), SCORE)
+    result = bs.explain(model, csr_matrix(X[:2]), csr_matrix(X[2:14]))
+    assert "Computed from the model's" in repr(result)
+    expected = enumerated(lambda x: model.predict(csr_matrix(x)), X[:2], X[2:14])
+    np.testing.assert_allclose(result.values, expected, rtol=0, atol=1e-6)
+
+
 def test_groups_fixed_columns_and_pairs_of_trees_with_terms():
     model, frame, _, predict = fitted(SUMS["a vote"])
     options = {"groups": {"money": ["income", "debt"]}, "fixed": ["plan"], "order": 2}
