@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from bayeshap._io.read import read
+from bayeshap._io.results import read
 from bayeshap._result.explanation import Explanation
 
 

@@ -16,8 +16,8 @@ from bayeshap._games.losses import read_loss
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.explanation import Explanation
 from bayeshap._result.solve import solved
-from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rule import Rule
+from bayeshap._stopping.width import LimitedByData
 
 FEWEST_ROWS = 8  # that can speak for a population
 

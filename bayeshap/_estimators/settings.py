@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from bayeshap._core.checks import one_of, whole
 from bayeshap._core.prepared import Prepared
 from bayeshap._estimators.engine import Engine
-from bayeshap._stopping.claims import checked_order
-from bayeshap._stopping.rule import Rule
+from bayeshap._stopping.rule import Rule, checked_order
 from bayeshap._stopping.width import Width
 
 METHODS = ("bayes", "kernel", "permutation", "owen", "exact", "meta")

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayeshap._io.archive import Foreign, Reader, parse
-from bayeshap._io.sections import listed_once
+from bayeshap._io.codec import listed_once
 
 Node = dict[str, Any]
 

@@ -21,9 +21,8 @@ from bayeshap._plots.view import Estimates, View
 from bayeshap._stopping.forecast import evaluations_to_go
 from bayeshap._stopping.future import variance_left
 from bayeshap._stopping.importance import Importance
-from bayeshap._stopping.limited import in_words
 from bayeshap._stopping.rule import Rule
-from bayeshap._stopping.width import Width
+from bayeshap._stopping.width import Width, in_words
 
 MOST_ROUNDS = 6  # in the forest
 USUAL = Width(relative=0.05)

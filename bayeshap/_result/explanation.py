@@ -784,7 +784,7 @@ class Explanation:
         ...     bs.load(f"{folder}/square.bayeshap").values
         array([2., 2.])
         """
-        from bayeshap._io.write import write
+        from bayeshap._io.results import write
 
         one_of("evidence", evidence, (True, False))
         write(path, self._record, one_row=not self._has_rows, evidence=evidence)

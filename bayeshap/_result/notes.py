@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record
-from bayeshap._stopping.limited import in_words
+from bayeshap._stopping.width import in_words
 
 ENDINGS = {
     "exact": "exact",

@@ -16,8 +16,8 @@ from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record
 from bayeshap._run.repeats import RANDOM
 from bayeshap._stopping.importance import Importance, needs
-from bayeshap._stopping.limited import as_subject
 from bayeshap._stopping.rule import Rule
+from bayeshap._stopping.width import as_subject
 
 MOST_FORECASTS = 16  # each takes many tests of the rule
 

@@ -20,8 +20,8 @@ from bayeshap._run import multilevel
 from bayeshap._run.digest import digest
 from bayeshap._run.record import Record
 from bayeshap._stopping.importance import Importance, too_thin
-from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rule import Rule
+from bayeshap._stopping.width import LimitedByData
 
 NOT_BEGUN = "none"  # the estimator of a row or a member that its call never reached
 # An eighth of the variance is 7% of the width.

@@ -15,8 +15,15 @@ from bayeshap._core.feature_pairs import n_pairs, pair_place, partners
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
 from bayeshap._stats.claims import Claims
-from bayeshap._stopping.claims import can_judge, checked_estimand, checked_tolerance, reach
-from bayeshap._stopping.rule import Rule, Verdict, shortfalls
+from bayeshap._stopping.rule import (
+    Rule,
+    Verdict,
+    can_judge,
+    checked_estimand,
+    checked_tolerance,
+    reach,
+    shortfalls,
+)
 
 
 @dataclass(frozen=True, repr=False)

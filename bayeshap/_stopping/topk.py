@@ -13,13 +13,15 @@ from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
 from bayeshap._stats.claims import Claims, Term
 from bayeshap._stats.ranks import ORDERS, scores
-from bayeshap._stopping.claims import (
+from bayeshap._stopping.rule import (
+    Rule,
+    Verdict,
     can_judge,
     checked_estimand,
     checked_tolerance,
     reach,
+    shortfalls,
 )
-from bayeshap._stopping.rule import Rule, Verdict, shortfalls
 
 
 def require_top(k: int, count: int, what: str = "features") -> None:

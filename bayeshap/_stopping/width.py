@@ -1,4 +1,4 @@
-"""Stop when the intervals are narrow."""
+"""Stop when the intervals are narrow, or when only more data could narrow them."""
 
 from __future__ import annotations
 
@@ -14,8 +14,7 @@ from bayeshap._core.checks import probability
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats
 from bayeshap._stats.claims import NEGLIGIBLE, pair_marginals
-from bayeshap._stopping.claims import can_judge, checked_estimand
-from bayeshap._stopping.rule import Rule, Verdict, shortfalls
+from bayeshap._stopping.rule import Either, Rule, Verdict, can_judge, checked_estimand, shortfalls
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,3 +90,29 @@ class Width(Rule):
     def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
         widths, threshold = self._widths(posterior)
         return "met" if can_judge(posterior, self.of) and (widths <= threshold).all() else None
+
+
+@dataclass(frozen=True, repr=False)
+class LimitedByData(Rule):
+    """Holds when evaluations could remove at most `share` of the variance: 5% of the width."""
+
+    share: float = 0.1
+
+    _makes_claims: ClassVar[bool] = False
+
+    def _judge(self, posterior: Posterior, names: Sequence[str], share: float) -> Verdict:
+        pairs = posterior.interactions.reducible_share if posterior.interactions else 0.0
+        return "met" if max(posterior.reducible_share, pairs) <= self.share else None
+
+
+def in_words(rule: Rule) -> str:
+    """The rule as it would be typed, but for `LimitedByData`, which has no public name."""
+    if isinstance(rule, Either) and isinstance(rule.second, LimitedByData):
+        return f"{rule.first!r}, or until only more data would help"
+    return repr(rule)
+
+
+def as_subject(rule: Rule) -> str:
+    """`in_words`, set off so that a verb can follow it."""
+    words = in_words(rule)
+    return words if words == repr(rule) else f'"{words}"'

@@ -16,8 +16,7 @@ from scipy import sparse
 
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._tables.base import Table
-from bayeshap._tables.blend import differ
-from bayeshap._tables.dense import batch_rows
+from bayeshap._tables.dense import batch_rows, differ
 from bayeshap._tables.given import Given
 from bayeshap._tables.names import require_same_width
 from bayeshap._tables.numeric import common_dtype, float_dtype, widest_dtype

@@ -17,9 +17,8 @@ from bayeshap._games.local import table_problem
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.solve import solved
 from bayeshap._run.evaluate import evaluate
-from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rule import Rule
-from bayeshap._stopping.width import Width
+from bayeshap._stopping.width import LimitedByData, Width
 from bayeshap.fairness import _people, _sample, _use
 from bayeshap.fairness._findings import Audit
 

@@ -5,11 +5,14 @@ import pickle
 import re
 import zipfile
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
@@ -18,6 +21,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 
 import bayeshap as bs
+from bayeshap._result.report import sections
+from bayeshap._result.report.page import Picture
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -133,8 +138,16 @@ def in_pickle(part, path):
     return content + pickle.dumps((part.plot, getattr(part, "interactions", None), part.refits))
 
 
+def words_of(draw, caption, width, height):
+    """In place of a picture, which takes most of a page's time: all the words that it has."""
+    draw(ax := Figure().add_subplot())
+    labels = [*ax.get_xticklabels(), *ax.get_yticklabels(), *ax.figure.findobj(Text)]
+    return Picture("", " ".join([caption, *(label.get_text() for label in labels)]))
+
+
 def in_page(part, path, **options):
-    part.report(path, **options)
+    with mock.patch.object(sections, "picture", words_of):
+        part.report(path, **options)
     page = path.read_bytes()
     return page + b"".join(map(base64.b64decode, re.findall(rb"base64,([\w+/=]+)", page)))
 

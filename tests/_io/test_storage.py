@@ -32,7 +32,7 @@ from bayeshap._estimators.engine import Engine
 from bayeshap._games.base import Backend, Problem
 from bayeshap._games.removal import Removal
 from bayeshap._io import archive as container
-from bayeshap._io import schema, sections
+from bayeshap._io import codec, schema
 from bayeshap._run.held_out import held_out
 from bayeshap._run.record import Record
 from bayeshap._stopping.rule import Rule
@@ -244,7 +244,7 @@ def test_evidence_on_the_spill_serves_as_well_as_in_memory(path, monkeypatch):
 
     expected = everything()
     monkeypatch.setattr(spill, "IN_MEMORY", 1)
-    monkeypatch.setattr(sections, "MOST_ITEMS", 2)
+    monkeypatch.setattr(codec, "MOST_ITEMS", 2)
     monkeypatch.setattr(container, "OWN_POOL", 500)
     for result, other in zip(everything(), expected, strict=True):
         assert isinstance(vars(result._record.runs[-1])["evidence"], spill.Spilled)

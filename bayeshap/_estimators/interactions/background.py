@@ -28,7 +28,7 @@ from bayeshap._estimators.permutations.estimator import Estimand, ForValues
 from bayeshap._estimators.permutations.sampler import Plan
 from bayeshap._games.local import LocalGame
 from bayeshap._games.plain import PlainGame
-from bayeshap._stopping.claims import is_of_pairs
+from bayeshap._stopping.rule import is_of_pairs
 from bayeshap._stopping.sign import Sign
 from bayeshap._stopping.topk import TopK
 from bayeshap._stopping.width import Width

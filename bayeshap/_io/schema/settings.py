@@ -7,11 +7,10 @@ from bayeshap._io.part import Part
 from bayeshap._models.model import Outputs
 from bayeshap._run.record import Call
 from bayeshap._stopping.importance import Importance
-from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rule import Both, Either
 from bayeshap._stopping.sign import Sign
 from bayeshap._stopping.topk import TopK
-from bayeshap._stopping.width import Width
+from bayeshap._stopping.width import LimitedByData, Width
 
 PARTS = (
     Part(

@@ -17,11 +17,10 @@ from bayeshap._run.cautions import MOST_FORECASTS
 from bayeshap._run.held_out import MOST_CHECKED, held_out_counts
 from bayeshap._run.record import Record
 from bayeshap._stopping import importance
-from bayeshap._stopping.limited import LimitedByData
 from bayeshap._stopping.rule import Both, Either, Rule
 from bayeshap._stopping.sign import Sign
 from bayeshap._stopping.topk import TopK
-from bayeshap._stopping.width import Width
+from bayeshap._stopping.width import LimitedByData, Width
 
 GO_ON = "result.refine(model, budget={:_.0f})"
 DOUBLE = "Double the evidence"  # the diagnosis adds the call

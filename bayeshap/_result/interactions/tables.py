@@ -16,7 +16,7 @@ from bayeshap._result.signs import chance_positive
 from bayeshap._run.record import Record
 from bayeshap._stats.ranks import scores
 from bayeshap._stats.row_mean import RowMean
-from bayeshap._stopping.claims import is_of_pairs
+from bayeshap._stopping.rule import is_of_pairs
 from bayeshap._stopping.topk import TopK, require_top
 
 if TYPE_CHECKING:

@@ -18,8 +18,8 @@ from bayeshap._result.diagnosis.stability import Correlated, Stability
 from bayeshap._result.reasons import member_name
 from bayeshap._run.members import pooled_of
 from bayeshap._run.record import MOST_NAMED, Record
-from bayeshap._stopping.limited import in_words
 from bayeshap._stopping.rule import Rule
+from bayeshap._stopping.width import in_words
 
 LOSS = (
     "The loss measures how wrong a prediction is. A positive contribution lowers it, and so helps "

@@ -36,9 +36,8 @@ from bayeshap._run.refits import WithRefits, check_refits, refit_settings
 from bayeshap._run.scheduler import Salvage, complete
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
-from bayeshap._stopping.claims import checked_order
 from bayeshap._stopping.importance import Importance
-from bayeshap._stopping.rule import Rule
+from bayeshap._stopping.rule import Rule, checked_order
 from bayeshap._version import __version__
 
 CUT_SHORT = ("time", "interrupted")

@@ -1,4 +1,4 @@
-"""Reading a result of any format."""
+"""Writing a result, and reading one of any format."""
 
 from __future__ import annotations
 
@@ -6,11 +6,42 @@ import os
 from dataclasses import replace
 
 from bayeshap._io import format1, format2, schema
-from bayeshap._io.archive import damaged, reading
-from bayeshap._io.codec import Decoder
+from bayeshap._io.archive import damaged, reading, writing
+from bayeshap._io.codec import Decoder, Encoder, SectionReader, SectionWriter
 from bayeshap._io.part import ANSWER, CACHE, EVALUATIONS
-from bayeshap._io.sections import SectionReader
+from bayeshap._io.stripped import for_sharing, reported
 from bayeshap._run.record import Record
+from bayeshap._version import __version__
+
+
+def write(
+    path: str | os.PathLike[str], record: Record, *, one_row: bool, evidence: bool = True
+) -> None:
+    record = for_sharing(record if evidence else reported(record))
+    if record.refits is not None:  # whose problem or description is the record's own
+        record = replace(record, refits=replace(record.refits, problem=None, described=None))  # type: ignore[arg-type]
+    with writing(path) as writer:
+        # Evaluations are most of a file, and deflating them would take most of the time.
+        sections = {
+            name: SectionWriter(writer, name, deflate=name == ANSWER)
+            for name in (ANSWER, EVALUATIONS, CACHE)
+        }
+        encode = Encoder(schema.parts(), sections, evidence)
+        writer.document("data", encode(record), deflate=not evidence)
+        writer.manifest(
+            {
+                "format": schema.FORMAT,
+                "format_version": schema.VERSION,
+                "saved_by": __version__,
+                "library_version": record.version,
+                "settings": encode(record.settings),
+                "earlier": encode(record.earlier),
+                "outputs": encode(record.outputs),
+                "one_row": one_row,
+                **{name: section.flush() for name, section in sections.items()},
+            }
+        )
+
 
 _FOREIGN = (
     "is not a result saved by bayeshap. Pass a file that Explanation.save wrote; FastSHAP and "
