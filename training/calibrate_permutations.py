@@ -1,8 +1,8 @@
 """Fit the constants in `bayeshap/_estimators/permutations/two_stage.py`, and ablate each.
 
-    python training/calibrate_permutations.py [--cache FILE] [--quick]
+    python -m training.calibrate_permutations [--cache FILE] [--quick]
 
-Runs on generated tables and on those of `benchmarks/tables.py` are made once. Their held-out errors
+Runs on generated tables and on those of `cases/tables.py` are made once. Their held-out errors
 are cached, so that trying other constants repeats only the variance's formula. The loss is the log
 of the 95% intervals' width, plus a penalty where a cell (a family at a budget) covers too little.
 """
@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import argparse
 import pickle
-import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -20,16 +19,14 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from generated_tables import FAMILIES, LOSSES, N_ROWS, Table, loss_values
 from scipy.special import stdtrit
 
 import bayeshap as bs
 from bayeshap._estimators.permutations.data_rows import sampling_error
 from bayeshap._estimators.permutations.fit import raw_statistics
 from bayeshap._estimators.permutations.two_stage import FITTED, Calibration, estimate
-
-sys.path.insert(0, str(Path(__file__).parent.parent / "benchmarks"))
-from tables import load
+from cases.generated_tables import FAMILIES, LOSSES, N_ROWS, Table, loss_values
+from cases.tables import load
 
 Score = tuple[float, float, float]
 Measure = Callable[[Calibration], Score]

@@ -17,5 +17,6 @@ class Guidance:
     # Whether the round's rows and permutations must not depend on the model's answers, so that
     # an ensemble's members all take the same ones.
     shared_design: bool = False
-    # (features,) how much the verdict depends on each value now. None: all count alike.
-    weights: Floats | None = None
+    # (features,) how many times narrower each value's interval must get, for the verdict on all
+    # the runs. None: all count alike.
+    shortfalls: Floats | None = None

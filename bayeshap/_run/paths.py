@@ -82,7 +82,7 @@ def _sampled_path(
             local = problem is predictions and sampling_option(settings) is None
             local &= settings.method == "bayes"
             compiled = CompiledModel(seen, model, local)
-            if local and not seen.is_sum and seen.reading.additive.exact.all():
+            if local and not seen.has_exact:
                 compiled.control = control_variate(seen, partial(compiled.outputs, counts=False))
             return Path(
                 problem.on(compiled), compiled.model, _on_reading("compiled", seen, why), seen

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from bayeshap._core.answer import Answer, Reason
 from bayeshap._core.answers import Answers
 from bayeshap._core.guidance import Guidance
 from bayeshap._core.pooled import pooled_posterior
+from bayeshap._core.posterior import Posterior
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import DerivedProblem
 from bayeshap._models.members import require_alike
@@ -36,6 +37,7 @@ from bayeshap._run.paths import Quickest
 from bayeshap._run.record import Record
 from bayeshap._run.task import Order
 from bayeshap._stopping.importance import Importance
+from bayeshap._stopping.rule import shortfalls
 
 Plan = dict[Member, dict[int, Order]]  # for each member that goes on, its rows and their orders
 Endings = Sequence[Reason | None]  # each row's status: None while it is open
@@ -96,14 +98,15 @@ class AllRows(EachRow):
         member, settings = self._member, self._member.record.settings
         if not member.runs:
             return {}
-        answers = member.answers
-        if verdict := self._rule._test_rows(answers, member.record.problem.feature_names):
+        answers, names = member.answers, member.record.problem.feature_names
+        if verdict := self._rule._test_rows(answers, names):
             for row, ending in enumerate(member.endings):
                 if ending != "exact":
                     member.end(row, verdict)
         rows = self._open(stop)
         chosen = sorted(self._rule._next_rows(answers, rows)) if rows else []
-        guidance = Guidance(alone=False)
+        lacking = self._rule._shortfalls_of_rows(answers, names) if rows else None
+        guidance = Guidance(alone=False, shortfalls=lacking)
         return self._tasks(
             {row: Order(settings.budget, len(answers[row].history) + 1, guidance) for row in chosen}
         )
@@ -131,7 +134,6 @@ class Pooling(Policy):
             late |= member.exact is not None and member.exact.late[:stop]
         answers = [member.answers for member in self.members]
         judge = verdicts(answers, self._call)
-        guidance = Guidance(alone=False, shared_design=self._shared)
         plan: Plan = {member: {} for member in sampled}
         for row in np.flatnonzero(~late).tolist():
             if self._endings[row] is not None:
@@ -141,8 +143,12 @@ class Pooling(Policy):
             elif isinstance(step := self._step([each[row] for each in answers], row, judge), str):
                 self._endings[row] = step
             else:
+                guided = cache(partial(self._guidance, answers[0][row]))
                 for number, rounds in step.items():
-                    plan[self.members[number]][row] = Order(self._budgets[row], rounds, guidance)
+                    done = len(answers[number][row].history)
+                    one_more = rounds and min(rounds, done + 1)  # each round has its own guidance
+                    order = Order(self._budgets[row], one_more, guided(done))
+                    plan[self.members[number]][row] = order
         return {member: orders for member, orders in plan.items() if orders}
 
     def record(self, cut: Reason, like: Record | None = None) -> Record:
@@ -159,6 +165,29 @@ class Pooling(Policy):
         compared = (self.members[0], member)
         names = [each.record.outputs.names if each in compared else None for each in self.members]
         require_alike("outputs", names)
+
+    def _guidance(self, lead: Answer, done: int) -> Guidance:
+        """For a member that has had `done` rounds.
+
+        All members must be guided alike in the same round, whenever they take it. So the guidance
+        comes from the first member's estimate at that round, and from the first call's rule.
+        """
+        call, guidance = self._call, Guidance(alone=False, shared_design=self._shared)
+        rule = (call.earlier[0] if call.earlier else call).settings.rule
+        if rule is None or isinstance(rule, Importance) or not 0 < done <= len(lead.history):
+            return guidance
+        then = lead.history[done - 1]
+        if ends_with_the_data(rule):
+            # The summed variance has to fall. Under Neyman's allocation, each value's variance is
+            # in proportion to its standard deviation at equal counts, as in the first rounds.
+            first = lead.history[min(done - 1, 1)].spread
+            unit = first.max(axis=0) + 1e-300
+            return replace(
+                guidance, shortfalls=shortfalls(then.spread / unit, np.sqrt(first / unit))
+            )
+        scale = then.spread.T[:, None] ** 2 * np.eye(len(then.mean))
+        posterior = Posterior(then.mean, scale, then.dof)
+        return replace(guidance, shortfalls=rule._shortfalls(posterior, call.problem.feature_names))
 
     def _step(
         self, answers: Sequence[Answer], row: int, judge: Callable[[int], Reason | None]

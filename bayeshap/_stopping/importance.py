@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from bayeshap._core.answer import Answer
 from bayeshap._core.answers import Answers
 from bayeshap._core.posterior import MOST_DOF, Posterior
+from bayeshap._core.types import Floats
 from bayeshap._stats.statistics import bias_allowance, importance
 from bayeshap._stopping.forecast import evaluations_to_go
 from bayeshap._stopping.future import FURTHEST
@@ -75,6 +76,12 @@ class Importance(Rule):
         if any(answer.fit is None for answer in answers) or too_thin(answers):
             return None
         return self.rule._test(self._posterior(answers), names, _looks(answers))
+
+    def _shortfalls_of_rows(self, answers: Answers, names: Sequence[str]) -> Floats | None:
+        """(d,) how many times narrower each importance must get. None before that can be told."""
+        if any(answer.fit is None for answer in answers) or too_thin(answers):
+            return None
+        return self.rule._shortfalls(self._posterior(answers), names)
 
     def _growth(self, answers: Answers, names: Sequence[str]) -> float:
         """The factor on the evaluations that would meet the rule, if variances fall as 1 / n."""

@@ -86,7 +86,7 @@ class PermutationEstimator(Estimator[Permutations]):
             return self.control.propose(self.sampler, evidence, plan, rng)
 
         shared = self.guidance.shared_design and not self.game.generalises
-        aims = self.testing, self.own_rule, shared, self.guidance.weights
+        aims = self.testing, self.own_rule, shared, self.guidance.shortfalls
         plan = Plan(allowance, self.round_size, posterior, *aims)
         return self.estimand.propose(evidence, plan, rng, values)
 

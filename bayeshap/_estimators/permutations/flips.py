@@ -30,8 +30,7 @@ Ask = Callable[[int, Cells], Step[Floats]]
 FLOOR = 0.35
 # Players with equal counts are fitted together, and each such level takes a fit of its own.
 MOST_LEVELS = 4
-# To save a level, it is worth spending this share of the evaluations, or this many.
-LEVEL_SHARE, LEVEL_EVALUATIONS = 0.04, 1000
+LEVEL_SHARE = 0.05  # of the evaluations: to save a level, it is worth spending so much more
 GRID = 2.0 ** (np.arange(1, 81) / 8)  # the growths that a round may have
 
 
@@ -72,7 +71,7 @@ class Counts:
         coarse = np.where(wanted > self.done, np.ceil(coarse - 1e-9), self.done).astype(np.intp)
         levels, places = np.unique(coarse, return_inverse=True)
         prices = np.bincount(places, self.prices)
-        negligible = max(LEVEL_SHARE * coarse @ self.prices, LEVEL_EVALUATIONS)
+        negligible = LEVEL_SHARE * coarse @ self.prices
         while len(levels) > 1:
             costs = prices[:-1] * np.diff(levels)
             lower = int(costs.argmin())

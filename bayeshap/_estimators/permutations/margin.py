@@ -21,11 +21,11 @@ from bayeshap._estimators.permutations.two_stage import Control
 
 CLUSTERS = 6
 MOST_SLOPES = 400  # margins times outputs; with more, applying them costs more than it saves
-STEP = 1e-4  # of the central differences
+STEP = 0.25  # of the central differences, in standard deviations of the background's margins
 
 
 @dataclass(frozen=True)
-class ControlVariate:
+class Secants:
     labels: Ints  # (background rows,) each one's cluster
     slopes: Floats  # (rows, clusters, margins, outputs)
     means: Floats  # (rows, clusters, players, outputs) each cluster's part of its exact values
@@ -46,51 +46,63 @@ class Margins(Control):
         return _net(controls, contributions, self.clusters[rows], self.control_means[:, players])
 
 
-def control_variate(seen: Read, outputs: Callable[[Floats], Floats]) -> ControlVariate | None:
-    """`outputs` gives the explained ones from margins. None where it would not pay."""
-    reading = seen.reading
-    if seen.matrix.size > MOST_SLOPES or reading.link.name == "identity":
+def control_variate(seen: Read, outputs: Callable[[Floats], Floats]) -> Secants | None:
+    """`outputs` gives the explained ones from margins. None where it would not pay.
+
+    A margin without exact values gets no slope, so it is sampled in full.
+    """
+    reading, (exact,) = seen.reading, np.nonzero(seen.reading.additive.exact)
+    linear = reading.link.name == "identity" and reading.additive.exact.all()
+    if seen.matrix.size > MOST_SLOPES or linear or not len(exact):
         return None
     if "clusters" not in reading.cache:
-        reading.cache["clusters"] = _clusters(seen)
+        reading.cache["clusters"] = _clusters(seen, exact, 1 if seen.is_sum else CLUSTERS)
     labels, centres, games = reading.cache["clusters"]
     if not all(game.affordable for game in games):
         return None
-    slopes = np.stack([_secants(outputs, centre, seen.rows.margins) for centre in centres], axis=1)
+    steps = STEP * (reading.background.margins.std(axis=0) + 1e-9) * reading.additive.exact
+    slopes = [_secants(outputs, centre, seen.rows.margins, steps) for centre in centres]
     values = [game.values(seen.rows.cells, 1, lambda share: None) for game in games]
-    means = np.stack(values, axis=1) @ slopes
-    return ControlVariate(labels, slopes, means)
+    stacked = np.stack(slopes, axis=1)
+    return Secants(labels, stacked, np.stack(values, axis=1) @ stacked[:, :, exact])
 
 
-def _clusters(seen: Read) -> tuple[Ints, Floats, list[Marginal]]:
-    """By k-means on the margins: each row's cluster, their centres, and the game against each."""
+def _clusters(seen: Read, exact: Ints, count: int) -> tuple[Ints, Floats, list[Marginal]]:
+    """By k-means on the margins: each row's cluster, their centres, and the game of the `exact`
+    margins against each."""
     from scipy.cluster.vq import kmeans2
 
     additive, background = seen.reading.additive, seen.reading.background
     margins, weights = background.margins, seen.weights
     order = np.argsort(margins[:, margins.var(axis=0).argmax()], kind="stable")
-    starts = margins[order[np.linspace(0, len(order) - 1, CLUSTERS).astype(int)]]
+    starts = margins[order[np.linspace(0, len(order) - 1, count).astype(int)]]
     with warnings.catch_warnings(action="ignore"):  # of empty clusters, which are left out
         labels = kmeans2(margins, starts, minit="matrix")[1]
     labels = np.unique(labels, return_inverse=True)[1].astype(np.uint8)
     members = [labels == cluster for cluster in range(labels.max() + 1)]
-    players, all_margins = len(seen.problem.feature_names), np.arange(additive.n_margins)
+    players = len(seen.problem.feature_names)
     games = [
-        additive.against(background.cells[rows], weights[rows], seen.owners, players, all_margins)
+        additive.against(background.cells[rows], weights[rows], seen.owners, players, exact)
         for rows in members
     ]
     return labels, np.stack([margins[rows].mean(axis=0) for rows in members]), games
 
 
-def _secants(outputs: Callable[[Floats], Floats], start: Floats, ends: Floats) -> Floats:
-    """(rows, margins, outputs) the mean gradient on the line from `start` to each of `ends`."""
+def _secants(
+    outputs: Callable[[Floats], Floats], start: Floats, ends: Floats, steps: Floats
+) -> Floats:
+    """(rows, margins, outputs) the mean slope on the line from `start` to each of `ends`.
+
+    The central differences are wide, so that a staircase such as an isotonic calibration has a
+    slope too. A margin whose step is zero has none.
+    """
     nodes, weights = np.polynomial.legendre.leggauss(8)
     line = start + (ends - start) * (nodes[:, None, None] + 1) / 2
-    points, gradients = line.reshape(-1, len(start)), []
-    for step in STEP * np.eye(len(start)):
+    points, slopes = line.reshape(-1, len(start)), []
+    for size, step in zip(steps, np.diag(steps), strict=True):
         change = (outputs(points + step) - outputs(points - step)).reshape(*line.shape[:2], -1)
-        gradients.append((weights[:, None, None] * change).sum(axis=0) / (4 * STEP))
-    return np.stack(gradients, axis=1)
+        slopes.append((weights[:, None, None] * change).sum(axis=0) / (4 * size or 1))
+    return np.stack(slopes, axis=1)
 
 
 def _net(x: Floats, y: Floats, labels: Ints, means: Floats) -> tuple[Floats, Floats]:

@@ -30,8 +30,10 @@ MOST_CELLS = 2**23  # permutations times players in one round
 MOST_ANSWERS = 2**21  # numbers in one round, unless it would add less than a half to the run
 FIRST_PERMUTATIONS, FIRST_EVALUATIONS = 640, 2**15  # at most, where evaluations are cheap
 # Flips are taken where they cost at most this share of the permutations that would do as well.
-# A compiled model evaluates a permutation several times as fast as its coalitions one by one.
-FLIPS_PAY, FLIPS_PAY_COMPILED = 0.75, 0.25
+FLIPS_PAY = 0.75
+# A compiled model evaluates a whole permutation in the time of a few single coalitions. So there
+# flips save evaluations but no time, and wait until this share of the allowance is spent.
+COMPILED_WAITS = 0.25
 SCREEN_SHARE = 1 / 8  # of the allowance, at most
 
 
@@ -177,8 +179,10 @@ class Sampler:
         wanted = counts.wanted(
             growths, (1 + sizes) / 2, least, min(max(most, least), plan.allowance)
         )
-        pays = FLIPS_PAY_COMPILED if meter.cheap else FLIPS_PAY
-        if flips is None and counts.cost(wanted) > pays * (wanted.max() - n) * self.usual_price:
+        if (
+            flips is None
+            and counts.cost(wanted) > FLIPS_PAY * (wanted.max() - n) * self.usual_price
+        ):
             return None
         return wanted - n
 
@@ -190,7 +194,9 @@ class Sampler:
             return False
         trusted = posterior is not None and (plan.shared or posterior.trusted)
         plain = settings.sampler == "active" and settings.order == 1 and evidence.known is None
-        ready = trusted and len(evidence) > EVEN_PERMUTATIONS
+        spent = len(evidence) * self.usual_price
+        waits = meter.cheap and spent < COMPILED_WAITS * (spent + plan.allowance)
+        ready = trusted and len(evidence) > EVEN_PERMUTATIONS and not waits
         return ready and plain and self._on_table and meter.can_flip(evidence)
 
     def _shortfalls(self, plan: Plan) -> Floats | None:
