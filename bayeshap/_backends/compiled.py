@@ -58,7 +58,9 @@ class CompiledModel(Backend):
         return self._link(self.mixed(batch.rows, batch.background_rows, batch.keep))
 
     def mixed(self, rows: Ints, background_rows: Ints, keep: Bools) -> Floats:
-        """(m, margins)."""
+        """(m, margins). The reading already has those of the background's own rows."""
+        if not keep.any():
+            return self.background_margins[background_rows]
         return self.mixer.mixed(self.rows[rows], background_rows, keep.take(self._columns, axis=1))
 
     def outputs(self, margins: Floats, counts: bool = True) -> Floats:
