@@ -1,14 +1,15 @@
-"""A bar that counts evaluations, towards a forecast of their total."""
+"""How far a call has come: for its bar, and for the notice that it will take long."""
 
 from __future__ import annotations
 
-import math
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from bayeshap._core.run import Run
+from bayeshap._estimators.settings import Execution
+from bayeshap._run import long_wait
 from bayeshap._run.task import Task
 from bayeshap._stopping.forecast import evaluations_to_go
 
@@ -37,12 +38,20 @@ def member_bar(
 
 
 class Progress:
-    """The evaluations so far, and a forecast of their number at the end of the present pass."""
+    """The evaluations so far, and a forecast of their number at the end of the present pass.
 
-    def __init__(self, progress: bool | None) -> None:
+    Work that is not counted in evaluations, as on the exact path, reports the share that is done.
+    """
+
+    def __init__(self, execution: Execution, on_long: Callable[[float], None]) -> None:
+        """`on_long` is told once of a long forecast, in seconds, unless the user set a limit."""
+        progress, self._started = execution.progress, execution.started
         self._wanted, self._asked_for = wants_bar(progress), bool(progress)
+        self._on_long = on_long if execution.seconds is None else None
+        self._pace, self._pace_of_share = long_wait.Pace(), long_wait.Pace()
         self._bar: Any = None
-        self._due = 0.0 if progress else time.monotonic() + DELAY / 2  # the next forecast
+        self._bar_of_share: Any = None
+        self._due = 0.0 if progress else time.time() + DELAY / 2  # the next forecast
         self.count = self.total = 0
         self.begin(0, False)
 
@@ -52,7 +61,8 @@ class Progress:
         self._first: dict[tuple[int, int], int] = {}  # each task's evaluations before the pass
         self._last: dict[tuple[int, int], int] = {}
         self._paid = self._finished = self._paid_by_finished = 0
-        self._each = 0.0  # the forecast of one task's evaluations
+        self._forecasts: dict[tuple[int, int], float] = {}  # of some tasks' evaluations
+        self._each = 0.0  # their mean
 
     def hand_out(self, member: int, runs: Mapping[int, Run]) -> None:
         for row, run in runs.items():
@@ -65,6 +75,28 @@ class Progress:
             bar = self._shown()
             bar.total = self.total
             bar.update(evaluations)
+        self._check_wait(self._pace.seconds_left(self.count, self.total))
+
+    def expect(self, evaluations: int) -> None:
+        """At least so many more are to come."""
+        self.total = max(self.total, self.count + evaluations)
+
+    def share_done(self, share: float) -> None:
+        if self._wanted:
+            if self._bar_of_share is None:
+                layout = "{l_bar}{bar}| [{elapsed}<{remaining}]"
+                self._bar_of_share = self._new_bar(total=1000, bar_format=layout)
+            self._bar_of_share.update(int(1000 * share) - self._bar_of_share.n)
+            if share == 1:
+                self._bar_of_share.close()
+        self._check_wait(self._pace_of_share.seconds_left(share, 1))
+
+    def _check_wait(self, left: float) -> None:
+        whole = time.time() - self._started + left
+        # A call that is nearly over gains nothing from advice.
+        if self._on_long is not None and whole > long_wait.LONG and left > long_wait.LONG / 6:
+            on_long, self._on_long = self._on_long, None
+            on_long(whole)
 
     def report(self, member: int, row: int, run: Run, task: Task | None) -> None:
         """A run's latest state, with its task if it goes on in this pass."""
@@ -74,8 +106,11 @@ class Progress:
         if task is None:
             self._finished += 1
             self._paid_by_finished += run.spent - first
-        elif self._wanted and time.monotonic() >= self._due:
-            self._forecast(task, run, first)
+        elif (self._wanted or self._on_long) and time.time() >= self._due:
+            began = time.time()
+            self._forecasts[member, row] = run.spent - first + _to_go(task, run)
+            self._each = sum(self._forecasts.values()) / len(self._forecasts)
+            self._due = began + (time.time() - began) / FORECAST_SHARE
         each = self._paid_by_finished / self._finished if self._finished else self._each
         if self._finished < self._tasks / 8:  # the first to finish are the easy ones
             each = max(each, self._each)
@@ -86,37 +121,30 @@ class Progress:
         # Answers from a checkpoint or from a worker were never ticked off.
         self.tick(max(self._before + self._paid - self.count, 0))
 
-    def _forecast(self, task: Task, run: Run, first: int) -> None:
-        started, rule = time.monotonic(), task.settings.rule
-        if rule is not None and not task.guidance.alone:  # no one run tells what all of them need
-            return
-        to_go = min(task.left(run), run.exact_at - run.spent)
-        if rule is not None and run.fit is not None:
-            to_go = min(to_go, evaluations_to_go(run, rule, task.names))
-        elif task.settings.method == "exact":
-            to_go = task.estimator(run.estimator).least
-        elif rule is not None:
-            return
-        if math.isfinite(to_go):
-            self._each = run.spent - first + to_go
-        self._due = started + (time.monotonic() - started) / FORECAST_SHARE
-
     def _shown(self) -> Any:
         if self._bar is None:
-            from tqdm import tqdm
-
-            self._bar = tqdm(
-                total=self.total,
-                desc="bayeshap",
-                unit=" evaluations",
-                unit_scale=True,
-                delay=0 if self._asked_for else DELAY,
-                leave=self._asked_for,
-                dynamic_ncols=True,
-                miniters=0,
-            )
+            self._bar = self._new_bar(total=self.total, unit=" evaluations", unit_scale=True)
         return self._bar
 
+    def _new_bar(self, **options: Any) -> Any:
+        from tqdm import tqdm
+
+        shown = {"delay": 0 if self._asked_for else DELAY, "leave": self._asked_for}
+        return tqdm(desc="bayeshap", dynamic_ncols=True, miniters=0, **shown, **options)
+
     def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        for bar in (self._bar, self._bar_of_share):
+            if bar is not None:
+                bar.close()
+
+
+def _to_go(task: Task, run: Run) -> float:
+    """A forecast of the run's further evaluations in this pass."""
+    rule, most = task.settings.rule, min(task.left(run), run.exact_at - run.spent)
+    if task.settings.method == "exact" or (rule is not None and run.fit is None):
+        return task.estimator(run.estimator).least
+    if rule is None:
+        return most
+    if not task.guidance.alone:  # it takes one round, which adds about a half
+        return min(most, (run.spent - run.upfront) / 2)
+    return min(most, evaluations_to_go(run, rule, task.names))

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,13 +28,14 @@ from bayeshap._models.members import Members
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import warn_if_late
 from bayeshap._run.evaluate import Evaluator
+from bayeshap._run.long_wait import notice
 from bayeshap._run.loop import Group, Turn, noting
 from bayeshap._run.member import Member
 from bayeshap._run.members import with_default_rule
 from bayeshap._run.paths import Quickest
 from bayeshap._run.plan import check_execution
 from bayeshap._run.policies import Plan, Policy, policy_for
-from bayeshap._run.progress import Progress, member_bar
+from bayeshap._run.progress import Progress
 from bayeshap._run.record import Record
 from bayeshap._run.refits import WithRefits
 from bayeshap._run.workers.pool import Workers, count_workers
@@ -71,8 +73,8 @@ def solve(
 def complete(policy: Policy, execution: Execution, salvage: Salvage | None) -> Record:
     """With `salvage`, Ctrl-C gives the result so far if it has any values."""
     try:
-        with closing(Progress(execution.progress)) as progress:
-            _Scheduler(policy, execution, progress).run()
+        with closing(_Scheduler(policy, execution)) as scheduler:
+            scheduler.run()
     except BaseException as error:
         if salvage is None or not any(member.worked for member in policy.members):
             raise
@@ -93,8 +95,9 @@ def complete(policy: Policy, execution: Execution, salvage: Salvage | None) -> R
 
 
 class _Scheduler:
-    def __init__(self, policy: Policy, execution: Execution, progress: Progress) -> None:
-        self._policy, self._execution, self._progress = policy, execution, progress
+    def __init__(self, policy: Policy, execution: Execution) -> None:
+        self._policy, self._execution = policy, execution
+        self._progress = Progress(execution, self._announce)
         self._members, self._problem = policy.members, policy.members[0].record.problem
         seconds = execution.seconds
         self._deadline = None if seconds is None else execution.started + seconds
@@ -121,6 +124,13 @@ class _Scheduler:
             affordable = (stop - done) * self._left() / max(time.time() - began, 1e-9)
             done, stop = stop, min(stop + int(min(affordable, (GROWTH - 1) * stop)) + 1, n)
 
+    def close(self) -> None:
+        self._progress.close()
+
+    def _announce(self, seconds: float) -> None:
+        first = self._members[0]
+        warn(notice(seconds, first.path, first.record.settings, self._n_workers))
+
     def _left(self) -> float:
         return np.inf if self._deadline is None else self._deadline - time.time()
 
@@ -135,19 +145,25 @@ class _Scheduler:
     def _reach(self, stop: int) -> bool:
         """Have each member take on the first `stop` rows. False if the time ran out first."""
         while due := [member for member in self._policy.due(stop) if member.reached < stop]:
-            alone = len(due) == 1
-            for member in due if alone else member_bar(due, "members", self._execution.progress):
+            for place, member in enumerate(due):
                 if member is not self._members[0] and self._left() <= 0:
                     return False
+                report = partial(self._report_share, stop, place, len(due))
                 with noting(member.name):
-                    member.reach(stop, self._progress.tick if alone else None)
+                    member.reach(stop, report, self._progress if len(due) == 1 else None)
                 self._policy.admit(member)
+                if len(due) > 1 or member.exact is not None:
+                    report(1)
         return True
+
+    def _report_share(self, stop: int, place: int, count: int, share: float) -> None:
+        """The member at `place` among `count` has done a `share` of the first `stop` rows."""
+        self._progress.share_done((place + share) / count * stop / len(self._problem))
 
     def _pass(self, plan: Plan, stop: int) -> None:
         for member, orders in plan.items():
             with noting(member.name):
-                member.prepare(orders, self._progress.tick)
+                member.prepare(orders, self._progress)
         if not self._pace:
             asked = sum(each.runs[min(rows)].upfront + len(rows) for each, rows in plan.items())
             self._pace = (time.time() - self._execution.started) / asked
