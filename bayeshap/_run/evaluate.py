@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -16,15 +16,16 @@ from bayeshap._core.checks import listing, warn
 from bayeshap._core.query import Query
 from bayeshap._core.run import Receipt
 from bayeshap._core.types import Floats, Ints
-from bayeshap._models.each import Each
+from bayeshap._models.each import Each, stacked
 from bayeshap._models.model import Model, Outputs
-from bayeshap._run.calls import ModelCall, arrivals
+from bayeshap._models.answers import kept_by
 from bayeshap._run.journal.database import Entry, Journal, Place
 from bayeshap._run.journal.input_digests import Keys, input_digests
 from bayeshap._run.journal.recall import Answered
 from bayeshap._run.request import Request, ranges
-from bayeshap._run.workers.pool import NotPortable, Workers
+from bayeshap._run.workers import NotPortable, Workers
 
+Arrival = tuple[Ints, Floats]  # some rows of a batch, ascending, and their answers
 Piece = tuple[Request, int, int]  # a range of a query's inputs
 
 
@@ -203,6 +204,54 @@ def evaluate(model: Model, queries: Sequence[Query], batch_size: int) -> list[Fl
     requests = evaluator.requests(queries, (0, 0))
     evaluator.fill(requests)
     return [request.values for request in requests]
+
+
+def arrivals(model: Model, inputs: Any, size: int) -> Generator[Arrival, None, None]:
+    """The answers as they come. Bad ones come last, so that refusing them loses no other."""
+    if not isinstance(model.given, Each):
+        try:
+            values = model(inputs, size)
+        except ValueError as error:
+            if model.ensemble is None:  # one member's answers are not the mean's
+                yield from kept_by(error)
+            raise
+        yield np.arange(size), values
+        return
+    not_finite, unreadable = [], []
+    with closing(model.given.stream(inputs)) as answers:
+        for row, answer in answers:
+            try:
+                values = model.read(stacked([answer]), 1)
+            except ValueError as error:
+                unreadable.append(error)
+                continue
+            if np.isfinite(values).all():
+                yield np.array([row]), values
+            else:
+                not_finite.append((np.array([row]), values))
+    yield from not_finite
+    if unreadable:
+        raise unreadable[0]
+
+
+@dataclass
+class ModelCall:
+    """A worker's job, which brings home what its copy of the model has learnt."""
+
+    number: int
+    inputs: Any
+    size: int
+    arrived: list[Arrival] = field(default_factory=list)
+    outputs: Outputs = field(default_factory=Outputs)
+    clipped: bool = False
+
+    def __call__(self, payload: tuple[Model]) -> None:
+        (model,), inputs, self.inputs = payload, self.inputs, None  # they need not travel back
+        try:
+            for arrival in arrivals(model, inputs, self.size):
+                self.arrived.append(arrival)
+        finally:
+            self.outputs, self.clipped = model.outputs, model.clipped
 
 
 def _accept(requests: Sequence[Request], receipts: Iterable[Receipt]) -> None:

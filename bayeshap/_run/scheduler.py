@@ -38,7 +38,7 @@ from bayeshap._run.policies import Plan, Policy, policy_for
 from bayeshap._run.progress import Progress
 from bayeshap._run.record import Record
 from bayeshap._run.refits import WithRefits
-from bayeshap._run.workers.pool import Workers, count_workers
+from bayeshap._run.workers import Workers, count_workers
 
 Salvage = Callable[[BaseException, Record], None]  # told of an error, and the work done before it
 

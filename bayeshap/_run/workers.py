@@ -6,11 +6,12 @@ import gc
 import os
 import sys
 import threading
+import traceback
 import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -20,7 +21,6 @@ import numpy as np
 
 from bayeshap._core.query import by_value, from_value
 from bayeshap._models.thread_state import ThreadState
-from bayeshap._run.workers.portable import pack_error, unpack_error
 
 MOST_DEATHS = 3  # in a row, with no job finished in between
 
@@ -99,7 +99,7 @@ class Workers:
                     deaths = 0
                     self._warn_once(outcome.warned)
                     if (error := outcome.error) is not None:
-                        errors.append(unpack_error(error) if isinstance(error, bytes) else error)
+                        errors.append(_unpacked(error) if isinstance(error, bytes) else error)
                     try:
                         take(outcome.job)
                     except Exception as refusal:
@@ -207,6 +207,33 @@ def _work(caller: Caller, sent: Any, number: int, job: Callable[[Any], None]) ->
             with caller.state.applied():
                 job(_payload(caller.call, sent, alone))
         except BaseException as raised:
-            error = raised if isinstance(sent, tuple) else pack_error(raised)
+            error = raised if isinstance(sent, tuple) else _packed(raised)
     warned = tuple(dict.fromkeys((one.category, str(one.message)) for one in caught or ()))
     return Outcome(number, job, warned, error)
+
+
+def _packed(error: BaseException) -> bytes:
+    """For the way home from a worker, with the error's type and its traceback."""
+    note = "In a worker:\n" + "".join(traceback.format_exception(error)).rstrip()
+    kind = type(error)
+    # Many exceptions take other arguments than they keep, or keep what can't be pickled.
+    for form in (error, (kind, error.args, vars(error)), (kind, (str(error),), {})):
+        with suppress(Exception):
+            data = by_value((form, note))
+            if str(_unpacked(data)) == str(error):
+                return data
+    return by_value((RuntimeError(f"{kind.__name__}: {error}"), note))
+
+
+def _unpacked(data: bytes) -> BaseException:
+    form, note = from_value(data)
+    error: BaseException
+    if isinstance(form, BaseException):
+        error = form
+    else:
+        kind, args, state = form
+        error = kind.__new__(kind)
+        error.args = args
+        vars(error).update(state)
+    error.add_note(note)
+    return error

@@ -1,1 +1,0 @@
-"""Work in other processes, or on a cluster."""
