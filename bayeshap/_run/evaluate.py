@@ -16,9 +16,9 @@ from bayeshap._core.checks import listing, warn
 from bayeshap._core.query import Query
 from bayeshap._core.run import Receipt
 from bayeshap._core.types import Floats, Ints
+from bayeshap._models.answers import kept_by
 from bayeshap._models.each import Each, stacked
 from bayeshap._models.model import Model, Outputs
-from bayeshap._models.answers import kept_by
 from bayeshap._run.journal.database import Entry, Journal, Place
 from bayeshap._run.journal.input_digests import Keys, input_digests
 from bayeshap._run.journal.recall import Answered

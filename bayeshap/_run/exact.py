@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,11 +17,11 @@ from bayeshap._core.types import Floats
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.model import Model
-from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.record import Record
-from bayeshap._run.workers.pool import count_workers
+from bayeshap._run.workers import count_workers
 
-Compute = Callable[[Cells, int, Callable[[float], None]], Floats]  # (rows, workers, report)
+Report = Callable[[float], None]  # told the share of the work that is done
+Compute = Callable[[Cells, int, Report], Floats]  # (rows, workers, report)
 FIRST_ROWS = 64  # under a time limit; their time sets the size of the next part
 # What would make an output a sum, for each of the model's own links.
 REMEDIES = {"identity": "without a link", "logit": "with link='logit'", "log": "with link='log'"}
@@ -57,17 +56,19 @@ def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
     return None
 
 
-def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execution) -> Record:
+def solve_exactly(
+    seen: Read, model: Model, settings: Settings, execution: Execution, report: Report
+) -> Record:
     problem, reading = seen.problem, seen.reading
     shared, predictions = reading.background.margins @ seen.matrix, seen.rows.margins @ seen.matrix
     marginal, cells, index = seen.marginal(), seen.rows.cells, None
     if settings.order == 2:  # the pairs take far longer, so they decide which rows are reached
-        index = _in_time(marginal.index, cells, execution)
-        rest = replace(execution, seconds=None, progress=False)
-        values = _in_time(marginal.values, cells[: len(index)], rest)
+        index = _in_time(marginal.index, cells, execution, report)
+        rest = replace(execution, seconds=None)
+        values = _in_time(marginal.values, cells[: len(index)], rest, lambda share: None)
         index = problem.pick(_of_outputs(index, seen))
     else:
-        values = _in_time(marginal.values, cells, execution)
+        values = _in_time(marginal.values, cells, execution, report)
     values = _of_outputs(values, seen)
     if problem.players.has_fixed:  # each row has its own background
         shared, bases = shared[:0], predictions - values.sum(axis=1)
@@ -82,20 +83,19 @@ def solve_exactly(seen: Read, model: Model, settings: Settings, execution: Execu
     return Record(problem, settings, model.outputs, shared, (), found=found, path=path)
 
 
-def _in_time(compute: Compute, cells: Cells, execution: Execution) -> Floats:
+def _in_time(compute: Compute, cells: Cells, execution: Execution, report: Report) -> Floats:
     """What `compute` gives for the rows, less the last ones if `seconds` runs out."""
     n, workers = cells.shape[0], count_workers(execution.n_jobs)
-    with _progress(execution.progress) as report:
-        if execution.seconds is None:
-            return compute(cells, workers, report)
-        parts, done, size = [], 0, FIRST_ROWS
-        while done < n and size > 0:
-            began = time.time()
-            parts.append(compute(cells[done : done + size], workers, lambda share: None))
-            done, now = done + size, time.time()
-            report(min(done / n, 1))
-            left = execution.started + execution.seconds - now
-            size = int(size * min(left / max(now - began, 1e-6), 4))
+    if execution.seconds is None:
+        return compute(cells, workers, report)
+    parts, done, size = [], 0, FIRST_ROWS
+    while done < n and size > 0:
+        began = time.time()
+        parts.append(compute(cells[done : done + size], workers, lambda share: None))
+        done, now = done + size, time.time()
+        report(min(done / n, 1))
+        left = execution.started + execution.seconds - now
+        size = int(size * min(left / max(now - began, 1e-6), 4))
     return np.concatenate(parts)
 
 
@@ -111,17 +111,3 @@ def _mean(values: Floats, weights: Floats) -> Floats:
     """Equal values give that very value."""
     mean: Floats = values[0] + weights @ (values - values[0])
     return mean
-
-
-@contextmanager
-def _progress(progress: bool | None) -> Iterator[Callable[[float], None]]:
-    if not wants_bar(progress):
-        yield lambda share: None
-        return
-    from tqdm import tqdm
-
-    layout = "{l_bar}{bar}| [{elapsed}<{remaining}]"
-    options = {"delay": 0 if progress else DELAY, "leave": bool(progress), "bar_format": layout}
-    with tqdm(total=1000, desc="bayeshap", **options) as bar:
-        yield lambda share: bar.update(int(1000 * share) - bar.n)
-        bar.update(1000 - bar.n)

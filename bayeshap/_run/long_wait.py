@@ -52,7 +52,7 @@ def notice(seconds: float, path: Path | None, settings: Settings, n_workers: int
 
 def _exact_ways(path: Path, settings: Settings) -> list[str]:
     seen, ways = path.read, []
-    if seen is None or seen.problem is not path.problem.on_table or settings.noisy:
+    if seen is None or path.problem is not path.problem.on_table:  # a loss is never exact
         return []
     if not path.exact and seen.has_exact and seen.reading.link.name:
         scale = REMEDIES.get(seen.reading.link.name, "with link='margin'")
@@ -60,7 +60,8 @@ def _exact_ways(path: Path, settings: Settings) -> list[str]:
             ways.append(f"{scale}, the values are exact, on the model's own scale")
         elif option := sampling_option(settings):
             ways.append(f"the values are exact unless {option} is given")
-    if isinstance(seen.reading.additive, Trees) and seen.problem.table.n_background:
+    game = path.problem.describe(path.model.outputs).game
+    if isinstance(seen.reading.additive, Trees) and "path-dependent" not in game:
         ways.append("with no background, explain(model, X) gives exact path-dependent values")
     return ways
 

@@ -26,21 +26,21 @@ from bayeshap._models.model import Model
 from bayeshap._run.checkpoint import bind_reading, check_initial, check_rounds, open_journal
 from bayeshap._run.digest import digest
 from bayeshap._run.evaluate import Evaluator
-from bayeshap._run.exact import solve_exactly
+from bayeshap._run.exact import Report, solve_exactly
 from bayeshap._run.fingerprint import about_request, contradiction, require_not_transposed
 from bayeshap._run.journal.database import INITIAL, Journal
 from bayeshap._run.members import NOT_BEGUN
 from bayeshap._run.paths import Path, Quickest, choose_path, see
 from bayeshap._run.plan import blank_record, check_plan
+from bayeshap._run.progress import Progress
 from bayeshap._run.record import Record
 from bayeshap._run.request import Request
 from bayeshap._run.same_model import require_same_model, require_same_predictions
 from bayeshap._run.task import Order, Task
 from bayeshap._run.threads import one_thread
-from bayeshap._run.workers.pool import count_workers
+from bayeshap._run.workers import count_workers
 
 RECALL_CHECKS = 8  # more than the two extremes, which are 0 and 1 for any sure classifier
-Tick = Callable[[int], None]  # told the evaluations of each batch
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,8 @@ class Member:
         Each run's status: None while it can go on, and else why it can't.
     exact
         The answers, on the exact path.
+    path
+        The last that it chose.
     loaded
         What the loop needs, once there is work: the record on the chosen path, and an evaluator.
     """
@@ -89,6 +91,7 @@ class Member:
         self.exact = record.found if isinstance(record.found, ExactAnswers) else None
         self.record = replace(record, runs=(), found=None)
         self.model, self.name, self.worked = model, name, False
+        self.path: Path | None = None
         self.loaded: tuple[Record, Evaluator] | None = None
         prepared = Prepared() if execution.prepared is None else execution.prepared
         if name:
@@ -121,28 +124,28 @@ class Member:
         record = self.record if self.loaded is None else self.loaded[0]
         return Task.of(record, row, self.runs[row], order)
 
-    def reach(self, stop: int, tick: Tick | None) -> None:
+    def reach(self, stop: int, report: Report, progress: Progress | None) -> None:
         """Take on the rows before `stop`. On the exact path, that answers them."""
         self.reached = stop
         if self.exact is not None:
             if len(rows := np.flatnonzero(self.exact.late[:stop])):
-                self._complete_exactly(rows, tick)
+                self._complete_exactly(rows, report)
         elif not self.runs:
             path = self._choose(np.arange(stop), self._quickest)
             if path.exact:
-                self._solve_exactly(path, np.arange(stop), tick)
+                self._solve_exactly(path, np.arange(stop), report)
             else:
-                self._load(path, tick)
+                self._load(path, progress)
             if self._before is not None:
                 require_same_predictions(self.answers, self._before)
 
-    def prepare(self, orders: Mapping[int, Order], tick: Tick | None) -> None:
+    def prepare(self, orders: Mapping[int, Order], progress: Progress) -> None:
         """Get ready for these rows' rounds. A result that needs no more costs no model call."""
         if self.loaded is None and not self._needs_model(orders):
             return
         if self._loaded_for < self.reached:
             quickest = "black box" if self._quickest == "black box" else "sampled"
-            self._load(self._choose(np.arange(self.reached), quickest), tick)
+            self._load(self._choose(np.arange(self.reached), quickest), progress)
         assert self.loaded is not None
         if self._stored and (rows := [row for row in orders if row in self._stored]):
             self._stored = None
@@ -186,27 +189,26 @@ class Member:
             return replace(path, taken=path.taken and path.taken.noting(note))
         return path
 
-    def _complete_exactly(self, rows: Ints, tick: Tick | None) -> None:
+    def _complete_exactly(self, rows: Ints, report: Report) -> None:
         """A row that has its values is solved again, to check the model."""
         assert self.exact is not None
         rows = np.union1d(rows, np.flatnonzero(~self.exact.late)[:1])
         problem = self.record.problem.take(rows)
         seen = see(problem, self.model, self.record.settings, self._execution)
         if isinstance(seen, Read) and seen.is_sum:
-            return self._solve_exactly(Path(problem, self.model, read=seen, exact=True), rows, tick)
+            return self._solve_exactly(
+                Path(problem, self.model, read=seen, exact=True), rows, report
+            )
         if self._resumed:
             raise ValueError("The rows left need the fitted estimator that was explained. Pass it.")
         self.exact, self._quickest = None, "sampled"  # the reading failed on the new rows
         self.record = replace(self.record, shared=self.record.shared[:0])
-        return self.reach(self.reached, tick)
+        return self.reach(self.reached, report, None)
 
-    def _solve_exactly(self, path: Path, rows: Ints, tick: Tick | None) -> None:
+    def _solve_exactly(self, path: Path, rows: Ints, report: Report) -> None:
         assert path.read is not None
-        n = len(self.record.problem)
-        execution = self._execution
-        if tick is None or len(rows) < n:  # a bar would show only a part of the work
-            execution = replace(execution, progress=False)
-        solved = solve_exactly(path.read, self.model, self.record.settings, execution)
+        n, self.path = len(self.record.problem), path
+        solved = solve_exactly(path.read, self.model, self.record.settings, self._execution, report)
         found = solved.found
         assert isinstance(found, ExactAnswers)
         if self.exact is not None:
@@ -239,17 +241,17 @@ class Member:
             return True
         return False
 
-    def _load(self, path: Path, tick: Tick | None) -> None:
+    def _load(self, path: Path, progress: Progress | None) -> None:
         """Take a sampled path for the rows that are reached, and begin those that have not."""
         new = [row for row, run in enumerate(self.runs[: self.reached]) if _is_blank(run)]
         new = new if self.runs else list(range(self.reached))
         if new:
-            check_plan(path.problem.take(np.array(new)), self.record.settings, self._sharers)
+            check_plan(path.problem, self.record.settings, self._sharers)
         self._clipped = self.clipped
         self.record = replace(self.record, path=path.taken)
-        evaluator = self._evaluator(path)
+        evaluator, self.path = self._evaluator(path), path
         if new:
-            self._begin(new, path, replace(evaluator, tick=tick))
+            self._begin(new, path, evaluator, progress)
         if evaluator.journal and not any(map(_is_blank, self.runs)):
             initial = digest(self.record.shared, [run.initial for run in self.runs])
             evaluator.journal.bind("model", [initial], "another model")
@@ -266,10 +268,15 @@ class Member:
         usual = sys.maxsize if self.record.settings.rounds else max(problem.batch_size, least)
         return replace(evaluator, batch_size=execution.batch_size or usual)
 
-    def _begin(self, rows: list[int], path: Path, evaluator: Evaluator) -> None:
+    def _begin(
+        self, rows: list[int], path: Path, evaluator: Evaluator, progress: Progress | None
+    ) -> None:
         """Predict these rows, and the background if that is not yet done."""
         problem, settings = path.problem, self.record.settings
         own, shared = requests = evaluator.requests(problem.initial_queries(), INITIAL)
+        if progress is not None:
+            evaluator = replace(evaluator, tick=progress.tick)
+            progress.expect(0 if self.runs else own.query.size + shared.query.size)
         if evaluator.journal:
             check_initial(evaluator, problem, requests, settings.noisy)
         for predicted in self.model.predicted:

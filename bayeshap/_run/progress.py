@@ -57,6 +57,9 @@ class Progress:
 
     def begin(self, tasks: int, are_rows: bool) -> None:
         """A pass of so many tasks starts now."""
+        if self._bar_of_share is not None:
+            self._bar_of_share.close()
+            self._bar_of_share = None
         self._tasks, self._are_rows, self._before = tasks, are_rows, self.count
         self._first: dict[tuple[int, int], int] = {}  # each task's evaluations before the pass
         self._last: dict[tuple[int, int], int] = {}
@@ -87,8 +90,6 @@ class Progress:
                 layout = "{l_bar}{bar}| [{elapsed}<{remaining}]"
                 self._bar_of_share = self._new_bar(total=1000, bar_format=layout)
             self._bar_of_share.update(int(1000 * share) - self._bar_of_share.n)
-            if share == 1:
-                self._bar_of_share.close()
         self._check_wait(self._pace_of_share.seconds_left(share, 1))
 
     def _check_wait(self, left: float) -> None:

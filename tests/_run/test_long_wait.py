@@ -50,10 +50,14 @@ def test_one_slow_game_is_told_of_a_looser_rule(clock):
         bs.explain_game(slow(game, clock, 1), 11, budget=200)
 
 
-def test_a_quick_call_a_slow_start_and_a_time_limit_get_none(clock):
-    bs.explain(slow(score, clock, 0.01), TRAIN[:4], TRAIN, budget=400)
-    bs.explain(slow(score, clock, 0.1), TRAIN[:4], TRAIN, budget=400, seconds=1000)
+@pytest.mark.parametrize(("each", "seconds"), [(0.03, None), (0.1, 1000)])
+def test_a_shorter_call_and_a_time_limit_get_none(clock, each, seconds):
+    start = clock[0]
+    bs.explain(slow(score, clock, each), TRAIN[:4], TRAIN, budget=400, seconds=seconds)
+    assert clock[0] - start > 40
 
+
+def test_a_slow_start_gets_none(clock):
     def compiles_first(batch):
         clock[0] += 20 * (model.calls == 1)
         return score(batch)

@@ -211,7 +211,7 @@ def test_a_killed_worker_changes_no_answer(serial, tmp_path):
 
 
 def test_a_model_that_always_kills_its_worker_is_given_up(monkeypatch):
-    monkeypatch.setattr("bayeshap._run.workers.pool.MOST_DEATHS", 1)
+    monkeypatch.setattr("bayeshap._run.workers.MOST_DEATHS", 1)
     with pytest.raises(BrokenExecutor, match="partial_result"):
         explain(away(lambda: os._exit(1)), n_jobs=2)
 
@@ -315,10 +315,10 @@ def test_the_bar_shows_on_long_work_in_a_terminal_and_nowhere_else(monkeypatch):
 
 
 def test_the_bars_total_is_the_forecast(monkeypatch):
-    totals, tick = [], progress.Bar.tick
+    totals, tick = [], progress.Progress.tick
     monkeypatch.setattr(progress, "FORECAST_SHARE", 1e9)
     monkeypatch.setattr(
-        progress.Bar, "tick", lambda b, n: (tick(b, n), totals.append(b._bar.total))
+        progress.Progress, "tick", lambda b, n: (tick(b, n), totals.append(b.total))
     )
     result = bs.explain(score, TRAIN[0], TRAIN, until=bs.Width(relative=0.1), progress=True)
     spent = result.n_evaluations[0]
