@@ -54,7 +54,7 @@ def _exact_ways(path: Path, settings: Settings) -> list[str]:
     seen, ways = path.read, []
     if seen is None or path.problem is not path.problem.on_table:  # a loss is never exact
         return []
-    if not path.exact and seen.has_exact and seen.reading.link.name:
+    if not path.exact and seen.reading.additive.exact.all() and seen.reading.link.name:
         scale = REMEDIES.get(seen.reading.link.name, "with link='margin'")
         if not seen.is_sum:
             ways.append(f"{scale}, the values are exact, on the model's own scale")
