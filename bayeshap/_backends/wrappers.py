@@ -115,11 +115,16 @@ def _one_against_rest(wrapper: Any, method: str) -> Form:
 
 def _calibration(wrapper: Any, method: str) -> Form:
     require_method(wrapper, method, "predict_proba")
-    return mean([_calibrated(fold) for fold in wrapper.calibrated_classifiers_])
+    average = mean([_calibrated(fold) for fold in wrapper.calibrated_classifiers_])
+    if average.n_outputs > 1:
+        return average
+    if average.link.name == "logit":
+        return chances(average.before_link(), "logit")
+    return average.linear([[-1.0, 1.0]], [1.0, 0.0])
 
 
 def _calibrated(fold: Any) -> Form:
-    """One fold's classifier, and its calibrator for each class."""
+    """One fold's calibrated probability of each class or, of two classes, the second's."""
     from sklearn import __version__
 
     # From 1.10 on, probabilities are preferred to scores, and a sigmoid is fitted to their logits.
@@ -130,24 +135,22 @@ def _calibrated(fold: Any) -> Form:
     if fold.method == "temperature":
         logits = _logarithms(scores, EPSILON if recent else 1e-12) if "proba" in own else scores
         beta = float(fold.calibrators[0].beta_)
-        return chances(logits, "multinomial logit", beta * (2 if logits.n_outputs == 1 else 1))
+        found = chances(logits, "multinomial logit", beta * (2 if logits.n_outputs == 1 else 1))
+        return found.column(1) if binary else found
     if binary and scores.n_outputs == 2:
         scores = scores.column(1)
     if fold.method == "sigmoid":
         if recent and own == "predict_proba":
             scores = scores.before_link() if scores.link.name == "logit" else scores.then(_logit)
         slopes, offsets = np.array([(one.a_, one.b_) for one in fold.calibrators], float).T
-        scores = scores.linear(-slopes, -offsets)
-        if binary:
-            return chances(scores, "logit")
-        calibrated = scores.unlinked("logit")
+        calibrated = scores.linear(-slopes, -offsets).unlinked("logit")
     elif fold.method == "isotonic":
         curves = [(one.X_thresholds_.copy(), one.y_thresholds_.copy()) for one in fold.calibrators]
         calibrated = scores.then(partial(_interpolated, curves))
-        if binary:
-            return calibrated.linear([[-1.0, 1.0]], [1.0, 0.0])
     else:
         raise Unreadable(f"its calibration by {fold.method} is not known")
+    if binary:
+        return calibrated
     places = np.searchsorted(fold.classes, fold.estimator.classes_)
     return calibrated.linear(np.eye(len(fold.classes))[places]).then(_normalised)
 
