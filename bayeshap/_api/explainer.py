@@ -1,9 +1,11 @@
-"""Explain rows of a table again and again, against one background."""
+"""Explain rows of a table again and again, with one model and one background, or none."""
 
 from __future__ import annotations
 
 import copy
+import inspect
 import os
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,12 +14,16 @@ import numpy as np
 
 from bayeshap._api.ensemble import Ensemble
 from bayeshap._api.targets import with_targets
+from bayeshap._backends.read import has_raw_score, needs_background
 from bayeshap._backends.state import State, state_of
 from bayeshap._core.prepared import Prepared
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
-from bayeshap._games.local import TableProblem, table_problem
+from bayeshap._games.local import TableProblem, path_dependent_problem, table_problem
+from bayeshap._models.members import Members
+from bayeshap._models.method import estimator_of
 from bayeshap._models.model import Model, Outputs
+from bayeshap._models.packaged import unpackaged
 from bayeshap._result.explanation import Explanation
 from bayeshap._result.solve import solved
 from bayeshap._run.refits import check_refits
@@ -40,7 +46,7 @@ class Explainer:
     ----------
     model, background, output, link, groups, fixed, background_weights, removal, gradient, \
 feature_names, axis, refits
-        As for `explain`. The background is copied.
+        As for `explain`. The background is copied. A tree model needs none.
     noisy : bool
         Whether the model may give two answers to one input.
 
@@ -57,7 +63,7 @@ feature_names, axis, refits
     def __init__(
         self,
         model: Any,
-        background: Any,
+        background: Any = None,
         *,
         output: str | int | Sequence[str | int] | None = None,
         link: str | None = None,
@@ -72,7 +78,17 @@ feature_names, axis, refits
         noisy: bool = False,
     ) -> None:
         check_refits(model, refits)
-        self._refits = refits
+        if background is None:
+            link = _raw_link(model, link)
+            _refuse_without_background(
+                fixed=fixed is not None,
+                background_weights=background_weights is not None,
+                removal=removal != "marginal",
+                gradient=gradient is not None,
+                axis=axis is not None,
+                noisy=noisy,
+            )
+        self._refits, self._lock = refits, threading.RLock()
         self._given, self._outputs, self._noisy = model, Outputs(output, link), noisy
         self._model, self._fitted = Model(model, self._outputs), self._state()
         require_within_limits("background", background, groups is fixed is axis is None)
@@ -116,8 +132,9 @@ feature_names, axis, refits
             budget, until, method, engine, sampler, seed, antithetic, noisy, order=order
         )
         execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
-        self._follow_refit()
-        problem, prepared = self._read(X)
+        with self._lock:
+            self._follow_refit()
+            problem, prepared = self._read(X)
         execution = replace(execution, prepared=prepared)
         model = copy.copy(self._model)
         model.noisy = noisy
@@ -126,7 +143,10 @@ feature_names, axis, refits
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the rows of earlier calls, which a reading holds."""
-        return vars(self) | {"_readings": {}, "_fitted": None}
+        return vars(self) | {"_readings": {}, "_fitted": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     def _state(self) -> State | None:
         return state_of([self._given, *(self._refits or ())])
@@ -145,22 +165,27 @@ feature_names, axis, refits
     def _read(self, X: Any) -> tuple[TableProblem, Prepared]:
         """The rows decide the features' order and, with the background, the dtypes. So a reading
         of the background serves the rows that are laid out like its first ones."""
-        layout = _layout(X)
-        if (known := self._readings.get(layout)) is not None:
+        layout, options = _layout(X), self._options
+        # The dtypes of a list or a Series show only once it is read.
+        typed = isinstance(X, np.ndarray) or hasattr(X, "columns")
+        if (known := self._readings.get(layout)) and (typed or self._background is not None):
             problem = known.problem.with_rows(X)
-            # The dtypes of a list or a Series show only once it is read.
-            if isinstance(X, np.ndarray) or hasattr(X, "columns"):
+            if typed or _batch_layout(problem) == _batch_layout(known.problem):
                 return problem, known.prepared
-            if _batch_layout(problem) == _batch_layout(known.problem):
-                return problem, known.prepared
-        problem = table_problem(
-            X,
-            self._background,
-            self._model.estimator,
-            background_weights=self._weights,
-            **self._options,
-        )
-        reading = _Reading(problem, Prepared())
+        estimator, prepared = self._model.estimator, Prepared()
+        if self._background is None:
+            problem = path_dependent_problem(
+                X, estimator, options["groups"], options["feature_names"]
+            )
+            # With no background, what is kept depends on the columns alone, and not their dtypes.
+            for other, known in self._readings.items():
+                if other[:2] == layout[:2] and known.problem.table.columns == problem.table.columns:
+                    prepared = known.prepared
+        else:
+            problem = table_problem(
+                X, self._background, estimator, background_weights=self._weights, **options
+            )
+        reading = _Reading(problem, prepared)
         self._readings = dict([*self._readings.items(), (layout, reading)][-MOST_LAYOUTS:])
         return problem, reading.prepared
 
@@ -180,6 +205,21 @@ class SingleCall(Explainer):
 class _Reading:
     problem: TableProblem
     prepared: Prepared
+
+
+def _raw_link(model: Any, link: str | None) -> str | None:
+    """With no background, the link that gives the model's raw score, unless the user chose one."""
+    given = unpackaged(model[0] if isinstance(model, Members) else model)
+    if inspect.isroutine(estimator := estimator_of(given)):
+        raise needs_background("the model is a function")
+    if link in (None, "margin") and given is estimator:  # and not one of its methods
+        return "margin" if has_raw_score(estimator) else None
+    return link
+
+
+def _refuse_without_background(**given: bool) -> None:
+    if named := [name for name, is_given in given.items() if is_given]:
+        raise needs_background(f"{named[0]}= was given")
 
 
 def _layout(rows: Any) -> tuple[Any, ...]:

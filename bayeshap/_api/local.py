@@ -16,7 +16,7 @@ from bayeshap._stopping.rule import Rule
 def explain(
     model: Any,
     X: Any,
-    background: Any,
+    background: Any = None,
     *,
     output: str | int | Sequence[str | int] | None = None,
     target: Any = None,
@@ -56,8 +56,11 @@ def explain(
         else its `predict`. It gets the kind of table that `X` is, with the same dtypes.
     X : array, DataFrame or sparse matrix
         The rows to explain. One row may be a 1-D array or a Series.
-    background : array, DataFrame or sparse matrix
+    background : array, DataFrame or sparse matrix, optional
         Where removed features get their values: usually the training set, or one baseline row.
+        A tree model needs none. Its branches are then weighted by their training rows, which gives
+        the exact path-dependent values of its raw score, as its own library and shap's default
+        call do. A forest's raw score is its prediction.
     output : str, int or list, optional
         One class or output, or several, by label or else by position. By default, all.
     target : array or "predicted", optional

@@ -33,7 +33,7 @@ def with_targets(
     if hasattr(target, "iloc") and len(target) == n > 1 and hasattr(problem.table.data, "iloc"):
         target = target.iloc[aligned("target", target.index, "X", problem.table.data.index)]
     rows, whole = np.arange(n), np.ones((n, len(problem.feature_names)), bool)
-    query = problem.query(n, lambda a, b: (rows[a:b], 0 * rows[a:b], whole[a:b]))
+    query = problem.with_stand_in().query(n, lambda a, b: (rows[a:b], 0 * rows[a:b], whole[a:b]))
     predict = partial(_predicted, model, query, batch_size or problem.batch_size)
     return TargetedProblem.of(problem, read_targets(target, n, model, predict))
 

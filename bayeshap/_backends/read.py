@@ -5,14 +5,24 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from threading import RLock
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bayeshap._backends.additive import PREDICTING, Marginal, Unreadable
-from bayeshap._backends.check import MIXES, PROBES, Encoded, Reading, read_model, read_rows
+from bayeshap._backends.additive import PREDICTING, Marginal, Unreadable, is_from
+from bayeshap._backends.check import (
+    MIXES,
+    PROBES,
+    Encoded,
+    Reading,
+    batch_of,
+    read_model,
+    read_rows,
+)
+from bayeshap._backends.libraries import FORESTS
 from bayeshap._backends.state import state_of
 from bayeshap._backends.transformed import Transformed, through_steps
 from bayeshap._backends.wrappers import opened
@@ -20,6 +30,8 @@ from bayeshap._core.prepared import Prepared
 from bayeshap._core.types import Floats, Ints
 from bayeshap._games.local import TableProblem
 from bayeshap._games.removal import Removal
+from bayeshap._models.estimators import unwrap
+from bayeshap._models.links import margin_of
 from bayeshap._models.model import Model
 
 T = TypeVar("T")
@@ -60,7 +72,11 @@ class Read:
         """The game of `margins`. The reading keeps it, and so the background's counts."""
         reading, n_players = self.reading, len(self.problem.feature_names)
         key = ("marginal", *self.margins.tolist())
-        if key not in reading.cache:
+        if key not in reading.cache and self.problem.path_dependent:
+            reading.cache[key] = reading.additive.path_dependent(
+                self.owners, n_players, self.margins
+            )
+        elif key not in reading.cache:
             reading.cache[key] = reading.additive.against(
                 reading.background.cells, self.weights, self.owners, n_players, self.margins
             )
@@ -77,13 +93,13 @@ def read(
 ) -> Read:
     """Raises `Unreadable`. `model` learns the names of its outputs."""
     _require_open(problem, model)
-    table, probes = problem.table, PROBES
+    table, probes = problem.with_stand_in().table, PROBES
     if budget is not None:
         left = budget - len(model.predicted)
         probes = min(probes, (left - table.n_background - 2 - MIXES) // 2)
     probes *= probes >= FEWEST_PROBES
     # A refusal is kept too, so that later calls do not predict the background for it again.
-    refusals = {} if prepared is None else prepared.cache
+    refusals = {} if prepared is None or problem.path_dependent else prepared.cache
     if ("refusal", probes) in refusals:
         why, model.checked = refusals["refusal", probes]
         raise Unreadable(why)
@@ -96,12 +112,56 @@ def read(
             except Unreadable as reason:
                 refusals["refusal", probes] = str(reason), model.checked
                 raise
+        elif problem.path_dependent:  # its stand-in for a background was another call's rows
+            cells = reading.coder(batch_of(table, 0, np.arange(table.n_background), False))
+            reading = replace(reading, background=Encoded(cells, reading.additive.margins(cells)))
         rows = read_rows(reading, model, table, batch_size)
         link = model.outputs.link if model.outputs.link in ("logit", "log") else "identity"
         matrix = model.select(reading.link.matrix)
         return Read(problem, reading, rows, matrix, link == reading.link.name), reading
 
     return _kept(prepared, ("reading", probes), model.estimator, with_rows)
+
+
+def read_trees(
+    problem: TableProblem,
+    model: Model,
+    budget: int | None,
+    batch_size: int,
+    prepared: Prepared | None,
+) -> Read:
+    """As `read`, for the path-dependent game. It has no other path, so a refusal is an error."""
+    try:
+        seen = read(problem, model, budget, batch_size, prepared)
+        if not seen.reading.additive.n_trees:
+            raise Unreadable("it has no trees")
+        if not seen.is_sum:
+            link = seen.reading.link.name
+            hint = f" (with link={link!r} it is)" if link in ("logit", "log") else ""
+            if model.outputs.link != "margin" and has_raw_score(model.estimator):
+                hint = " (its raw score is: pass the estimator itself, and no link)"
+            raise Unreadable(f"this output is not a sum of leaves{hint}")
+        seen.marginal()
+    except Unreadable as reason:
+        if reason.__cause__ is not None:  # the rows may be at fault, which the model says best
+            rows = np.arange(len(problem))
+            model(batch_of(problem.with_stand_in().table, rows, 0 * rows, True), len(rows))
+        raise needs_background(str(reason)) from reason.__cause__
+    return seen
+
+
+def needs_background(why: str) -> ValueError:
+    return ValueError(
+        f"This call needs a background, because {why}. Pass the rows to compare with, usually the "
+        f"training set: bs.explain(model, X, background=train). Only a tree model's raw score "
+        f"can be explained without one."
+    )
+
+
+def has_raw_score(estimator: Any) -> bool:
+    """Whether it has a score other than its prediction. A forest has none."""
+    forest = is_from(unwrap(estimator)[1], "sklearn", *(f"{name}Regressor" for name in FORESTS))
+    return not forest and margin_of(estimator) is not None
 
 
 def read_steps(problem: TableProblem, model: Model, prepared: Prepared | None) -> Transformed:
@@ -121,13 +181,16 @@ def _kept(
     with _reasoned():
         if prepared is None:
             return attempt(None)[0]
-        if (known := prepared.cache.get(key)) is not None:
-            if not prepared.lasting or known[1] == state_of(source):
-                return attempt(known[0])[0]
-            prepared.clear()
-        result, left = attempt(None)
-        prepared.cache[key] = left, state_of(source) if prepared.lasting else None
-    return result
+        with prepared.cache.setdefault("lock", RLock()):  # threads wait for the first one's work
+            known = prepared.cache.get(key)
+            if known is not None and prepared.lasting and known[1] != state_of(source):
+                prepared.clear()
+                known = None
+            if known is None:
+                result, left = attempt(None)
+                prepared.cache[key] = left, state_of(source) if prepared.lasting else None
+                return result
+        return attempt(known[0])[0]
 
 
 @contextmanager
@@ -147,7 +210,7 @@ def _require_open(problem: TableProblem, model: Model) -> None:
     estimator = model.estimator
     if inspect.isroutine(estimator) or not any(hasattr(estimator, name) for name in PREDICTING):
         raise Unreadable("it is a function")
-    if type(problem.removal) is not Removal:
+    if type(problem.removal) is not Removal and not problem.path_dependent:
         raise Unreadable("the removal is not marginal")
     if problem.gradient is not None:
         raise Unreadable("a gradient was given")

@@ -18,12 +18,14 @@ from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.base import Backend, Game, Problem
 from bayeshap._games.conditional.choose import read_removal
 from bayeshap._games.description import Description, Rows, TableRows
-from bayeshap._games.removal import Removal
+from bayeshap._games.removal import ByBranches, Removal
 from bayeshap._models.model import Outputs
 from bayeshap._tables.base import Table
 from bayeshap._tables.covariates import Encoding
 from bayeshap._tables.players import Players
 from bayeshap._tables.read import Inputs
+
+STAND_INS = 32  # rows
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class TableProblem(Problem):
         return replace(
             super().describe(outputs),
             kind="prediction",
-            game=f"{self.removal.name} removal",
+            game=self.removal.game,
             covers="the coalitions and background rows not tried",
             assumption=self.removal.caveat,
             rows=Rows.of([TableRows(self.table, self.players)]),
@@ -60,6 +62,8 @@ class TableProblem(Problem):
 
     def with_rows(self, rows: Any) -> Self:
         """The problem of the user's new rows, with whatever is known of the background."""
+        if self.path_dependent:
+            return replace(self, table=_with_background(self._stood_in.with_rows(rows), 0))
         problem = replace(self, table=self.table.with_rows(rows))
         if "encoding" in vars(self):
             vars(problem)["encoding"] = self.encoding.with_table(problem.table)
@@ -68,6 +72,18 @@ class TableProblem(Problem):
     @property
     def on_table(self) -> TableProblem:
         return self
+
+    @property
+    def path_dependent(self) -> bool:
+        return isinstance(self.removal, ByBranches)
+
+    def with_stand_in(self) -> Self:
+        """Inputs are built from a background. Where there is none, the first rows stand in."""
+        return replace(self, table=self._stood_in) if self.path_dependent else self
+
+    @cached_property
+    def _stood_in(self) -> Table:
+        return _with_background(self.table, STAND_INS)
 
     def on(self, backend: Backend | None) -> Self:
         problem = copy.copy(self)  # with all that it has cached
@@ -138,6 +154,18 @@ class DerivedProblem(Problem):
     @property
     def on_table(self) -> TableProblem:
         return self.predictions
+
+    @property
+    def path_dependent(self) -> bool:
+        return isinstance(self.removal, ByBranches)
+
+    def with_stand_in(self) -> Self:
+        """Inputs are built from a background. Where there is none, the first rows stand in."""
+        return replace(self, table=self._stood_in) if self.path_dependent else self
+
+    @cached_property
+    def _stood_in(self) -> Table:
+        return _with_background(self.table, STAND_INS)
 
     def on(self, backend: Backend | None) -> Self:
         return replace(self, predictions=self.predictions.on(backend))
@@ -215,3 +243,20 @@ def table_problem(
         read_removal(removal, table, weights),
         None if gradient is None else UserFunction("gradient", gradient),
     )
+
+
+def path_dependent_problem(
+    rows: Any, estimator: Any, groups: Mapping[str, Any] | None, names: Sequence[str] | None
+) -> TableProblem:
+    """The problem of rows with no background."""
+    inputs = Inputs.of(rows, rows, names, estimator)
+    players = inputs.players(groups, None)
+    require_few_players(len(players.names))
+    table, _ = replace(inputs, background=inputs.rows.take(np.zeros(1, int))).read()
+    return TableProblem(_with_background(table, 0), players, None, ByBranches())
+
+
+def _with_background(table: Any, n: int) -> Table:
+    """The table with its first n rows as its background."""
+    own: Table = replace(table, background=table.rows[:n])
+    return own

@@ -26,6 +26,10 @@ class Removal:
         """As `removal=` takes it; "custom" for a function."""
         return type(self).__name__.lower() if self.caveat else "marginal"
 
+    @property
+    def game(self) -> str:
+        return f"{self.name} removal"
+
     def part(self, table: Table, rows: int | Ints, background_rows: Ints, keep: Bools) -> Any:
         """Inputs that take the `keep` cells (m, columns) from `rows`, and remove the others."""
         return table.mix(rows, background_rows, keep)
@@ -36,3 +40,13 @@ class Removal:
 
     def assemble(self, table: Table, parts: Sequence[Any]) -> Any:
         return table.assemble(parts)
+
+
+@dataclass(frozen=True)
+class ByBranches(Removal):
+    """The path-dependent game: a tree's split on a removed feature takes both branches, weighted
+    by their training rows. It needs no background, and only a reading of the trees can play it."""
+
+    @property
+    def game(self) -> str:
+        return "path-dependent"

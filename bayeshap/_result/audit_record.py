@@ -23,6 +23,7 @@ def audit_record(record: Record) -> Mapping[str, Any]:
             **_options(record.settings),
             "output": record.outputs.wanted,
             **target,
+            "game": record.description.game or None,
             "link": record.outputs.link,
             "model": {"name": record.outputs.source or None, "digest": record.model_digest},
             "background": background_of(record),

@@ -42,6 +42,8 @@ def why_sampled(problem: Problem, seen: Read, settings: Settings) -> str | None:
         return "the exact path explains predictions, and not losses or gaps"
     if option := sampling_option(settings):
         return f"{option} was given"
+    if seen.problem.path_dependent:  # `see` has refused whatever is not exact
+        return None
     if not seen.reading.link.name:
         return "this output is not a sum, but a function of sums"
     if not seen.is_sum:
@@ -72,6 +74,9 @@ def solve_exactly(
     values = _of_outputs(values, seen)
     if problem.players.has_fixed:  # each row has its own background
         shared, bases = shared[:0], predictions - values.sum(axis=1)
+    elif problem.path_dependent:
+        shared = marginal.base[None] @ seen.matrix[seen.margins]
+        bases = np.tile(shared, (len(values), 1))
     else:
         bases = np.tile(_mean(shared, seen.weights), (len(values), 1))
     values, bases, predictions = map(problem.pick, (values, bases, predictions))
@@ -79,8 +84,7 @@ def solve_exactly(
     found = ExactAnswers(values, bases, predictions, cost, reading.additive.estimator)
     if index is not None:
         found = ExactWithPairs(**field_values(found), index=index)
-    path = f"Computed from the model's {reading.additive.title}, and checked against its answers."
-    return Record(problem, settings, model.outputs, shared, (), found=found, path=path)
+    return Record(problem, settings, model.outputs, shared, (), found=found)
 
 
 def _in_time(compute: Compute, cells: Cells, execution: Execution, report: Report) -> Floats:

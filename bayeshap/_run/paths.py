@@ -20,7 +20,7 @@ import numpy as np
 
 from bayeshap._backends.additive import Unreadable
 from bayeshap._backends.compiled import CompiledModel
-from bayeshap._backends.read import Read, read, read_steps
+from bayeshap._backends.read import Read, needs_background, read, read_steps, read_trees
 from bayeshap._core.path import Kind, ModelPath
 from bayeshap._estimators.permutations.margin import control_variate
 from bayeshap._estimators.settings import Execution, Settings
@@ -28,6 +28,7 @@ from bayeshap._games.base import Problem
 from bayeshap._models.model import Model
 from bayeshap._run.exact import sampling_option, why_sampled
 
+SCALES = {None: "prediction", "margin": "raw score", "logit": "log odds", "log": "logarithm"}
 FEW_EVALUATIONS = 2**13
 Quickest = Literal["exact", "sampled", "black box"]  # the best path that a call may take
 
@@ -51,8 +52,10 @@ def choose_path(
         return Path(problem, model)
     seen = see(problem, model, settings, execution)
     if isinstance(seen, Read) and quickest == "exact" and not why_sampled(problem, seen, settings):
-        if not _enumerates_the_model(seen, settings):
-            return Path(problem, model, _on_reading("exact", seen), seen, exact=True)
+        if seen.problem.path_dependent or not _enumerates_the_model(seen, settings):
+            return Path(
+                problem, model, _on_reading("exact", seen, model.outputs.link), seen, exact=True
+            )
         seen = "enumeration is quick here, and keeps its float32 rounding"
     return _sampled_path(problem, model, settings, execution, seen)
 
@@ -61,9 +64,16 @@ def see(problem: Problem, model: Model, settings: Settings, execution: Execution
     """A checked reading of the model, or else the reason that there is none."""
     if (predictions := problem.on_table) is None:
         return "its inputs are not rows of a table"
+    batch_size = execution.batch_size or problem.batch_size
+    if predictions.path_dependent:
+        if option := "noisy=True" if settings.noisy else sampling_option(settings):
+            raise needs_background(f"{option} asks for sampling")
+        seen = read_trees(predictions, model, settings.budget, batch_size, execution.prepared)
+        if settings.order == 2 and not seen.marginal().has_index:
+            raise needs_background("its library's own contributions have no interactions")
+        return seen
     if settings.noisy:
         return "noisy=True"
-    batch_size = execution.batch_size or problem.batch_size
     try:
         return read(predictions, model, settings.budget, batch_size, execution.prepared)
     except Unreadable as reason:
@@ -85,7 +95,7 @@ def _sampled_path(
             if local and not seen.has_exact:
                 compiled.control = control_variate(seen, partial(compiled.outputs, counts=False))
             return Path(
-                problem.on(compiled), compiled.model, _on_reading("compiled", seen, why), seen
+                problem.on(compiled), compiled.model, _on_reading("compiled", seen, None, why), seen
             )
     if model.steps and not settings.noisy:
         try:
@@ -97,8 +107,15 @@ def _sampled_path(
     return Path(problem, model, ModelPath("black box", why), wasted=wasted)
 
 
-def _on_reading(kind: Kind, seen: Read, why: str = "") -> ModelPath:
-    return ModelPath(kind, why, seen.reading.additive.n_trees, seen.reading.additive.has_terms)
+def _on_reading(kind: Kind, seen: Read, scale: str | None, why: str = "") -> ModelPath:
+    path = ModelPath(kind, why, seen.reading.additive.n_trees, seen.reading.additive.has_terms)
+    if not seen.problem.path_dependent:
+        return path
+    whose = f"{library}'s own " if (library := seen.marginal().library) else ""
+    return path.noting(
+        f"These are {whose}path-dependent values of its {SCALES[scale]}: with no background, each "
+        f"branch is weighted by its training rows."
+    )
 
 
 def _enumerates_the_model(seen: Read, settings: Settings) -> bool:

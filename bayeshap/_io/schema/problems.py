@@ -10,7 +10,7 @@ from bayeshap._games.local import TableProblem
 from bayeshap._games.loss import GlobalProblem, LossProblem
 from bayeshap._games.losses import Loss
 from bayeshap._games.plain import PlainProblem
-from bayeshap._games.removal import Removal
+from bayeshap._games.removal import ByBranches, Removal
 from bayeshap._games.text import TextProblem
 from bayeshap._io.part import Part
 from bayeshap._tables.players import Players
@@ -27,6 +27,7 @@ PARTS = (
     Part("players", Players, "names owners"),
     Part("loss", Loss, "kind labels n_classes logits link"),
     Part("removal.marginal", Removal),
+    Part("removal.path_dependent", ByBranches),
     Part("removal.custom", Custom, "sampler"),
     # What a removal has fitted describes the background.
     Part("removal.gaussian", Gaussian, evaluations="dependence"),
