@@ -43,6 +43,11 @@ class Outlook:
     sizes: tuple[int, ...] = ()
     aims: bool = False  # whether rounds are cut to what a rule on the width still lacks
     gains_dof: bool = True  # whether the degrees of freedom grow with the evaluations
+    # Each player's share of the evaluations so far. What is left went on a screen, and won't grow.
+    shares: tuple[float, ...] = ()
+    # Where values can be measured singly, the least share of an even sample that each one keeps.
+    floor: float | None = None
+    setup: int = 0  # the evaluations of a screen that a rule would still ask for
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,6 @@ PARTS = (
         cache="state",
     ),
     Part("round", Round, "spent mean spread dof trusted"),
-    Part("outlook", Outlook, "power log_sd room seen sizes aims gains_dof"),
+    Part("outlook", Outlook, "power log_sd room seen sizes aims gains_dof shares floor setup"),
     Part("diagnostics", Diagnostics, "held_out game_cautions"),
 )
