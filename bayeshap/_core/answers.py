@@ -111,6 +111,9 @@ class Listed(Answers):
     def __getitem__(self, row: int) -> Answer:
         return self.rows[row]
 
+    def __iter__(self) -> Iterator[Answer]:
+        return iter(self.rows)
+
     def take(self, rows: Ints) -> Self:
         return type(self)(tuple(self.rows[row] for row in rows))
 

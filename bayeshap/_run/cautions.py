@@ -11,6 +11,7 @@ import numpy as np
 from bayeshap._core.answer import Answer
 from bayeshap._core.answers import Listed
 from bayeshap._core.checks import warn
+from bayeshap._core.exact import ExactAnswers
 from bayeshap._estimators.settings import Execution
 from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record
@@ -33,8 +34,8 @@ def give_warnings(record: Record) -> None:
     elif RANDOM in cautions:  # whose intervals do not hold, whatever the budget
         return
     elif "time" in reasons:
-        if record.settings.until is not None or _rows_without_values(record):
-            warn(_out_of_time(record))
+        if (blank := rows_without_values(record)) or record.settings.until is not None:
+            warn(_out_of_time(record, blank, reasons.count("time")))
     elif record.settings.rule is not None and "budget" in reasons:
         short = np.setdiff1d(np.flatnonzero(np.array(reasons) == "budget"), beyond).tolist()
         if short:
@@ -49,8 +50,11 @@ def cautions_of(record: Record) -> list[str]:
     return list(dict.fromkeys(text for fit in fits if fit is not None for text in fit.cautions))
 
 
-def _rows_without_values(record: Record) -> int:
-    return int(np.isnan(record.answers.mean[:, 0, 0]).sum())
+def rows_without_values(record: Record) -> int:
+    pooled, missing = pooled_of(record), np.zeros(len(record.answers), bool)
+    for each in (record.answers,) if pooled is None else pooled.members:
+        missing |= each.late if isinstance(each, ExactAnswers) else [not run.fit for run in each]
+    return int(missing.sum())
 
 
 def _out_of_reach(record: Record, rows: list[int]) -> str:
@@ -75,7 +79,7 @@ def warn_if_late(execution: Execution) -> None:
 def _interrupted(record: Record) -> str:
     runs = record.answers
     unfinished = runs.reasons.count("interrupted")
-    blank = _rows_without_values(record)
+    blank = rows_without_values(record)
     rows = f" with {unfinished} of {len(runs)} rows unfinished" * (len(runs) > 1)
     missing = f" The values of {blank} rows that have no estimate yet are NaN." * (blank > 0)
     return (
@@ -84,9 +88,8 @@ def _interrupted(record: Record) -> str:
     )
 
 
-def _out_of_time(record: Record) -> str:
+def _out_of_time(record: Record, blank: int, late: int) -> str:
     runs, rule = record.answers, record.settings.until
-    blank, late = _rows_without_values(record), runs.reasons.count("time")
     rows = f" for {blank or late} of {len(runs)} rows" * (len(runs) > 1)
     if blank:
         return (

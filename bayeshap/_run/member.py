@@ -5,6 +5,7 @@ A member chooses its path once, predicts the background once, and then holds a r
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -89,6 +90,8 @@ class Member:
         record, self._before = start.record, start.before
         self.runs, self.endings = list(record.runs), list(start.endings)
         self.exact = record.found if isinstance(record.found, ExactAnswers) else None
+        if self.exact is not None and not self.exact.certain:  # it will be written to
+            self.exact = copy.deepcopy(self.exact)
         self.record = replace(record, runs=(), found=None)
         self.model, self.name, self.worked = model, name, False
         self.path: Path | None = None
@@ -156,11 +159,10 @@ class Member:
         """The member's record. `otherwise` gives the stop reason of a row that could go on."""
         if self.exact is not None:
             return replace(self.record, found=self.exact)
-        reasons = (ending or otherwise(row) for row, ending in enumerate(self.endings))
-        runs = (
-            run if run.reason == reason else run.but(reason=reason)
-            for run, reason in zip(self.runs, reasons, strict=True)
-        )
+        runs = list(self.runs)
+        for row in [row for row, run in enumerate(runs) if run.estimator != NOT_BEGUN]:
+            if runs[row].reason != (reason := self.endings[row] or otherwise(row)):
+                runs[row] = runs[row].but(reason=reason)
         return replace(self.record, runs=tuple(runs))
 
     def end(self, row: int, reason: Reason) -> None:
@@ -344,12 +346,12 @@ def _blank_like(run: Run) -> Run:
 
 
 def _placed(part: ExactAnswers, rows: Ints, n: int, whole: ExactAnswers | None) -> ExactAnswers:
-    """`whole`, or else `n` rows of NaN, with `part` at these rows."""
+    """Writes `part` at these rows of `whole`, or else of `n` rows of NaN."""
     arrays = {}
     for name, own in field_values(part).items():
         if isinstance(own, np.ndarray):
             blank = whole is None
-            array = np.full((n, *own.shape[1:]), np.nan) if blank else getattr(whole, name).copy()
+            array = np.full((n, *own.shape[1:]), np.nan) if blank else getattr(whole, name)
             array[rows] = np.where(np.isnan(own), array[rows], own)
             arrays[name] = array
     return replace(part, **arrays)  # type: ignore[arg-type]

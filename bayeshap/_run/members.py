@@ -104,7 +104,7 @@ def ensemble_record(
     blank = _not_begun(first.answers) if None in members else first.answers
     answers = tuple(blank if member is None else member.answers for member in members)
     if is_multilevel(call) and all(isinstance(each, Listed) for each in answers):
-        rows = map(corrected, zip(*answers, strict=True))
+        rows = (corrected(row) if row[0].fit else row for row in zip(*answers, strict=True))
         answers = tuple(map(Listed, zip(*rows, strict=True)))
     found = Pooled(
         answers,

@@ -13,7 +13,7 @@ from bayeshap._core.checks import listing, warn
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._models.members import Members
 from bayeshap._models.model import Model
-from bayeshap._run.cautions import cautions_of
+from bayeshap._run.cautions import cautions_of, rows_without_values
 from bayeshap._run.member import Member, Start
 from bayeshap._run.members import SMALL_ERROR, ends_with_the_data
 from bayeshap._run.policies import Endings, Plan, Policy, Pooling, pooling
@@ -106,7 +106,7 @@ class WithRefits(Policy):
                 warn(f"Of the refits: {text}")
         reasons = record.refits.answers.reasons
         if "interrupted" in reasons or "time" in reasons:
-            missing = int(np.isnan(record.refits.answers.mean[:, 0, 0]).sum())
+            missing = rows_without_values(record.refits)
             if missing or "interrupted" in reasons:
                 rows = f", and have no values for {missing:,} of {len(reasons):,} rows" * (
                     missing > 0

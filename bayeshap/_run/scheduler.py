@@ -26,7 +26,7 @@ from bayeshap._games.base import Problem
 from bayeshap._models.links import CLIP_CAUTION
 from bayeshap._models.members import Members
 from bayeshap._models.model import Model
-from bayeshap._run.cautions import warn_if_late
+from bayeshap._run.cautions import rows_without_values, warn_if_late
 from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.long_wait import notice
 from bayeshap._run.loop import Group, Turn, noting
@@ -79,7 +79,9 @@ def complete(policy: Policy, execution: Execution, salvage: Salvage | None) -> R
         if salvage is None or not any(member.worked for member in policy.members):
             raise
         record = policy.record("interrupted")
-        if not isinstance(error, KeyboardInterrupt) or np.isnan(record.answers.mean).all():
+        if not isinstance(error, KeyboardInterrupt) or rows_without_values(record) == len(
+            record.answers
+        ):
             salvage(error, record)
             raise
     else:
