@@ -44,6 +44,22 @@ class Encoded:
 
 
 @dataclass(frozen=True)
+class Span:
+    """What each feature's cells are in the background."""
+
+    low: Floats  # NaN where all are missing
+    high: Floats
+    has_missing: Bools
+
+    @property
+    def constant(self) -> Ints:
+        return np.flatnonzero(np.isnan(self.low) | ((self.low == self.high) & ~self.has_missing))
+
+    def holds(self, cells: Floats) -> Bools:
+        return ((self.low <= cells) & (cells <= self.high)) | (np.isnan(cells) & self.has_missing)
+
+
+@dataclass(frozen=True)
 class Reading:
     """The model's outputs for a batch are link(additive.margins(coder(batch)))."""
 
@@ -52,7 +68,7 @@ class Reading:
     coder: Coder
     columns: Ints  # (features,) the table's column that each is made from
     background: Encoded
-    constant: Ints  # the features that the background could not check, since it never varies them
+    span: Span
     cost: int  # model inputs that the checks take for one row, with the row and the background
     cache: dict[Any, Any] = field(default_factory=dict)  # what is worked out from the background
 
@@ -76,7 +92,7 @@ def read_model(model: Model, table: Table, probes: int, batch_size: int) -> Read
         parts.append(Encoded(cells, expect(batch, cells)))
     background, rng = _joined(parts), np.random.default_rng(0)
 
-    donors, constant = _telling_donors(background.cells, columns, len(table.columns), probes, rng)
+    donors, span = _telling_donors(background.cells, columns, len(table.columns), probes, rng)
 
     def gathered(part: Any) -> Any:
         return table.assemble([table.gather(0, donors[part], np.zeros(donors[part].shape, bool))])
@@ -86,35 +102,53 @@ def read_model(model: Model, table: Table, probes: int, batch_size: int) -> Read
     expect(gathered, cells[:probes])
     cost = table.n_background + 2 + MIXES + probes
     cost += _check_splits(model, form, partial(gathered, slice(probes)), probes, batch_size)
-    return Reading(additive, link, coder, columns, background, constant, cost)
+    return Reading(additive, link, coder, columns, background, span, cost)
 
 
 def read_rows(reading: Reading, model: Model, table: Table, batch_size: int) -> Encoded:
-    """Checked on each row, on mixes with the background, and where only the rows vary a feature."""
-    expect = _Check(model, model.function, reading.additive, reading.link, batch_size)
-    parts, rng, known = [], np.random.default_rng(0), reading.background.cells
-    unchecked, width = reading.constant, len(table.columns)
+    """The first call's rows are all checked. A later call, which has the same model, checks only
+    those with a cell unlike the background's: beyond its range, or missing where it never is."""
+    warm, parts = "names" in reading.cache, []
     for own in ranges(table.n_rows, table.batch_size):
         cells = reading.coder(batch_of(table, own, 0 * own, True))
-        telling = own[:0]
-        if len(unchecked):
-            differs = _differ(dense(cells[:, unchecked]), dense(known[:1][:, unchecked]))
-            telling = np.unique(differs.argmax(axis=0)[differs.any(axis=0)])
-            unchecked = unchecked[~differs.any(axis=0)]
-        if len(telling) and any(steps for steps, _, _ in reading.coder.parts):
-            places, keep = separating_masks(telling, width)
-            mixes = _mix(cells[places], known[0 * places], keep[:, reading.columns])
-            batch = _mixed(table, own[places], 0 * places, keep, slice(None))
-            _require_same(reading.coder(batch), mixes)
-        extra = np.resize(telling if len(telling) else own - own[0], MIXES * (own[0] == 0))
-        places = np.concatenate([own - own[0], own - own[0], extra])
-        others = rng.integers(table.n_background, size=len(places))
-        keep = rng.integers(2, size=(len(places), width), dtype=bool)
-        keep[: len(own)] = True
-        mixes = _mix(cells[places], known[others], keep[:, reading.columns])
-        margins = expect(partial(_mixed, table, own[places], others, keep), mixes)
-        parts.append(Encoded(cells, margins[: len(own)]))
+        new = np.arange(len(own))
+        if warm and isinstance(cells, np.ndarray):
+            new = np.flatnonzero(~reading.span.holds(cells).all(axis=1))
+        if len(new):
+            extra = MIXES * (own[0] == 0)
+            checked = _check_rows(reading, model, table, own[new], cells[new], extra, batch_size)
+        margins = checked if len(new) == len(own) else reading.additive.margins(cells)
+        parts.append(Encoded(cells, margins))
+    model.select(reading.link.matrix, reading.cache["names"])  # which learns the outputs' names
     return _joined(parts)
+
+
+def _check_rows(
+    reading: Reading, model: Model, table: Table, rows: Ints, cells: Cells, extra: int, size: int
+) -> Floats:
+    """On each row, on one mix of it with the background, and on `extra` more. Returns the margins.
+
+    The background can't show where a feature comes from if it never varies it. So a row that does
+    is mixed under the separating masks, and also gets the extra mixes.
+    """
+    rng, known, width = np.random.default_rng(0), reading.background.cells, len(table.columns)
+    every, constant = np.arange(len(rows)), reading.span.constant
+    differs = _differ(dense(cells[:, constant]), dense(known[:1][:, constant]))
+    telling = np.unique(differs.argmax(axis=0)[differs.any(axis=0)])
+    if len(telling) and any(steps for steps, _, _ in reading.coder.parts):
+        places, keep = separating_masks(telling, width)
+        mixes = _mix(cells[places], known[0 * places], keep[:, reading.columns])
+        batch = _mixed(table, rows[places], 0 * places, keep, slice(None))
+        _require_same(reading.coder(batch), mixes)
+    places = np.concatenate([every, every, np.resize(telling if len(telling) else every, extra)])
+    others = rng.integers(table.n_background, size=len(places))
+    keep = rng.integers(2, size=(len(places), width), dtype=bool)
+    keep[: len(rows)] = True
+    mixes = _mix(cells[places], known[others], keep[:, reading.columns])
+    expect = _Check(model, model.function, reading.additive, reading.link, size)
+    margins = expect(partial(_mixed, table, rows[places], others, keep), mixes)
+    reading.cache["names"] = expect.names
+    return margins[: len(rows)]
 
 
 def table_columns(table: Table, sources: Callable[[Any], Ints]) -> Ints:
@@ -154,7 +188,7 @@ def ranges(size: int, step: int) -> Iterator[Ints]:
     return (np.arange(start, min(start + step, size)) for start in range(0, size, step))
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Check:
     """Compares a function's answers with those of its reading."""
 
@@ -163,6 +197,7 @@ class _Check:
     additive: Additive
     link: InverseLink
     batch_size: int
+    names: Any = None  # of the outputs, where the answers have any
 
     def __call__(self, batch: Callable[[Ints], Any], cells: Cells) -> Floats:
         """The margins of `cells`, which stand for the inputs `batch(places)`."""
@@ -173,6 +208,7 @@ class _Check:
             if self.function is self.model.function:
                 self.model.select(reply.values, reply.names)  # which learns the outputs' names
             found.append(reply.values)
+            self.names = reply.names
         margins = self.additive.margins(cells)
         if not self._agree(np.concatenate(found), margins, self.additive.magnitude(cells)):
             raise Unreadable(f"its answers differ from those of its {self.additive.title}")
@@ -197,9 +233,9 @@ class _Check:
 
 def _telling_donors(
     cells: Cells, columns: Ints, width: int, least: int, rng: np.random.Generator
-) -> tuple[Ints, Ints]:
+) -> tuple[Ints, Span]:
     """For each cell of at least so many probes, the background row that it is taken from; and the
-    features that are constant.
+    span of the background's cells.
 
     In half of the probes, a column comes from a row in which one of its features is at its lowest,
     at its highest, or missing. So a flag that one row in thousands has is tried as often as any.
@@ -211,7 +247,7 @@ def _telling_donors(
     else:
         rows = np.array([np.ravel(cells.argmin(axis=0)), np.ravel(cells.argmax(axis=0))])
     extremes = dense(cells[rows, np.arange(len(columns))[None]])
-    constant = np.flatnonzero(~_differ(extremes, extremes[:1]).any(axis=0))
+    span = Span(extremes[0], extremes[1], np.isnan(extremes).any(axis=0))
     owners, rows = np.divmod(np.unique(columns * cells.shape[0] + rows), cells.shape[0])
     counts = np.bincount(owners, minlength=width)
     size = max(least, min(2 * counts.max(), MOST_CELLS // max(width, len(columns))))
@@ -220,7 +256,7 @@ def _telling_donors(
         counts.cumsum() - counts + ranks // 2 % np.maximum(counts, 1), len(rows) - 1
     )
     anywhere = rng.integers(cells.shape[0], size=ranks.shape)
-    return np.where((ranks % 2 == 0) & (counts > 0), rows[places], anywhere), constant
+    return np.where((ranks % 2 == 0) & (counts > 0), rows[places], anywhere), span
 
 
 def _check_splits(

@@ -190,6 +190,18 @@ def test_steps_of_category_encoders(name):
     assert_right(model.fit(frame, SCORE), model.predict, frame)
 
 
+def test_a_warm_explainer_asks_the_model_only_about_rows_unlike_the_background(monkeypatch):
+    explainer = bs.Explainer(linear_model.Ridge().fit(NUMBERS, SCORE), NUMBERS)
+    first, sizes, predict = explainer.explain(NUMBERS[:3]), [], linear_model.Ridge.predict
+    monkeypatch.setattr(
+        linear_model.Ridge, "predict", lambda self, x: sizes.append(len(x)) or predict(self, x)
+    )
+    assert (explainer.explain(NUMBERS[:3]).values == first.values).all()
+    assert not sizes
+    with pytest.raises(ValueError, match="NaN"):
+        explainer.explain(NUMBERS[:3].assign(debt=[0, np.nan, 0]))
+
+
 def _leaf(model):
     model.estimators_[1].tree_.value[-1] += 50
 
