@@ -144,3 +144,27 @@ def test_a_module_that_reads_a_frame_by_name_gets_the_frame():
 
     frame = pd.DataFrame({"sun": [3.0, 1.0], "rain": [1.0, 0.0]})
     np.testing.assert_allclose(bs.explain(ByName(), frame[:1], frame[1:]).values, [[2, 0]])
+
+
+def test_a_module_s_own_gradient_narrows_the_intervals_of_a_large_network(tmp_path):
+    torch.manual_seed(0)
+    layers = nn.Linear(10, 2), nn.Tanh(), nn.Linear(2, 1024), nn.Linear(1024, 1024)
+    net = nn.Sequential(*layers, nn.Linear(1024, 3), nn.Softmax(dim=1))
+    layers[0].weight.data *= 3
+    rows = np.random.default_rng(0).normal(size=(400, 10))
+    options = {"output": 2, "link": "log", "budget": 4000}
+    plain = bs.explain(net, rows[:1], rows, **options)
+    aided = bs.explain(net, rows[:1], rows, gradient=True, **options)
+    assert (aided.std**2).sum() < (plain.std**2).sum() / 2
+    assert (abs(aided.values - plain.values) < 5 * np.hypot(aided.std, plain.std)).all()
+    aided.save(tmp_path / "aided")
+    refined = bs.load(tmp_path / "aided").refine(net, budget=5000, gradient=True)
+    assert refined.n_evaluations > aided.n_evaluations
+
+
+def test_a_small_network_goes_without_its_gradient():
+    with pytest.warns(UserWarning, match="larger budget"):
+        result = bs.explain(Linear(), X[:1], X, gradient=True)
+    np.testing.assert_array_equal(result.values, bs.explain(Linear(), X[:1], X).values)
+    with pytest.raises(TypeError, match="torch module"):
+        bs.explain(lambda x: x.sum(1), X[:1], X, gradient=True)

@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from bayeshap._games.local import table_problem
 from bayeshap._models.members import require_single
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.calibration import Calibration
+from bayeshap._run.own_gradient import with_own_gradient
 from bayeshap._run.plan import check_plan
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.scheduler import solve
@@ -39,7 +40,7 @@ def check_calibration(
     groups: Mapping[str, Any] | None = None,
     fixed: Any = None,
     background_weights: Any = None,
-    gradient: Callable[[Any], Any] | None = None,
+    gradient: Callable[[Any], Any] | Literal[True] | None = None,
     feature_names: Sequence[str] | None = None,
     budget: int | None = None,
     until: Rule | None = None,
@@ -100,9 +101,11 @@ def check_calibration(
         groups=groups,
         fixed=fixed,
         background_weights=background_weights,
-        gradient=gradient,
+        gradient=None if gradient is True else gradient,
         feature_names=feature_names,
     )
+    if gradient is True:
+        problem = with_own_gradient(problem, asked)
     upfront, games = _sizes(problem)
     _require_affordable(games, upfront, exact_budget)
     settings = _short_of_exact(settings, games, upfront)

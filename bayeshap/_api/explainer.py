@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from bayeshap._models.model import Model, Outputs
 from bayeshap._models.packaged import unpackaged
 from bayeshap._result.explanation import Explanation
 from bayeshap._result.solve import solved
+from bayeshap._run.own_gradient import with_own_gradient
 from bayeshap._run.refits import check_refits
 from bayeshap._stopping.rule import Rule
 from bayeshap._tables.limits import require_within_limits
@@ -71,7 +72,7 @@ feature_names, axis, refits
         fixed: Any = None,
         background_weights: Any = None,
         removal: str | Callable[..., Any] = "marginal",
-        gradient: Callable[[Any], Any] | None = None,
+        gradient: Callable[[Any], Any] | Literal[True] | None = None,
         feature_names: Sequence[str] | None = None,
         axis: int | Sequence[int] | None = None,
         refits: Ensemble | None = None,
@@ -93,11 +94,12 @@ feature_names, axis, refits
         self._model, self._fitted = Model(model, self._outputs), self._state()
         require_within_limits("background", background, groups is fixed is axis is None)
         self._background, self._weights = map(self._kept, (background, background_weights))
+        self._own_gradient = gradient is True
         self._options: dict[str, Any] = {
             "groups": groups,
             "fixed": fixed,
             "removal": removal,
-            "gradient": gradient,
+            "gradient": None if gradient is True else gradient,
             "feature_names": feature_names,
             "axis": axis,
         }
@@ -138,6 +140,8 @@ feature_names, axis, refits
         execution = replace(execution, prepared=prepared)
         model = copy.copy(self._model)
         model.noisy = noisy
+        if self._own_gradient:
+            problem = with_own_gradient(problem, model)
         problem = with_targets(problem, model, target, batch_size)
         return solved(problem, model, settings, execution, self._refits)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from bayeshap._api.ensemble import Ensemble
 from bayeshap._api.explainer import SingleCall
@@ -25,7 +25,7 @@ def explain(
     fixed: Any = None,
     background_weights: Any = None,
     removal: str | Callable[..., Any] = "marginal",
-    gradient: Callable[[Any], Any] | None = None,
+    gradient: Callable[[Any], Any] | Literal[True] | None = None,
     feature_names: Sequence[str] | None = None,
     axis: int | Sequence[int] | None = None,
     refits: Ensemble | None = None,
@@ -78,9 +78,10 @@ def explain(
         Whether removed features are drawn regardless of the kept ones, or given them.
         `"conditional"` picks one of the three samplers named after it, to suit the data.
         Your own sampler is called as `removal(inputs, keep, rng)`.
-    gradient : callable, optional
-        The gradient of the explained output, from (m, columns) to (m, columns). It cuts the
-        error on smooth models. One gradient is charged as 3 evaluations.
+    gradient : callable or True, optional
+        The gradient of the explained output, from (m, columns) to (m, columns). True takes a
+        large torch module's own. It cuts the error on smooth models, and pays where evaluations
+        are slow or billed. One gradient is charged as 3 evaluations.
     feature_names : sequence of str, optional
         Names for the columns of an array.
     axis : int or tuple of int, optional

@@ -1,14 +1,15 @@
-"""Calling torch: with tensors, on the module's device, and without autograd."""
+"""Calling a torch module with tensors on its device, and taking its gradient."""
 
 from __future__ import annotations
 
 import sys
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayeshap._models.estimators import is_a
-from bayeshap._models.links import Function
+from bayeshap._models.links import CLIP, Function
 
 
 def module_of(estimator: Any) -> Any:
@@ -76,6 +77,37 @@ class TorchCaller:
             batch = batch.cpu().numpy()
         with sys.modules["torch"].set_grad_enabled(autograd):
             return function(batch)
+
+
+@dataclass(frozen=True)
+class ModuleGradient:
+    """The gradient of a module's explained outputs, after their link."""
+
+    module: Any
+    columns: list[int]
+    link: str | None
+
+    def __call__(self, batch: Any) -> Any:
+        """(m, cells, outputs). Rows don't interact, so their sum's gradient has each one's."""
+        torch, cells = sys.modules["torch"], _for_module(self.module, batch)
+        with torch.inference_mode(False), torch.enable_grad():
+            cells = cells.detach().clone().requires_grad_(cells.is_floating_point())
+            values = self.module(cells)
+            values = getattr(values, "logits", values)
+            if not (cells.requires_grad and getattr(values, "requires_grad", False)):
+                raise TypeError(
+                    "gradient=True needs a module that takes floats and returns one tensor that "
+                    "autograd can differentiate. Leave out gradient, or pass your own function."
+                )
+            values = values.reshape(len(cells), -1)[:, self.columns]
+            if self.link == "logit":
+                values = values.logit(torch.finfo(values.dtype).eps)
+            elif self.link == "log":
+                values = values.clamp(min=CLIP).log()
+            slopes = [
+                torch.autograd.grad(total, cells, retain_graph=True)[0] for total in values.sum(0)
+            ]
+        return torch.stack(slopes, dim=-1).reshape(len(cells), -1, len(slopes))
 
 
 def _for_module(module: Any, batch: Any) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,7 @@ from bayeshap._result.reasons import Texts, reasons_table
 from bayeshap._result.tables import Tables
 from bayeshap._result.zoom import settings_for, zoomed
 from bayeshap._run.members import pooled_of
+from bayeshap._run.own_gradient import own_gradient
 from bayeshap._run.record import Record
 from bayeshap._run.refining.handed_back import require_same_background, with_functions
 from bayeshap._run.refining.refine import Changes, refine, refit
@@ -595,7 +596,7 @@ class Explanation:
         background: Any = None,
         loss: Callable[..., Any] | None = None,
         removal: Callable[..., Any] | None = None,
-        gradient: Callable[..., Any] | None = None,
+        gradient: Callable[..., Any] | Literal[True] | None = None,
         prior: Callable[..., Any] | None = None,
         template: Callable[..., Any] | None = None,
         batch_size: int | None = None,
@@ -655,6 +656,8 @@ class Explanation:
             Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
         )
         one_of("noisy", noisy, (True, False))
+        if gradient is True:
+            gradient = own_gradient(Model(model, self._record.outputs))
         functions = {"loss": loss, "removal": removal, "gradient": gradient, "prior": prior}
         record = with_functions(self._record, functions | {"template": template})
         if isinstance(record.problem, PlainProblem):
