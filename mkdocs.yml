@@ -20,6 +20,7 @@ nav:
       - how-to/fairness.md
       - how-to/removal.md
       - how-to/text-and-images.md
+      - how-to/language-models.md
       - how-to/games.md
       - how-to/costly-models.md
       - how-to/long-runs.md

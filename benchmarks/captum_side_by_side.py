@@ -1,9 +1,9 @@
-"""The two worked examples beside captum's estimators, at equal model calls. Needs captum.
+"""The example of data sources beside captum's estimators, at equal model calls. Needs captum.
 
-    python -m benchmarks.captum_side_by_side [--quick] [--seeds N] [--rebuild NAME]
+    python -m benchmarks.captum_side_by_side [--quick] [--seeds N] [--rebuild]
 
-Each game is a table of every coalition's value, in benchmarks/values/. The random one has four
-training runs a coalition: a call draws one, and the exact values are those of their mean.
+The game is a table of every coalition's value, in benchmarks/values/. It has four training
+runs a coalition: a call draws one, and the exact values are those of their mean.
 Error is |estimate - exact| / |exact|, as a root mean square over seeds.
 """
 
@@ -20,7 +20,7 @@ import bayeshap as bs
 from cases.games import enumerated
 
 HERE = Path(__file__).parent
-PLAYERS = 10
+NAME, PLAYERS = "data_sources", 10
 BITS = 1 << np.arange(PLAYERS)
 PEERS = ("KernelShap", "ShapleyValueSampling")
 
@@ -28,12 +28,7 @@ PEERS = ("KernelShap", "ShapleyValueSampling")
 def rebuild(name: str) -> None:
     example = runpy.run_path(str(HERE.parent / "examples" / f"{name}.py"))
     coalitions = (np.arange(2**PLAYERS)[:, None] & BITS) > 0
-    if name == "passages":
-        values = np.empty((len(coalitions), 1))
-        for rows in np.split(np.argsort(coalitions.sum(axis=1)), 64):  # alike in length
-            values[rows, 0] = example["log_probability"](coalitions[rows]).numpy()
-    else:
-        values = [[example["accuracy"](kept) for _ in range(4)] for kept in coalitions]
+    values = [[example["accuracy"](kept) for _ in range(4)] for kept in coalitions]
     np.save(HERE / "values" / f"{name}.npy", np.asarray(values, np.float32))
 
 
@@ -84,18 +79,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="one budget, and without captum")
     parser.add_argument("--seeds", type=int, default=30)
-    parser.add_argument("--rebuild", choices=["passages", "data_sources"], help="make its table")
+    parser.add_argument("--rebuild", action="store_true", help="make the table")
     options = parser.parse_args()
     if options.rebuild:
-        return rebuild(options.rebuild)
+        return rebuild(NAME)
     warnings.simplefilter("ignore")
-    for name in ("passages", "data_sources"):
-        if options.quick:
-            error, coverage = compare(name, [128], 20, ())
-            assert error < 0.1
-            assert coverage > 0.85
-        else:
-            compare(name, [64, 128, 256], options.seeds, PEERS)
+    if options.quick:
+        error, coverage = compare(NAME, [128], 20, ())
+        assert error < 0.1
+        assert coverage > 0.85
+    else:
+        compare(NAME, [64, 128, 256], options.seeds, PEERS)
     return None
 
 

@@ -26,7 +26,7 @@ MOST_TOKENS = 4096  # in one forward pass, with the padding
 MOST_LOGITS = 2**26  # held at once
 MOST_PADDING = 0.15  # of a prompt's length
 # The shortest shared prefix whose cache is reused, in tokens and as a share of the mean prompt.
-# `benchmarks/language.py cache` measures where that starts to pay.
+# `python -m benchmarks.language cache` measures where that starts to pay.
 SHORTEST_PREFIX, LEAST_SHARE = 16, 0.15
 
 
@@ -57,8 +57,11 @@ def language_model(model: Any, noisy: bool) -> Network | ScoringFunction:
 
 
 def _longest_answer(pipeline: Any) -> int | None:
-    usual = getattr(getattr(pipeline, "generation_config", None), "max_new_tokens", None)
-    longest: int | None = pipeline._forward_params.get("max_new_tokens", usual)
+    """The pipeline's `max_new_tokens`, which each version of transformers keeps elsewhere."""
+    held = vars(pipeline)
+    usual = getattr(held.get("generation_config"), "max_new_tokens", None)
+    given = held.get("_generate_kwargs", {}) | held["_forward_params"]
+    longest: int | None = given.get("max_new_tokens", usual)
     return longest
 
 

@@ -61,7 +61,15 @@ class Marks:
         key = canvas.doubt_notes(view, " or ".join(drawn))
         if not numbered.all():
             key.append(f"numbers for the {numbered.sum()} largest")
-        return cls(doubt, boxed, numbered, colours, words.readings(values), key)
+        readings, about = words.readings(values), view.record.description
+        if about.generation is not None and about.text is not None:  # passages may have names
+            readings = [
+                reading if name.startswith(token) else f"{words.short(name)}: {reading}"
+                for name, token, reading in zip(
+                    view.names, about.text.tokens, readings, strict=True
+                )
+            ]
+        return cls(doubt, boxed, numbered, colours, readings, key)
 
 
 @dataclass(frozen=True)
@@ -221,12 +229,15 @@ def text_html(view: View) -> str:
                 f"background:{to_hex(marks.colours[token])};color:black;border:{edge};"
                 f"border-radius:3px;padding:1px 2px"
             )
-        parts.append(escape(source.text[end:start]))
+        between = source.text[end:start]
+        parts.append("\n" if between == "\n\n" else escape(between))  # the lines are far apart
         parts.append(
             f'<span title="{reading}" style="{style}">{escape(source.text[start:stop])}</span>'
         )
         if marks.numbered[token]:
-            parts.append(f'<sub style="white-space:nowrap;opacity:0.75">{reading}</sub>')
+            parts.append(
+                f'<sub style="white-space:nowrap;opacity:0.75;margin-left:2px">{reading}</sub>'
+            )
         end = stop
     parts.append(escape(source.text[end:]))
     notes = escape(" · ".join([view.intervals, *view.notes, *marks.key]))
