@@ -18,7 +18,7 @@ from bayeshap._models.members import require_alike
 from bayeshap._models.model import Model
 from bayeshap._models.targets import PREDICTED, allow_targets, one_target_each, read_targets
 from bayeshap._run.evaluate import evaluate
-from bayeshap._tables.weights import aligned
+from bayeshap._tables.read import aligned
 
 
 def with_targets(

@@ -99,9 +99,7 @@ class Encoder:
             return value if math.isfinite(value) else {"$": "float", "text": repr(value)}
         if isinstance(value, tuple):
             return [self(item) for item in value]
-        if (part := self._parts.get(value.__class__)) is not None:
-            if not self._evidence and part.without_evidence is not None:
-                value = part.without_evidence(value)
+        if value.__class__ in self._parts:
             return self._record(value)
         if isinstance(value, list):
             return {"$": "list", "items": [self(item) for item in value]}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,7 +24,6 @@ class Part:
     cache: str = ""  # likewise, and they get their defaults whenever they can't be read
     version: int = 0  # of a record in the cache, which is dropped if it has any other
     row: bool = False  # whether it is one row's answer, and so is written and read singly
-    without_evidence: Callable[[Any], Any] | None = None  # what `evidence=False` stores instead
 
     @cached_property
     def sections(self) -> dict[str | None, dict[str, str]]:

@@ -52,11 +52,11 @@ def _checked(record: Record, most: int) -> Answers:
         checked += counts is not None
         cautions = run.fit.cautions if run.fit else ()
         own = tuple(text for text in cautions if text in record.game(index).possible_cautions)
-        answers.append(replace(answer_of(run), diagnostics=Diagnostics(counts, own)))
+        answers.append(replace(_answer_of(run), diagnostics=Diagnostics(counts, own)))
     return Listed(tuple(answers))
 
 
-def answer_of(run: Run) -> Answer:
+def _answer_of(run: Run) -> Answer:
     return Answer(**{field.name: getattr(run, field.name) for field in fields(Answer)})
 
 

@@ -11,7 +11,7 @@ from bayeshap._core.checks import listing, one_of
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.types import Ints
 from bayeshap._games.description import Description
-from bayeshap._tables.weights import aligned
+from bayeshap._tables.read import aligned
 
 MOST_NUMBERS = 20  # distinct ones with fractions, beyond which a column is a measurement
 

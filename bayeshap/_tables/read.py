@@ -1,4 +1,4 @@
-"""The one place where the user's tables come in."""
+"""From the user's rows, background and weights to a table."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from bayeshap._tables.mistakes import require_no_documents, require_no_listed_co
 from bayeshap._tables.names import column_names, model_order, places, require_same_width
 from bayeshap._tables.players import Players
 from bayeshap._tables.slices import Slices
-from bayeshap._tables.weights import read_weights
+from bayeshap._tables.tensors import untensored
 
 
 @dataclass(frozen=True)
@@ -123,3 +123,49 @@ def _array(columns: tuple[str, ...], rows: Given, background: Given) -> Table:
     if (background.is_numeric and rows.loose) or (rows.is_numeric and background.loose):
         return DenseTable.of(columns, rows.as_numbers(), background.as_numbers())
     return CodedTable.of("numpy", columns, columns, range(len(columns)), rows, background)
+
+
+def read_weights(weights: Any, background: Given) -> Floats:
+    """(background rows,) weights that add to 1. Some may be 0."""
+    n = background.shape[0]
+    try:
+        values = np.array(untensored(weights), float)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"background_weights must hold a number for each background row: {error}"
+        ) from error
+    if values.shape not in ((n,), (n, 1)):
+        raise ValueError(
+            f"background_weights has shape {values.shape}, and background has {n} rows. Give one "
+            f"weight for each row."
+        )
+    values = values.ravel()
+    wrong = np.flatnonzero(~np.isfinite(values) | (values < 0))
+    if wrong.size:
+        raise ValueError(
+            f"background_weights must be finite and not negative, and the one at position "
+            f"{wrong[0]} is {values[wrong[0]]:g}."
+        )
+    if not values.any():
+        raise ValueError("background_weights are all zero. Give some row a positive weight.")
+    if background.kind == "pandas" and hasattr(weights, "iloc"):
+        values = values[
+            aligned("background_weights", weights.index, "background", background.index)
+        ]
+    values /= values.max()  # their sum may overflow
+    shares: Floats = values / values.sum()
+    return shares
+
+
+def aligned(option: str, ours: Any, table: str, theirs: Any) -> Any:
+    """By label, as in pandas; by position where the option has no labels of its own."""
+    if ours.equals(theirs):
+        return slice(None)
+    if ours.is_unique and theirs.is_unique and (found := ours.get_indexer(theirs)).min() >= 0:
+        return found
+    if ours.tolist() == list(range(len(ours))):
+        return slice(None)
+    raise ValueError(
+        f"The index of {option} does not match that of {table}. Align them, or pass "
+        f"{option}.to_numpy() to match them by position."
+    )

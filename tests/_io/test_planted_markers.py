@@ -80,6 +80,7 @@ WITH_ROWS = {
     "rule": lambda: local(until=bs.Sign(["HIDDEN_b"], tolerance=0.5) & bs.TopK(4), budget=250),
     "pipeline": lambda: local(pipeline()),
     "pairs": lambda: local(tree(), NUMBERS, order=2),
+    "no background": lambda: bs.explain(tree(), NUMBERS[:ROWS]),
     "ensemble": lambda: local(members(), budget=1000),
     "refits": lambda: local(refits=members(), budget=1000),
     "joined": lambda: bs.concat([made("sampled")[:1], made("sampled")[1:]]),

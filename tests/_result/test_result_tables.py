@@ -9,7 +9,7 @@ from truth import least_hits, network
 
 import bayeshap as bs
 from bayeshap._core.posterior import Posterior
-from bayeshap._stats.statistics import importance
+from bayeshap._stats.row_mean import importance
 
 DATA = np.random.default_rng(0).normal(size=(200, 7))
 MODEL = network(7, 0)
