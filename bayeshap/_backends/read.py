@@ -33,9 +33,14 @@ from bayeshap._games.removal import Removal
 from bayeshap._models.estimators import unwrap
 from bayeshap._models.links import margin_of
 from bayeshap._models.model import Model
+from bayeshap._tables.base import Table
+from bayeshap._tables.coded import CodedTable
+from bayeshap._tables.dense import MatrixTable
 
 T = TypeVar("T")
 FEWEST_PROBES = 16
+FEW_ROWS = 32
+LARGEST = 1e38  # a cell that float32 still holds
 
 
 @dataclass(frozen=True)
@@ -112,15 +117,60 @@ def read(
             except Unreadable as reason:
                 refusals["refusal", probes] = str(reason), model.checked
                 raise
+        elif (rows := _familiar_rows(reading, table)) is not None:
+            return seen(reading, rows), reading
         elif problem.path_dependent:  # its stand-in for a background was another call's rows
             cells = reading.coder(batch_of(table, 0, np.arange(table.n_background), False))
             reading = replace(reading, background=Encoded(cells, reading.additive.margins(cells)))
         rows = read_rows(reading, model, table, batch_size)
+        if (numbers := _few_numbers(reading, table)) is not None:
+            if (missing := reading.cache.get("missing")) is None:
+                missing = np.isnan(table.numbers(slice(0, 4096))).any(axis=0)
+            reading.cache["missing"] = missing | np.isnan(numbers).any(axis=0)
+        return seen(reading, rows), reading
+
+    def seen(reading: Reading, rows: Encoded) -> Read:
         link = model.outputs.link if model.outputs.link in ("logit", "log") else "identity"
         matrix = model.select(reading.link.matrix)
-        return Read(problem, reading, rows, matrix, link == reading.link.name), reading
+        return Read(problem, reading, rows, matrix, link == reading.link.name)
 
     return _kept(prepared, ("reading", probes), model.estimator, with_rows)
+
+
+def _few_numbers(reading: Reading, table: Table) -> Floats | None:
+    """The rows, if they are few plain numbers, which go straight to trees' numeric splits."""
+    additive, has_steps = reading.additive, any(steps for steps, _, _ in reading.coder.parts)
+    if (
+        table.n_rows > FEW_ROWS
+        or has_steps
+        or additive.has_terms
+        or not isinstance(table, MatrixTable)
+    ):
+        return None
+    if "numeric" not in reading.cache:
+        reading.cache["numeric"] = not additive.categorical.any()
+    numbers = table.plain_numbers() if reading.cache["numeric"] else None
+    return None if numbers is None else numbers.astype(float)
+
+
+def _familiar_rows(reading: Reading, table: Table) -> Encoded | None:
+    """A later call's rows, if the model need not be asked about them. For a few rows, that takes
+    several times as long as their values do.
+
+    The reading was checked on thresholds, and the model is known to be unchanged, so a number can
+    tell nothing new. A model may refuse a missing or a huge cell, so it is asked about a huge one,
+    and about a missing one until it has answered for one in that column.
+    """
+    if (numbers := _few_numbers(reading, table)) is None or "missing" not in reading.cache:
+        return None
+    if (np.abs(numbers) > LARGEST).any() or (np.isnan(numbers) & ~reading.cache["missing"]).any():
+        return None
+    if isinstance(table, CodedTable) and table.kind == "pandas":  # slow to build, and to code
+        cells = reading.coder(numbers[:, table.order])
+    else:
+        rows = np.arange(table.n_rows)
+        cells = reading.coder(batch_of(table, rows, 0 * rows, True))
+    return Encoded(cells, reading.additive.margins(cells))
 
 
 def read_trees(

@@ -49,7 +49,9 @@ class TableProblem(Problem):
             super().describe(outputs),
             kind="prediction",
             game=self.removal.game,
-            covers="the coalitions and background rows not tried",
+            covers="the coalitions"
+            + " and background rows" * (not self.path_dependent)
+            + " not tried",
             assumption=self.removal.caveat,
             rows=Rows.of([TableRows(self.table, self.players)]),
         )

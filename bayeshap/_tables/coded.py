@@ -339,6 +339,10 @@ class KnownColumn:
         return self.tools.number_dtype(self.field)
 
     def _holds(self, cell: Any) -> bool:
+        if type(cell) is float and self._dtype.char == "d" and not self.field.nullable:
+            return True
+        if type(cell) is int and self._dtype == np.int64:
+            return abs(cell) < 2**53
         if not isinstance(cell, int | float | np.integer | np.floating | np.bool_):
             return False
         number = cell.item() if isinstance(cell, np.generic) else cell

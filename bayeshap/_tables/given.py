@@ -114,7 +114,7 @@ def _frame(name: str, table: Any, other: Any) -> Given | None:
         label = [0 if table.name is None else table.name]
         return Given(name, "array", cells[None], tuple(table.index), True, label)
     if knows.is_pandas_dataframe(table):
-        return Given(name, "pandas", table, tuple(table.columns), index=table.index)
+        return Given(name, "pandas", table, tuple(table.columns.tolist()), index=table.index)
     if knows.is_polars_dataframe(table):
         return Given(name, "polars", table, tuple(table.columns))
     found = nw.from_native(table, pass_through=True)

@@ -109,3 +109,24 @@ def test_it_pickles_without_earlier_rows_and_serves_threads():
         found = list(pool.map(lambda row: explainer.explain(row, budget=400), TRAIN[:8]))
     for row, result in zip(TRAIN[:8], found, strict=True):
         assert_same(result, bs.explain(score, row, TRAIN, budget=400))
+
+
+def test_a_warm_explainer_of_trees_asks_the_model_only_about_unfamiliar_rows(monkeypatch):
+    from sklearn.ensemble import GradientBoostingRegressor
+    from tree_cases import loans
+
+    rows, score = loans(categories=False, missing=False)
+    model = GradientBoostingRegressor(n_estimators=5).fit(rows, score)
+    expected, asked = bs.explain(model, rows[:3], rows).values, []
+    raw = GradientBoostingRegressor._raw_predict
+    monkeypatch.setattr(
+        GradientBoostingRegressor, "_raw_predict", lambda *args: asked.append(1) or raw(*args)
+    )
+    explainer = bs.Explainer(model, rows)
+    explainer.explain(rows[:1])
+    asked.clear()
+    np.testing.assert_array_equal(explainer.explain(rows[1:3]).values, expected[1:])
+    assert not asked
+    for cell, error in ((np.nan, "NaN"), (np.inf, "infinity")):
+        with pytest.raises(ValueError, match=error):
+            explainer.explain(rows[:1].assign(debt=cell))

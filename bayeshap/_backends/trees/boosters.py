@@ -45,15 +45,17 @@ def read_xgboost(estimator: Any) -> Trees:
     # An estimator predicts with its best iteration, and a bare Booster with all of them.
     if booster is not estimator and booster.attr("best_iteration") is not None:
         booster = booster[: booster.best_iteration + 1]
-    saved = json.loads(booster.save_raw("json"))
-    trees = saved["learner"]["gradient_booster"]
-    # treelite refuses a model that holds its categories' names.
-    names = trees.get("gbtree", trees)["model"].pop("cats", {}).get("enc", [])
+    text, names = booster.save_raw("json").decode(), []
+    # treelite refuses a model that holds its categories' names. Parsing the whole text to take
+    # them out would double the time of a reading.
+    if (start := text.find('"cats":{')) >= 0:
+        stored, stop = json.JSONDecoder().raw_decode(text, start + len('"cats":'))
+        text, names = text[:start] + text[stop:].removeprefix(","), stored.get("enc", [])
     missing = getattr(estimator, "missing", np.nan)
     encoder = partial(_xgboost_cells, [_categories(stored) for stored in names], missing)
     if not any(encoder.args[0]) and (missing is None or np.isnan(missing)):
         encoder = PLAIN_XGBOOST
-    read = _trees(treelite.frontend.from_xgboost_json(json.dumps(saved)), encoder)
+    read = _trees(treelite.frontend.from_xgboost_json(text), encoder)
     read.in_float32 = True
     return read
 
