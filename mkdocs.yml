@@ -42,7 +42,6 @@ nav:
       - reference/benchmarks.md
       - reference/file-format.md
       - reference/glossary.md
-      - reference/upgrading.md
   - For maintainers:
       - architecture.md
       - contributing.md
