@@ -16,7 +16,7 @@ from bayeshap._models.hugging_face import require_scores_of_texts
 from bayeshap._models.model import Model, Outputs
 from bayeshap._models.targets import one_target_each
 from bayeshap._result.solve import solved
-from bayeshap._run.plan import share_of_time
+from bayeshap._run.long_wait import in_parts
 from bayeshap._stopping.rule import Rule
 
 
@@ -99,14 +99,14 @@ def explain_text(
     texts = _texts(text, tokens, query) if several else [text]
     problems = [text_problem(one, tokens, mask, query) for one in texts]
     results = []
-    for place, own in enumerate(one_target_each(target, len(texts))):
+    targets = one_target_each(target, len(texts))
+    for place, part in enumerate(in_parts(execution, settings, len(texts))):
         problem, chosen = problems[place], copy.copy(asked)
-        left = choose_output(problem, chosen, own, settings)
+        left = choose_output(problem, chosen, targets[place], settings)
         if several and checkpoint is not None:
-            execution = replace(execution, checkpoint=f"{os.fspath(checkpoint)}.{place}")
+            part = replace(part, checkpoint=f"{os.fspath(checkpoint)}.{place}")
         options = for_slow_model(left, len(problem.names))
-        share = share_of_time(execution, len(texts) - place)
-        results.append(solved(problem, chosen, options, share))
+        results.append(solved(problem, chosen, options, part))
     return results if several else results[0]
 
 

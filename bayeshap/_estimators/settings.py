@@ -93,6 +93,9 @@ class Execution:
     prepared: Prepared | None = field(default=None, kw_only=True)  # an Explainer's
     seconds: float | None = field(default=None, kw_only=True)
     started: float = field(default_factory=time.time, kw_only=True)  # a clock that workers share
+    # Where a call is solved in parts, such as its texts:
+    later_parts: int = field(default=0, kw_only=True)
+    notices: list[str] = field(default_factory=list, kw_only=True)  # given so far, by any part
 
     def __post_init__(self) -> None:
         if self.batch_size is not None:

@@ -5,11 +5,16 @@ from __future__ import annotations
 import os
 import time
 from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
 
 from bayeshap._backends.trees.model import Trees
-from bayeshap._estimators.settings import Settings
+from bayeshap._core.checks import warn
+from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._run.exact import REMEDIES, sampling_option
 from bayeshap._run.paths import Path
+from bayeshap._run.plan import check_execution
+from bayeshap._run.workers import count_workers
 from bayeshap._stopping.importance import Importance
 
 LONG = 60.0  # seconds
@@ -39,8 +44,37 @@ class Pace:
         return min(self._paces) * (total - done) if len(self._paces) == 2 else 0.0
 
 
-def notice(seconds: float, path: Path | None, settings: Settings, n_workers: int) -> str:
-    """`seconds` is the forecast for the whole call."""
+def in_parts(execution: Execution, settings: Settings, count: int) -> Iterator[Execution]:
+    """For a call whose parts are solved one after another. They share its time and its notice."""
+    check_execution(execution)
+    pace = Pace()
+    for done in range(count):
+        own = replace(execution, later_parts=count - done - 1)
+        if execution.seconds is not None:
+            left = execution.started + execution.seconds - (now := time.time())
+            own = replace(own, started=now, seconds=max(left / (count - done), 1e-9))
+        announce(execution, pace.seconds_left(done, count), settings)
+        yield own
+
+
+def may_announce(execution: Execution) -> bool:
+    """A user who has set a time limit knows how long the call takes."""
+    return execution.seconds is None and not execution.notices
+
+
+def announce(
+    execution: Execution, left: float, settings: Settings, path: Path | None = None
+) -> None:
+    """Warn if the call will be long. `left` is the forecast of its further seconds."""
+    # A call that is nearly over gains nothing from advice.
+    if left <= LONG / 6 or not may_announce(execution):
+        return
+    if (seconds := time.time() - execution.started + left) > LONG:
+        execution.notices.append(_notice(seconds, path, settings, count_workers(execution.n_jobs)))
+        warn(execution.notices[-1])
+
+
+def _notice(seconds: float, path: Path | None, settings: Settings, n_workers: int) -> str:
     count, unit = (seconds / 60, "minutes") if seconds < 7200 else (seconds / 3600, "hours")
     length = "over a minute" if seconds < 90 else f"about {float(f'{count:.2g}'):,.0f} {unit}"
     ways = [] if path is None else [*_exact_ways(path, settings), *_rules(path, settings)]
@@ -60,8 +94,7 @@ def _exact_ways(path: Path, settings: Settings) -> list[str]:
             ways.append(f"{scale}, the values are exact, on the model's own scale")
         elif option := sampling_option(settings):
             ways.append(f"the values are exact unless {option} is given")
-    game = path.problem.describe(path.model.outputs).game
-    if isinstance(seen.reading.additive, Trees) and "path-dependent" not in game:
+    if isinstance(seen.reading.additive, Trees) and not seen.problem.path_dependent:
         ways.append("with no background, explain(model, X) gives exact path-dependent values")
     return ways
 

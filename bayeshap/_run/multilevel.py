@@ -1,15 +1,16 @@
 """Multilevel Monte Carlo over an ensemble's members, for one row (Giles 2008).
 
-The members share one design, so a round moves them all by nearly the same amount. All take the
-first round, a quarter of them the second, and so on, until one goes on alone. A member that
-stopped is moved as those that went on were moved, on average.
+The members share one design, so a round changes all their estimates by nearly the same amount. All
+members take the first round, a quarter of them take the second, and so on, until one goes on alone.
+For each round that a member skips, it gets the mean change of the members that took that round.
 
-What then remains of the shared error is that of the furthest member, whose covariance all take.
-The unshared error, of variance U, puts at most U into the members' mean. It puts U into their
-spread as well, so the intervals cover it however little is shared, and need no estimate of it.
+The members' shared error is then that of the furthest member, so all are given its covariance.
+The error that they do not share has some variance U. It adds at most U to the variance of their
+mean, and it adds U to their spread. So the intervals cover it without an estimate of U.
 
-That holds for exchangeable members. If the furthest is easier than the rest, they share an error
-that its moves lack. Its sd is at least the difference of the two sds at one round, which is added.
+This assumes that the members are exchangeable. If the furthest member is easier to estimate than
+the others, they keep a shared error that its changes do not correct. The standard deviation of that
+error is at least the difference between theirs and its own at the same round, so we add that much.
 """
 
 from __future__ import annotations
@@ -34,21 +35,24 @@ NEARLY = 0.8  # of the furthest member's evaluations, which gives an sd about 12
 
 
 def applies(answers: Sequence[Answer]) -> bool:
-    """Whether the members' rounds are alike, and leave the sum of their values as it is."""
+    """Whether the members' rounds can be compared, and no round changes the sum of the values."""
     players = answers[0].players
     return all(_is_sampled(each) and np.array_equal(each.players, players) for each in answers)
 
 
 def _is_sampled(answer: Answer) -> bool:
-    """By the default estimators, on fixed data rows. It may have ended by enumerating."""
+    """Whether it came from a shared design on fixed data rows. It may have then enumerated."""
     if answer.fit is None or not answer.history or DATA_ROWS in answer.fit.sources:
         return False
     return answer.estimator in SHARE_A_DESIGN or (answer.fit.exact and len(answer.history) > 1)
 
 
 def corrections(answers: Sequence[Answer]) -> dict[int, Posterior]:
-    """The posteriors of the members that stopped early. Only their rounds' own means are read,
-    so members that were corrected before are not corrected twice."""
+    """The corrected posteriors of the members that stopped early.
+
+    They are built from the means in each member's history, which a correction leaves as they are.
+    So a member that was corrected before is not corrected twice.
+    """
     furthest, stopped = _furthest(answers), _stopped(answers)
     lead, depth = furthest.fit, len(furthest.history)
     moves = np.array([each.mean(axis=0) for each in _moves(answers, range(1, depth))])
@@ -94,10 +98,10 @@ def due(rounds: Sequence[int], least: int, most: int) -> list[int]:
 
 
 def under_way(rounds: Sequence[int]) -> list[int]:
-    """As `due`, for the last order given, which an interruption may have left half done."""
+    """The rounds that the last plan asked for, which an interruption may have left half done."""
     least, most = min(rounds), max(rounds)
     planned = due([least] * len(rounds), least, most)
-    # Only an order to all takes any member beyond the plan.
+    # A member is ahead of `planned` only if all members were asked for a further round.
     return due(rounds, least + bool(np.greater(rounds, planned).any()), most)
 
 
@@ -112,16 +116,19 @@ def _sizes(answer: Answer) -> list[int]:
 
 
 def _in_step(answers: Sequence[Answer]) -> list[int]:
-    """Each member's leading rounds that are the furthest member's too. One that the budget or the
-    clock cut short has another design, and so another error."""
+    """For each member, how many of its first rounds have the sizes of the furthest member's.
+
+    A round that the budget or the clock cut short has another design, and so another error.
+    """
     sizes = _sizes(_furthest(answers))
     return [sum(takewhile(bool, map(operator.eq, _sizes(answer), sizes))) for answer in answers]
 
 
 def _stopped(answers: Sequence[Answer]) -> dict[int, int]:
-    """The members to be moved -> the rounds that they are moved from.
+    """The members to be corrected, each with the number of its own rounds that are used.
 
-    One that fell out of step keeps its own posterior once it is nearly as far.
+    A member that fell out of step keeps its own posterior if it has nearly as many evaluations as
+    the furthest.
     """
     sizes, found = _sizes(_furthest(answers)), {}
     for number, (answer, done) in enumerate(zip(answers, _in_step(answers), strict=True)):

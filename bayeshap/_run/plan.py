@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import time
-from dataclasses import replace
 from numbers import Integral, Real
 
 import numpy as np
@@ -38,16 +36,6 @@ def check_execution(execution: Execution) -> None:
         raise TypeError(f"seconds must be a number, not {seconds!r}.")
     if seconds is not None and not 0 < float(seconds) < math.inf:
         raise ValueError(f"seconds must be positive and finite, not {seconds!r}.")
-
-
-def share_of_time(execution: Execution, parts: int) -> Execution:
-    """For the next of a call's `parts` that are still to be solved, one after another."""
-    check_execution(execution)
-    if execution.seconds is None:
-        return execution
-    now = time.time()
-    left = execution.started + execution.seconds - now
-    return replace(execution, started=now, seconds=max(left / parts, 1e-9))
 
 
 def check_plan(problem: Problem, settings: Settings, sharers: int = 1) -> None:

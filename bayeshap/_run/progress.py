@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from bayeshap._core.run import Run
 from bayeshap._estimators.settings import Execution
-from bayeshap._run import long_wait
+from bayeshap._run.long_wait import Pace, may_announce
 from bayeshap._run.task import Task
 from bayeshap._stopping.forecast import evaluations_to_go
 
@@ -43,12 +43,11 @@ class Progress:
     Work that is not counted in evaluations, as on the exact path, reports the share that is done.
     """
 
-    def __init__(self, execution: Execution, on_long: Callable[[float], None]) -> None:
-        """`on_long` is told once of a long forecast, in seconds, unless the user set a limit."""
-        progress, self._started = execution.progress, execution.started
+    def __init__(self, execution: Execution, on_forecast: Callable[[float], None]) -> None:
+        """`on_forecast` is told the seconds that are still needed, or 0 while that is unknown."""
+        progress, self._execution, self._on_forecast = execution.progress, execution, on_forecast
         self._wanted, self._asked_for = wants_bar(progress), bool(progress)
-        self._on_long = on_long if execution.seconds is None else None
-        self._pace, self._pace_of_share = long_wait.Pace(), long_wait.Pace()
+        self._pace, self._pace_of_share = Pace(), Pace()
         self._bar: Any = None
         self._bar_of_share: Any = None
         self._due = 0.0 if progress else time.time() + DELAY / 2  # the next forecast
@@ -78,7 +77,7 @@ class Progress:
             bar = self._shown()
             bar.total = self.total
             bar.update(evaluations)
-        self._check_wait(self._pace.seconds_left(self.count, self.total))
+        self._on_forecast(self._pace.seconds_left(self.count, self.total))
 
     def expect(self, evaluations: int) -> None:
         """At least so many more are to come."""
@@ -90,14 +89,7 @@ class Progress:
                 layout = "{l_bar}{bar}| [{elapsed}<{remaining}]"
                 self._bar_of_share = self._new_bar(total=1000, bar_format=layout)
             self._bar_of_share.update(int(1000 * share) - self._bar_of_share.n)
-        self._check_wait(self._pace_of_share.seconds_left(share, 1))
-
-    def _check_wait(self, left: float) -> None:
-        whole = time.time() - self._started + left
-        # A call that is nearly over gains nothing from advice.
-        if self._on_long is not None and whole > long_wait.LONG and left > long_wait.LONG / 6:
-            on_long, self._on_long = self._on_long, None
-            on_long(whole)
+        self._on_forecast(self._pace_of_share.seconds_left(share, 1))
 
     def report(self, member: int, row: int, run: Run, task: Task | None) -> None:
         """A run's latest state, with its task if it goes on in this pass."""
@@ -107,7 +99,7 @@ class Progress:
         if task is None:
             self._finished += 1
             self._paid_by_finished += run.spent - first
-        elif (self._wanted or self._on_long) and time.time() >= self._due:
+        elif time.time() >= self._due and (self._wanted or may_announce(self._execution)):
             began = time.time()
             self._forecasts[member, row] = run.spent - first + _to_go(task, run)
             self._each = sum(self._forecasts.values()) / len(self._forecasts)

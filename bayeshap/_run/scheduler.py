@@ -28,7 +28,7 @@ from bayeshap._models.members import Members
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import rows_without_values, warn_if_late
 from bayeshap._run.evaluate import Evaluator
-from bayeshap._run.long_wait import notice
+from bayeshap._run.long_wait import announce
 from bayeshap._run.loop import Group, Turn, noting
 from bayeshap._run.member import Member
 from bayeshap._run.members import with_default_rule
@@ -99,7 +99,7 @@ def complete(policy: Policy, execution: Execution, salvage: Salvage | None) -> R
 class _Scheduler:
     def __init__(self, policy: Policy, execution: Execution) -> None:
         self._policy, self._execution = policy, execution
-        self._progress = Progress(execution, self._announce)
+        self._progress, self._began = Progress(execution, self._announce), time.time()
         self._members, self._problem = policy.members, policy.members[0].record.problem
         seconds = execution.seconds
         self._deadline = None if seconds is None else execution.started + seconds
@@ -129,9 +129,12 @@ class _Scheduler:
     def close(self) -> None:
         self._progress.close()
 
-    def _announce(self, seconds: float) -> None:
-        first = self._members[0]
-        warn(notice(seconds, first.path, first.record.settings, self._n_workers))
+    def _announce(self, left: float) -> None:
+        """Any later parts of the call are taken to be as long as this one."""
+        if left:
+            left += self._execution.later_parts * (time.time() - self._began + left)
+            first = self._members[0]
+            announce(self._execution, left, first.record.settings, first.path)
 
     def _left(self) -> float:
         return np.inf if self._deadline is None else self._deadline - time.time()

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from run_cases import TRAIN, Counted, game, score
+from run_cases import TRAIN, Counted, game, on_texts, score
 from sklearn.ensemble import GradientBoostingClassifier
 
 import bayeshap as bs
@@ -48,6 +48,15 @@ def test_it_comes_once_and_early_with_a_fair_forecast(clock):
 def test_one_slow_game_is_told_of_a_looser_rule(clock):
     with pytest.warns(UserWarning, match=rf"(?s){NOTICE}.*until=bs.TopK"):
         bs.explain_game(slow(game, clock, 1), 11, budget=200)
+
+
+@pytest.mark.parametrize(("count", "each"), [(40, 0.5), (3, 20)], ids=["many short", "few long"])
+def test_a_list_of_texts_is_told_once_of_the_whole(clock, count, each):
+    start = clock[0]
+    with pytest.warns(UserWarning, match=NOTICE) as caught:
+        bs.explain_text(slow(on_texts, clock, each), ["a fine film"] * count, batch_size=8)
+    (text,) = (str(one.message) for one in caught)
+    assert 0.6 < float(text.split()[5]) * 60 / (clock[0] - start) < 1.2
 
 
 @pytest.mark.parametrize(("each", "seconds"), [(0.03, None), (0.1, 1000)])
