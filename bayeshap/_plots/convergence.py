@@ -18,7 +18,7 @@ from bayeshap._core.answer import Answer, Round
 from bayeshap._core.types import Ints
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View
-from bayeshap._stopping.forecast import evaluations_to_go
+from bayeshap._stopping.forecast import evaluations_to_go, growth_at
 from bayeshap._stopping.future import variance_left
 from bayeshap._stopping.importance import Importance
 from bayeshap._stopping.rule import Rule
@@ -177,7 +177,7 @@ def widths(ax: Axes, view: View, rule: Rule) -> None:
     elif to_go > 0:
         goal = answer.spent + (to_go if math.isfinite(to_go) else 10 * answer.spent)
         ahead = np.geomspace(answer.spent, min(goal, answer.exact_at - 0.1 * to_go), 40)
-        growth = (ahead - answer.upfront) / max(answer.spent - answer.upfront, 1)
+        growth = growth_at(answer, rule, view.names, ahead - answer.spent)
         forecast = widest[-1] * np.sqrt(variance_left(answer, growth))
         ax.plot(ahead, forecast, ":", color=canvas.NEGATIVE, linewidth=1.8, label="forecast")
         if math.isfinite(to_go):

@@ -11,11 +11,13 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from bayeshap._core.answer import Answer
+from bayeshap._core.answer import Answer, Outlook
+from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats
-from bayeshap._stopping.future import rounds_ahead, variance_left
+from bayeshap._stopping.future import FURTHEST, rounds_ahead, variance_left
 from bayeshap._stopping.rule import Rule
 
+LEVELS_COST = 1.25  # what flips cost beyond each value's own need: shared draws, and rounding up
 FUTURES = 15  # the same ones for every rule, so that a stricter rule never needs less
 
 
@@ -53,10 +55,44 @@ def possible_needs(answer: Answer, rule: Rule, names: Sequence[str]) -> Floats:
         return rule._test(then, names, answer.looks + ahead + 1) is not None
 
     stops = [bisect_left(range(len(growth)), True, key=partial(holds, i)) for i in range(FUTURES)]
-    needs = np.append(
-        (growth - 1) * max(answer.spent - answer.upfront, 1), answer.exact_at - answer.spent
-    )
-    return needs[stops]
+    needs = np.full(FUTURES, answer.exact_at - answer.spent, float)
+    for future, stop in enumerate(stops):
+        if stop < len(growth):
+            then = replace(posterior, mean=posterior.mean + moves[future])
+            (cost,) = cost_of(answer, rule, names, growth[[stop]], then)
+            needs[future] = min(cost, needs[future])
+    return needs
+
+
+def cost_of(
+    answer: Answer, rule: Rule, names: Sequence[str], growth: Floats, posterior: Posterior
+) -> Floats:
+    """The further evaluations for each `growth` of the sample of the value that is most in doubt.
+
+    A sampler that can measure single values gives each of the others only what the rule needs of
+    it under `posterior`, and at least its floor.
+    """
+    outlook, used = answer.outlook or Outlook(), max(answer.spent - answer.upfront, 1)
+    if len(outlook.shares) != len(answer.players) or not outlook.shares:
+        return (growth - 1) * used
+    shares = np.array(outlook.shares)
+    totals = growth * shares.sum()
+    if outlook.floor is not None:
+        lacking = rule._shortfalls(posterior, names)[answer.players] + 1e-9
+        growths = np.outer(growth, (lacking / lacking.max()) ** (1 / outlook.power))
+        own = shares * np.maximum(growths, 1)
+        floors = outlook.floor * own.mean(axis=1, keepdims=True)
+        focused = np.maximum(own, floors).sum(axis=1)
+        totals = np.minimum(totals, shares.sum() + LEVELS_COST * (focused - shares.sum()))
+    costs: Floats = (totals - shares.sum()) * used + outlook.setup
+    return costs
+
+
+def growth_at(answer: Answer, rule: Rule, names: Sequence[str], further: Floats) -> Floats:
+    """The inverse of `cost_of`, under today's posterior."""
+    growth = np.geomspace(1, FURTHEST, 512)
+    costs = cost_of(answer, rule, names, growth, answer.posterior)
+    return np.asarray(np.interp(further, costs, growth))
 
 
 def _typical(needs: Floats) -> float:

@@ -49,7 +49,7 @@ class WithPairs(Estimand):
         most = int(self.gaps.moving.max())
         return super().least + (most > 1) * FEWEST_DRAWS * int(draw_price(most)) * self.game.price
 
-    def outlook(self, posterior: Posterior) -> Outlook:
+    def outlook(self, sampled: Outlook) -> Outlook:
         """Widths fall faster than a mean's would, as the rates and the regression are learnt."""
         return Outlook(power=0.65, log_sd=0.15)
 

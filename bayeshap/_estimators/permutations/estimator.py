@@ -20,7 +20,6 @@ from bayeshap._estimators.base import Estimator, left_to_enumerate
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.permutations.control_variate import ControlVariate
 from bayeshap._estimators.permutations.sampler import Plan, Sampler
-from bayeshap._estimators.permutations.two_stage import share_seen
 from bayeshap._estimators.settings import Settings
 
 ForValues = Callable[[Permutations, Plan], Step[Permutations] | None]
@@ -36,8 +35,9 @@ class Estimand:
     def least(self) -> int:
         return self.sampler.least
 
-    def outlook(self, posterior: Posterior) -> Outlook:
-        return Outlook(seen=share_seen(posterior), aims=True)
+    def outlook(self, sampled: Outlook) -> Outlook:
+        """`sampled` is the sampler's own, for the values."""
+        return sampled
 
     def propose(
         self, evidence: Permutations, plan: Plan, rng: np.random.Generator, values: ForValues
@@ -70,7 +70,7 @@ class PermutationEstimator(Estimator[Permutations]):
         return left_to_enumerate(self.game, evidence)
 
     def outlook(self, evidence: Permutations, posterior: Posterior) -> Outlook:
-        return self.estimand.outlook(posterior)
+        return self.estimand.outlook(self.sampler.outlook(evidence, posterior, self.control))
 
     def start(self) -> Permutations:
         return replace(self.sampler.start(), control=self.control.start())

@@ -27,10 +27,10 @@ Ask = Callable[[int, Cells], Step[Floats]]
 
 # Every player keeps at least about this share of the sample that permutations of the same cost
 # would give it. A player that has looked quiet by luck is then still tried.
-FLOOR = 0.35
+FLOOR = 0.25
 # Players with equal counts are fitted together, and each such level takes a fit of its own.
 MOST_LEVELS = 4
-LEVEL_SHARE = 0.05  # of the evaluations: to save a level, it is worth spending so much more
+LEVEL_SHARE = 0.04  # of the evaluations: to save a level, it is worth spending so much more
 GRID = 2.0 ** (np.arange(1, 81) / 8)  # the growths that a round may have
 
 
@@ -67,7 +67,7 @@ class Counts:
     def _in_levels(self, wanted: Floats) -> Ints:
         """Round the counts up to a few levels, by always merging the two that cost least."""
         top = wanted.max()
-        coarse = top * 2 ** (np.ceil(4 * np.log2(wanted / top) - 1e-9) / 4)
+        coarse = top * 2 ** (np.ceil(8 * np.log2(wanted / top) - 1e-9) / 8)
         coarse = np.where(wanted > self.done, np.ceil(coarse - 1e-9), self.done).astype(np.intp)
         levels, places = np.unique(coarse, return_inverse=True)
         prices = np.bincount(places, self.prices)

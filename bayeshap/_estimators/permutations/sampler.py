@@ -9,6 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
+from bayeshap._core.answer import Outlook
 from bayeshap._core.evidence import Flips, Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import Posterior
@@ -16,9 +17,10 @@ from bayeshap._core.query import Cells, Step
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.base import with_memo
 from bayeshap._estimators.permutations.allocation import propose_permutations, propose_rows
-from bayeshap._estimators.permutations.flips import Counts, ask_flips
+from bayeshap._estimators.permutations.flips import FLOOR, Counts, ask_flips
 from bayeshap._estimators.permutations.screen import SCREENED, ask_screen
 from bayeshap._estimators.permutations.strata import EVEN_PERMUTATIONS, differing, with_design
+from bayeshap._estimators.permutations.two_stage import share_seen
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game
 from bayeshap._games.local import LocalGame
@@ -32,9 +34,11 @@ FIRST_PERMUTATIONS, FIRST_EVALUATIONS = 640, 2**15  # at most, where evaluations
 # Flips are taken where they cost at most this share of the permutations that would do as well.
 FLIPS_PAY = 0.75
 # A compiled model evaluates a whole permutation in the time of a few single coalitions. So there
-# flips save evaluations but no time, and wait until this share of the allowance is spent.
-COMPILED_WAITS = 0.25
+# flips save evaluations but no time, and wait until permutations near this share of the budget.
+COMPILED_WAITS = 0.75
+FEWEST_BEFORE_FLIPS = 64  # permutations: with fewer, it is unclear which players are quiet
 SCREEN_SHARE = 1 / 8  # of the allowance, at most
+FEWEST_SCREENED = 64  # rows: a first round shows as much
 
 
 @dataclass(frozen=True)
@@ -134,6 +138,25 @@ class Sampler:
 
         return Step((*rest.queries, *screen.queries), finish)
 
+    def outlook(self, evidence: Permutations, posterior: Posterior, meter: Meter) -> Outlook:
+        """What the forecast needs to know of the rounds that a rule would ask for."""
+        counts, screen = self._counts(evidence), evidence.screen
+        costs = counts.done * counts.prices + 1e-9
+        shares = costs / (costs.sum() + (0 if screen is None else 2 * len(screen.rows)))
+        flips = evidence.flips is not None or (self._can_flip(evidence, meter) and not meter.cheap)
+        return Outlook(
+            seen=share_seen(posterior),
+            aims=True,
+            shares=tuple(shares.tolist()),
+            floor=FLOOR if flips else None,
+            setup=2 * self._unscreened(evidence, meter),
+        )
+
+    def _counts(self, evidence: Permutations) -> Counts:
+        mass, d, flips = differing(self.game.population), self.game.n_players, evidence.flips
+        done = len(evidence) + (np.zeros(d, np.intp) if flips is None else flips.counts)
+        return Counts(done, 2 * (np.ones(d) if mass is None else mass))
+
     @property
     def _on_table(self) -> bool:
         """Whether the game is a deterministic model's prediction against a table's rows."""
@@ -142,13 +165,18 @@ class Sampler:
 
     def _to_screen(self, evidence: Permutations, plan: Plan, meter: Meter) -> int:
         """The rows to screen: once in a run, if a rule may end it after a few permutations."""
-        if plan.rule is None or evidence.screen is not None or not self._on_table:
+        if plan.rule is None:
             return 0
-        count = min(self.game.n_rows, SCREENED, int(SCREEN_SHARE * plan.allowance / 2))
-        # A margin's exact values already take in every row.
+        count = min(self._unscreened(evidence, meter), int(SCREEN_SHARE * plan.allowance / 2))
+        return count if count > FEWEST_SCREENED and plan.allowance - 2 * count >= self.least else 0
+
+    def _unscreened(self, evidence: Permutations, meter: Meter) -> int:
+        """A permutation shows as much as two screened rows. A margin's exact values show all."""
         exact = meter.cheap and evidence.control is not None
-        small = count <= 2 * max(len(evidence), 32) or plan.allowance - 2 * count < self.least
-        return 0 if exact or small else count
+        if evidence.screen is not None or exact or not self._on_table:
+            return 0
+        count = min(self.game.n_rows, SCREENED)
+        return count if count > max(2 * len(evidence), FEWEST_SCREENED) else 0
 
     def _in_doubt(self, evidence: Permutations, plan: Plan, meter: Meter) -> Ints | None:
         """(d,) the flips that each player should have after the round. None to take permutations,
@@ -157,9 +185,8 @@ class Sampler:
         if flips is None and not self._may_flip(evidence, plan, meter):
             return None
         assert plan.posterior is not None
-        mass, d = differing(self.game.population), self.game.n_players
-        done = n + (np.zeros(d, np.intp) if flips is None else flips.counts)
-        counts = Counts(done, 2 * (np.ones(d) if mass is None else mass))
+        counts = self._counts(evidence)
+        done, d = counts.done, self.game.n_players
         sizes = np.ones(d) if plan.shared else _relative_sd(plan.posterior, done)
         if plan.shared or plan.posterior.trusted:
             shortfalls = self._shortfalls(plan)
@@ -186,18 +213,25 @@ class Sampler:
             return None
         return wanted - n
 
-    def _may_flip(self, evidence: Permutations, plan: Plan, meter: Meter) -> bool:
-        """Whether a run of permutations may go over to flips. One that remembers its answers is
-        small enough to be enumerated instead."""
-        settings, posterior = self.settings, plan.posterior
-        if plan.rule is None and plan.shortfalls is None:
-            return False
-        trusted = posterior is not None and (plan.shared or posterior.trusted)
+    def _can_flip(self, evidence: Permutations, meter: Meter) -> bool:
+        """A run that remembers its answers is small enough to be enumerated instead."""
+        settings = self.settings
         plain = settings.sampler == "active" and settings.order == 1 and evidence.known is None
-        spent = len(evidence) * self.usual_price
-        waits = meter.cheap and spent < COMPILED_WAITS * (spent + plan.allowance)
-        ready = trusted and len(evidence) > EVEN_PERMUTATIONS and not waits
-        return ready and plain and self._on_table and meter.can_flip(evidence)
+        return plain and self._on_table and meter.can_flip(evidence)
+
+    def _may_flip(self, evidence: Permutations, plan: Plan, meter: Meter) -> bool:
+        """Whether a run of permutations may go over to flips in this round."""
+        if plan.posterior is None or (plan.rule is None and plan.shortfalls is None):
+            return False
+        # Runs that are judged together have far fewer permutations each, and pool their evidence.
+        fewest = EVEN_PERMUTATIONS + 1 if plan.rule is None else FEWEST_BEFORE_FLIPS
+        ready = len(evidence) >= fewest and (plan.shared or plan.posterior.trusted)
+        if not ready or not self._can_flip(evidence, meter):
+            return False
+        if not meter.cheap:
+            return True
+        spent, coming = np.array([len(evidence), self.count(evidence, plan)]) * self.usual_price
+        return bool(spent + coming >= COMPILED_WAITS * (spent + plan.allowance))
 
     def _shortfalls(self, plan: Plan) -> Floats | None:
         """(d,) how many times narrower the rule needs each player's interval."""
@@ -243,6 +277,9 @@ class Sampler:
             return None
         else:
             count = self.count(evidence, plan, meter.cheap)
+            early = plan.rule is not None and 0 < len(evidence) < FEWEST_BEFORE_FLIPS
+            if early and not (plan.size or meter.cheap) and self._can_flip(evidence, meter):
+                count = min(count, 2 * FEWEST_BEFORE_FLIPS)  # any more may be better spent on flips
             # Stay unstratified if the budget may buy 16 permutations or fewer.
             fewest = allowance // self.permutation_price
             sure = allowance / self.usual_price if fewest > EVEN_PERMUTATIONS else fewest

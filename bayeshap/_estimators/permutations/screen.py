@@ -68,8 +68,9 @@ def unseen_error(screen: Screen, largest: Floats, seen: Ints, population: Popula
     """(d, k) the error that unsampled rows with a curvature far beyond `largest` (k,) may cause."""
     least = np.maximum(BEYOND * largest, ROUNDING * np.abs(population.totals).max(axis=0))
     excess = np.maximum(np.abs(screen.curvatures) - least, 0)
-    (unusual,) = np.nonzero(excess.any(axis=1))
-    unusual = unusual[~np.isin(screen.rows[unusual], seen)]
+    unseen = np.ones(len(population), bool)
+    unseen[seen] = False
+    (unusual,) = np.nonzero(excess.any(axis=1) & unseen[screen.rows])
     errors = excess[unusual] * screen.weights[unusual, None]
     if population.differs is None or not len(unusual):
         return np.asarray(errors.sum(axis=0, keepdims=True))

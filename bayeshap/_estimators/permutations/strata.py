@@ -135,7 +135,11 @@ def strata_for(evidence: Permutations, population: Population) -> Strata:
     if evidence.strata is None:
         return format1_strata(population)
     usual = strata_of(population)
-    if not len(evidence.strata) or np.array_equal(usual.labels, evidence.strata):
+    if (
+        evidence.strata is usual.labels
+        or not len(evidence.strata)
+        or np.array_equal(usual.labels, evidence.strata)
+    ):
         return usual
     return Strata.of(evidence.strata, weights_of(population))
 
@@ -216,7 +220,7 @@ class Seen:
         """(m,) adding to 1: the weights of the row means in an estimate of the population's."""
         return self.own + self.others
 
-    @property
+    @cached_property
     def starts(self) -> Ints:
         """(m,) where each row's permutations start in `order`."""
         return np.cumsum(self.counts) - self.counts
