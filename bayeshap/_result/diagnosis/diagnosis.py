@@ -91,7 +91,8 @@ def concluded(record: Record, stability: Stability | None, correlated: Correlate
         doubts.append(f"only {percent(stability.share)} of the reasons are stable")
     if correlated.sets:
         first = " and ".join([", ".join(correlated.sets[0][:-1]), correlated.sets[0][-1]])
-        others = ", as it is within other sets" * (len(correlated.sets) > 1)
+        rest = len(correlated.sets) - 1
+        others = f" (as it is within {rest} more set{'s' * (rest > 1)} of features)" * bool(rest)
         doubts.append(f"the credit between {first} is arbitrary{others}")
     if (pooled := pooled_of(record)) is not None and pooled.kind == "refits":
         more.append(Finding(MEAN_OF_REFITS))
