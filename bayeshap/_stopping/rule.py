@@ -167,7 +167,8 @@ def can_judge(posterior: Posterior, of: str) -> bool:
 def reach(posterior: Posterior, alpha: float) -> Floats:
     """(d, k) the error that each value exceeds with a chance small enough for a verdict: half of
     the share of `alpha` that a look in the middle of a run has."""
-    errors: Floats = -stdtrit(posterior.dof, alpha * share_of_alpha(5) / 2) * posterior.spread
+    chance = max(alpha * share_of_alpha(5) / 2, 1e-15)  # further out, the quantile may overflow
+    errors: Floats = -stdtrit(posterior.dof, chance) * posterior.spread
     return errors
 
 
