@@ -1,29 +1,25 @@
-"""CatBoost's trees on numeric features, from its JSON format. treelite does not read it."""
+"""CatBoost's trees, from its JSON format. treelite does not read it."""
 
 from __future__ import annotations
 
-import json
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bayeshap._backends.additive import Unreadable, numbers, single
+from bayeshap._backends.additive import Additive, Unreadable, numbers, single
+from bayeshap._backends.trees.catboost_categories import as_json, read_categorical
 from bayeshap._backends.trees.forest import Tree
 from bayeshap._backends.trees.model import Trees
 from bayeshap._core.types import Floats, Ints
 
 
-def read_catboost(estimator: Any) -> Trees:
-    kinds = ("cat", "text", "embedding")
-    if any(getattr(estimator, f"get_{kind}_feature_indices")() for kind in kinds):
-        raise Unreadable("CatBoost's own coding of categories and text is not read")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        estimator.save_model(str(path), format="json")
-        saved = json.loads(path.read_bytes())
+def read_catboost(estimator: Any) -> Trees | list[Additive]:
+    if estimator.get_text_feature_indices() or estimator.get_embedding_feature_indices():
+        raise Unreadable("CatBoost's own coding of texts and embeddings is not read")
+    saved = as_json(estimator)
+    if estimator.get_cat_feature_indices():
+        return read_categorical(estimator, saved)
     features = saved["features_info"]["float_features"]
     columns = np.array([feature["flat_feature_index"] for feature in features])
     missing_left = np.array([feature["nan_value_treatment"] != "AsTrue" for feature in features])
