@@ -229,7 +229,8 @@ def _refuse_without_background(**given: bool) -> None:
 def _layout(rows: Any) -> tuple[Any, ...]:
     """The kind of table, its column labels and its dtypes."""
     if hasattr(rows, "shape") and hasattr(rows, "columns") and hasattr(rows, "dtypes"):
-        return type(rows), tuple(rows.columns), tuple(rows.dtypes)
+        columns = rows.columns.tolist() if hasattr(rows, "iloc") else rows.columns  # much quicker
+        return type(rows), tuple(columns), tuple(rows.dtypes)
     first = rows[0] if isinstance(rows, list | tuple) and rows else rows
     labels = tuple(first.keys()) if hasattr(first, "keys") else None
     return type(rows), labels, getattr(rows, "dtype", None)

@@ -17,6 +17,7 @@ from bayeshap._core.types import Floats
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.model import Model
+from bayeshap._run.digest import ENOUGH
 from bayeshap._run.record import Record
 from bayeshap._run.workers import count_workers
 
@@ -62,7 +63,7 @@ def solve_exactly(
     seen: Read, model: Model, settings: Settings, execution: Execution, report: Report
 ) -> Record:
     problem, reading = seen.problem, seen.reading
-    shared, predictions = reading.background.margins @ seen.matrix, seen.rows.margins @ seen.matrix
+    predictions = seen.rows.margins @ seen.matrix
     marginal, cells, index = seen.marginal(), seen.rows.cells, None
     if settings.order == 2:  # the pairs take far longer, so they decide which rows are reached
         index = _in_time(marginal.index, cells, execution, report)
@@ -72,19 +73,31 @@ def solve_exactly(
     else:
         values = _in_time(marginal.values, cells, execution, report)
     values = _of_outputs(values, seen)
+    # What the background gives is the same in each of an explainer's calls.
+    key = ("base", seen.matrix.shape, seen.matrix.tobytes())
+    shared, base, known = reading.cache.get(key) or (*_base(seen), "")
     if problem.players.has_fixed:  # each row has its own background
         shared, bases = shared[:0], predictions - values.sum(axis=1)
-    elif problem.path_dependent:
-        shared = marginal.base[None] @ seen.matrix[seen.margins]
-        bases = np.tile(shared, (len(values), 1))
     else:
-        bases = np.tile(_mean(shared, seen.weights), (len(values), 1))
+        bases = np.tile(base, (len(values), 1))
     values, bases, predictions = map(problem.pick, (values, bases, predictions))
     cost = reading.cost + len(model.predicted)
     found = ExactAnswers(values, bases, predictions, cost, reading.additive.estimator)
     if index is not None:
         found = ExactWithPairs(**field_values(found), index=index)
-    return Record(problem, settings, model.outputs, shared, (), found=found)
+    record = Record(problem, settings, model.outputs, shared, (), found=found, model_digest=known)
+    if len(shared) >= ENOUGH:  # or else the digest covers the rows too
+        reading.cache[key] = shared, base, record.model_digest
+    return record
+
+
+def _base(seen: Read) -> tuple[Floats, Floats]:
+    """The background's predictions, and their mean. With no background, both are the base value."""
+    if seen.problem.path_dependent:
+        base = seen.marginal().base @ seen.matrix[seen.margins]
+        return base[None], base
+    shared = seen.reading.background.margins @ seen.matrix
+    return shared, shared[0] + seen.weights @ (shared - shared[0])  # exact if all are equal
 
 
 def _in_time(compute: Compute, cells: Cells, execution: Execution, report: Report) -> Floats:
@@ -109,9 +122,3 @@ def _of_outputs(found: Floats, seen: Read) -> Floats:
     np.matmul(found, seen.matrix[seen.margins], out=whole[: len(found)])
     whole += 0.0  # which turns -0.0 into 0.0
     return whole
-
-
-def _mean(values: Floats, weights: Floats) -> Floats:
-    """Equal values give that very value."""
-    mean: Floats = values[0] + weights @ (values - values[0])
-    return mean

@@ -222,6 +222,8 @@ class Member:
                 )
         else:
             first = {"outputs": solved.outputs, "shared": solved.shared}
+            if len(rows) == n and not self.record.model_digest:
+                first["model_digest"] = solved.model_digest
             self.record = replace(self.record, path=path.taken, **first)
         whole = len(rows) == n and self.exact is None
         self.exact, self.worked = found if whole else _placed(found, rows, n, self.exact), True

@@ -93,9 +93,13 @@ class CodedTable(MatrixTable):
         # A few rows whose cells the background's fields already serve need no joining.
         few = given.shape[0] <= FEW_ROWS and self.kind != "numpy" and not known[0].loose
         few &= given.is_frame or given.cells.dtype.kind in "biufOU"
-        python = tools.by_column(given) if few else []
         dtypes = list(given.cells.dtypes) if few and given.is_frame else None
         own, cells, fields = np.empty(given.shape), alone.background, list(alone.fields)
+        if given.kind == "pandas" and dtypes and [dtypes[j] for j in where] == alone._plain_dtypes:
+            own[:] = given.cells.to_numpy(float)[:, where]
+            if not (np.abs(own) >= 2**53).any():  # all the columns are done
+                known, where, few = [], [], False
+        python = tools.by_column(given) if few else []
         for j, (column, place) in enumerate(zip(known, where, strict=True)):
             alike = few and (dtypes is None or dtypes[place] == column.field.dtype)
             if alike and (found := column.look_up(python[place])) is not None:
@@ -114,6 +118,12 @@ class CodedTable(MatrixTable):
         }
         vars(table).update(_alone=self._alone, _uneven=alone._uneven, _lookups=lookups)
         return table
+
+    @cached_property
+    def _plain_dtypes(self) -> list[Any] | None:
+        """The columns' dtypes, if every cell is held as its own number."""
+        plain = all(field.values is None and not field.nullable for field in self.fields)
+        return [field.dtype for field in self.fields] if plain else None
 
     @property
     def _labels(self) -> list[Any]:
