@@ -6,10 +6,11 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from bayeshap._core.path import parts_of
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.prefixes import Prefixes
 
@@ -47,8 +48,7 @@ class Additive(ABC):
 
     @property
     def title(self) -> str:
-        trees = f"{self.n_trees:,} trees" if self.n_trees > 1 else "tree"
-        return " and ".join([trees] * bool(self.n_trees) + ["coefficients"] * self.has_terms)
+        return parts_of(self.n_trees, self.has_terms)
 
     @property
     def coding(self) -> Hashable:
@@ -171,18 +171,14 @@ def version(text: str) -> tuple[int, ...]:
 
 def is_from(thing: Any, package: str, *names: str) -> bool:
     """Whether it predicts as a class of that package does: one of those named, or else any."""
-    kind = library_class(thing, package)
+    kind = library_class(cast(type, type(thing)), package)
     return kind is not None and (not names or kind.__name__ in names)
 
 
-def library_class(thing: Any, package: str) -> type | None:
-    """Its class if that is the package's own, or else the package's class that it extends, if it
-    changes nothing there but how it is fitted."""
-    return _library_class(type(thing), package)  # type: ignore[arg-type]
-
-
 @cache
-def _library_class(kind: type, package: str) -> type | None:
+def library_class(kind: type, package: str) -> type | None:
+    """The class itself if it is the package's own. Or else the package's class that it extends,
+    if it changes nothing there but how it is fitted."""
     own = [parent for parent in kind.__mro__ if f"{parent.__module__}.".startswith(f"{package}.")]
     if kind in own:
         return kind

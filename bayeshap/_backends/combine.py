@@ -71,7 +71,7 @@ def combined(form: Form) -> tuple[Additive, InverseLink, Coder]:
 
 
 def _kind(additive: Additive) -> str:
-    """ "trees" or "linear" for a sum that can be merged with others of its kind."""
+    """The kind of the sums that this one can be merged with: "trees", "linear", or none."""
     if isinstance(additive, Linear):
         return "linear"
     return "trees" if hasattr(additive, "trees") and additive.has_exact else ""

@@ -158,7 +158,7 @@ def _category_encoder(step: Any, width: int, names: Names) -> tuple[Ints, Names]
 
 
 def _by_position(step: Any, columns: Ints) -> Ints:
-    name = getattr(library_class(step, "sklearn"), "__name__", "")
+    name = getattr(library_class(step.__class__, "sklearn"), "__name__", "")
     if name in ONE_TO_ONE:
         return columns
     if name == "MissingIndicator":

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._backends.additive import _library_class
+from bayeshap._backends.additive import library_class
 from bayeshap._models.estimators import unwrap
 from bayeshap._models.members import Members
 from bayeshap._models.method import estimator_of
@@ -76,11 +76,11 @@ def _treatment(kind: type) -> str:
     package = kind.__module__.partition(".")[0]
     if issubclass(kind, type) or kind.__name__ in ("KDTree", "BallTree"):  # which count their calls
         return "identity"
-    if getattr(_library_class(kind, "lightgbm"), "__name__", "") == "Booster":
+    if getattr(library_class(kind, "lightgbm"), "__name__", "") == "Booster":
         return "lightgbm"
     if package == "statsmodels":
         return package
-    if package in CONTAINERS or any(_library_class(kind, library) for library in LIBRARIES):
+    if package in CONTAINERS or any(library_class(kind, library) for library in LIBRARIES):
         return "contents"
     return "estimator" if hasattr(kind, "fit") else "identity"
 

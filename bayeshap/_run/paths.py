@@ -28,7 +28,7 @@ from bayeshap._games.base import Problem
 from bayeshap._models.model import Model
 from bayeshap._run.exact import sampling_option, why_sampled
 
-SCALES = {None: "prediction", "margin": "raw score", "logit": "log odds", "log": "logarithm"}
+SCALES = {"margin": "raw score", "logit": "log odds", "log": "logarithm"}
 FEW_EVALUATIONS = 2**13
 Quickest = Literal["exact", "sampled", "black box"]  # the best path that a call may take
 
@@ -113,7 +113,7 @@ def _on_reading(kind: Kind, seen: Read, scale: str | None, why: str = "") -> Mod
         return path
     whose = f"{library}'s own " if (library := seen.marginal().library) else ""
     return path.noting(
-        f"These are {whose}path-dependent values of its {SCALES[scale]}: with no background, each "
+        f"These are {whose}path-dependent values of its {SCALES.get(scale or '', 'prediction')}: with no background, each "
         f"branch is weighted by its training rows."
     )
 
