@@ -250,7 +250,7 @@ def _telling_donors(
     span = Span(extremes[0], extremes[1], np.isnan(extremes).any(axis=0))
     owners, rows = np.divmod(np.unique(columns * cells.shape[0] + rows), cells.shape[0])
     counts = np.bincount(owners, minlength=width)
-    size = max(least, min(2 * counts.max(), MOST_CELLS // max(width, len(columns))))
+    size = max(least, min(2 * int(counts.max()), MOST_CELLS // max(width, len(columns))))
     ranks = rng.permuted(np.tile(np.arange(size)[:, None], width), axis=0)
     places = np.minimum(
         counts.cumsum() - counts + ranks // 2 % np.maximum(counts, 1), len(rows) - 1

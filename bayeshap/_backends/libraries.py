@@ -224,8 +224,8 @@ def _catboost(estimator: Any, method: str) -> Form | None:
 
 
 def _statsmodels(results: Any, method: str) -> Form | None:
-    model = getattr(results, "model", None)
-    if hasattr(model, "formula") or np.ndim(getattr(results, "params", None)) != 1:
+    model: Any = getattr(results, "model", None)
+    if hasattr(model, "formula") or np.ndim(getattr(results, "params", 0.0)) != 1:
         return None
     require_method(results, method, "predict", "margin")
     plain = is_from(model, "statsmodels", "OLS", "WLS", "GLS", "GLSAR", "RLM", "QuantReg", "PHReg")

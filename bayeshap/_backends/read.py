@@ -23,7 +23,6 @@ from bayeshap._backends.check import (
     read_rows,
 )
 from bayeshap._backends.libraries import FORESTS
-from bayeshap._backends.state import state_of
 from bayeshap._backends.transformed import Transformed, through_steps
 from bayeshap._backends.wrappers import opened
 from bayeshap._core.prepared import Prepared
@@ -134,7 +133,7 @@ def read(
         matrix = model.select(reading.link.matrix)
         return Read(problem, reading, rows, matrix, link == reading.link.name)
 
-    return _kept(prepared, ("reading", probes), model.estimator, with_rows)
+    return _kept(prepared, ("reading", probes), with_rows)
 
 
 def _few_numbers(reading: Reading, table: Table) -> Floats | None:
@@ -218,29 +217,22 @@ def read_steps(problem: TableProblem, model: Model, prepared: Prepared | None) -
     """Raises `Unreadable`."""
     _require_open(problem, model)
     attempt = partial(through_steps, model, problem.table)
-    return _kept(prepared, "transformed background", model.steps, attempt)
+    return _kept(prepared, "transformed background", attempt)
 
 
-def _kept(
-    prepared: Prepared | None, key: Any, source: Any, attempt: Callable[[Any], tuple[T, Any]]
-) -> T:
+def _kept(prepared: Prepared | None, key: Any, attempt: Callable[[Any], tuple[T, Any]]) -> T:
     """`attempt` takes what an earlier call left, or None, and returns its result and what to leave.
 
-    What was left is used only while `source`, from which it was worked out, is unchanged.
+    An `Explainer` drops `prepared` when its model changes, so what was left is never stale.
     """
     with _reasoned():
         if prepared is None:
             return attempt(None)[0]
         with prepared.cache.setdefault("lock", RLock()):  # threads wait for the first one's work
-            known = prepared.cache.get(key)
-            if known is not None and prepared.lasting and known[1] != state_of(source):
-                prepared.clear()
-                known = None
-            if known is None:
-                result, left = attempt(None)
-                prepared.cache[key] = left, state_of(source) if prepared.lasting else None
+            if (known := prepared.cache.get(key)) is None:
+                result, prepared.cache[key] = attempt(None)
                 return result
-        return attempt(known[0])[0]
+        return attempt(known)[0]
 
 
 @contextmanager

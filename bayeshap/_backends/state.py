@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from numbers import Number
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class _Pickler(pickle.Pickler):
     held: list[Any]
 
     def reducer_override(self, thing: Any) -> Any:
-        treatment = _treatment(type(thing))  # type: ignore[arg-type]
+        treatment = _treatment(cast(Any, type(thing)))
         if treatment == "contents" or thing is list:
             return NotImplemented
         found: tuple[Any, ...] = ()
@@ -72,9 +72,9 @@ class _Pickler(pickle.Pickler):
 
 
 @cache
-def _treatment(kind: type) -> str:
+def _treatment(kind: Any) -> str:
     package = kind.__module__.partition(".")[0]
-    if issubclass(kind, type) or kind.__name__ in ("KDTree", "BallTree"):  # which count their calls
+    if type in kind.__mro__ or kind.__name__ in ("KDTree", "BallTree"):  # which count their calls
         return "identity"
     if getattr(library_class(kind, "lightgbm"), "__name__", "") == "Booster":
         return "lightgbm"

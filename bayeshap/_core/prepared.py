@@ -15,7 +15,6 @@ class Prepared:
     Entries are set whole and never changed, so threads that race only do the same work twice.
     """
 
-    lasting: bool = False  # whether it serves later calls, by which time the model may have changed
     shared: Floats | None = None  # the model's answers for the background
     clipped: bool = False  # whether the link clipped any of them
     cache: dict[Any, Any] = field(default_factory=dict)  # an estimator's, such as a parsed model

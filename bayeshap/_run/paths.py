@@ -111,9 +111,10 @@ def _on_reading(kind: Kind, seen: Read, scale: str | None, why: str = "") -> Mod
     path = ModelPath(kind, why, seen.reading.additive.n_trees, seen.reading.additive.has_terms)
     if not seen.problem.path_dependent:
         return path
+    name = SCALES.get(scale or "", "prediction")
     whose = f"{library}'s own " if (library := seen.marginal().library) else ""
     return path.noting(
-        f"These are {whose}path-dependent values of its {SCALES.get(scale or '', 'prediction')}: with no background, each "
+        f"These are {whose}path-dependent values of its {name}: with no background, each "
         f"branch is weighted by its training rows."
     )
 

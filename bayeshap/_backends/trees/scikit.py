@@ -90,7 +90,8 @@ def _tree(tree: Any, scale: float, margin: int = 0) -> Tree:
 
 def _categories(tree: Any) -> dict[int, Ints]:
     """For each categorical split, the codes that go left."""
-    nodes, found = tree.__getstate__()["nodes"], {}
+    nodes = tree.__getstate__()["nodes"]
+    found: dict[int, Ints] = {}
     if "split_kind" not in nodes.dtype.names:
         return {}
     for node in np.flatnonzero((nodes["split_kind"] != NUMERIC) & (nodes["left_child"] >= 0)):
