@@ -19,6 +19,7 @@ from bayeshap._games.local import table_problem
 from bayeshap._models.members import require_single
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.calibration import Calibration
+from bayeshap._run.long_wait import in_parts
 from bayeshap._run.own_gradient import with_own_gradient
 from bayeshap._run.plan import check_plan
 from bayeshap._run.progress import DELAY, wants_bar
@@ -117,9 +118,9 @@ def check_calibration(
     with warnings.catch_warnings(), _bar(repeats, progress) as bar:
         # A run that the budget cuts short has intervals to check like any other.
         warnings.filterwarnings("ignore", "The budget ran out")
-        for repeat in range(repeats):
+        for repeat, part in enumerate(in_parts(quiet, settings, repeats)):
             seeded = replace(settings, seed=settings.seed * repeats + repeat)
-            runs = solve(problem, asked, seeded, quiet, quickest="sampled").runs
+            runs = solve(problem, asked, seeded, part, quickest="sampled").runs
             trials += [(run, exact.posterior.mean) for run, exact in zip(runs, truth, strict=True)]
             bar.update()
     return Calibration._of(trials)
