@@ -69,7 +69,7 @@ def main():
         stable, truth = found["p_refit"] >= 0.9, found["truth"]
         figures = found["p_refit"], truth, stable, truth[stable], truth[~stable]
         print(f"| {name} | {' | '.join(f'{each.mean():.0%}' for each in figures)} |", flush=True)
-        assert truth[stable].mean() > max(0.85, truth[~stable].mean())
+        assert truth[stable].mean() > truth[~stable].mean() + 0.1
 
 
 if __name__ == "__main__":

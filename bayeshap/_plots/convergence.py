@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from scipy.special import stdtrit
 
 from bayeshap._core.answer import Answer, Round
@@ -221,6 +221,7 @@ def _plain_logs(ax: Axes) -> None:
     for axis, formatter in zip((ax.xaxis, ax.yaxis), formats, strict=True):
         low, high = axis.get_view_interval()
         subs = (1,) if high > 150 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 5, 7)
-        axis.set_major_locator(LogLocator(subs=subs))
+        even = MaxNLocator(4, integer=axis is ax.xaxis)
+        axis.set_major_locator(LogLocator(subs=subs) if high > 2.5 * low else even)
         axis.set_major_formatter(formatter)
         axis.set_minor_formatter(NullFormatter())

@@ -250,9 +250,8 @@ class View:
     def notes(self) -> list[str]:
         """What a title must say of the choices made: the output, the rows, and any cut."""
         notes, total = [], len(self.record.answers)
-        names = self.record.description.output_names
-        if names is not None:
-            notes.append(f"output {names[self.output]}")
+        if (name := output_name(self.record, self.output)) is not None:
+            notes.append(f"output {name}")
         notes += [f"{PATH_DEPENDENT}, with no background"] * self.path_dependent
         if self.sampled_from:
             whole = f"{self.sampled_from:,} rows" + " that have values" * (
@@ -271,6 +270,15 @@ class View:
         if "interrupted" in self.joint.reasons:
             notes.append("interrupted")
         return notes
+
+
+def output_name(record: Record, output: int) -> str | None:
+    """A binary classifier's lone margin goes by the class that it favours."""
+    if (names := record.description.output_names) is not None:
+        return names[output]
+    own = record.outputs.names
+    # A margin that is of no class, such as a regressor's, is named by its position.
+    return own[0] if record.outputs.scale == "margin" and len(own) == 1 and own != ("0",) else None
 
 
 def _usual_output(answers: Answers, rows: Ints) -> int:

@@ -15,6 +15,7 @@ import plot_cases
 import pytest
 from report_cases import LABELS, MARKUP, NAMES, ONLY_IN_BACKGROUND, TEXT, hostile
 from scipy.special import expit
+from sklearn.ensemble import GradientBoostingClassifier
 
 import bayeshap as bs
 from bayeshap._result.report import sections, write
@@ -218,6 +219,16 @@ def test_rows_that_are_not_listed_are_not_named(listed, tmp_path):
         [page.source, *(x for a in ("src", "srcset", "href") for x in page.embedded(a))]
     )
     assert set(re.findall(r"WHO\d|MAIL\d", everything)) == ({"WHO1", "MAIL1"} if listed else set())
+
+
+def test_a_result_with_no_background_names_its_game_scale_and_class(tmp_path):
+    labels = np.where(X[:, 0] > 0, "late", "early")
+    result = bs.explain(GradientBoostingClassifier(n_estimators=2).fit(X, labels), X[:1])
+    text, ax = Page(result, tmp_path).text, result.plot.forest()
+    assert all(words in text for words in ("outcome “late”", "path-dependent", "mean raw score"))
+    assert "output late · path-dependent" in ax.get_title("left")
+    assert ax.get_xlabel() == "Shapley value (raw score)"
+    plt.close(ax.figure)
 
 
 def test_an_audit_names_each_group_with_its_mean(tmp_path):

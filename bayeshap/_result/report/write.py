@@ -15,7 +15,7 @@ from bayeshap._core.checks import warn, whole
 from bayeshap._core.types import Ints
 from bayeshap._io.stripped import without_other_features
 from bayeshap._plots import words
-from bayeshap._plots.view import SCALES, View
+from bayeshap._plots.view import SCALES, View, output_name
 from bayeshap._result import selection
 from bayeshap._result.diagnosis.stability import REASONS, Stability
 from bayeshap._result.reasons import Texts, Wording, barred
@@ -72,7 +72,7 @@ def write_report(
         n_zeros=view and int(view.zeros.sum()),
         n_outputs=record.answers.shape[2],
         n_reasons=REASONS,
-        output=about.output_names and about.output_names[output],
+        output=output_name(record, output),
         targets_differ=about.targets_differ,
         has_cells=about.has_cells,
         row_name=record.row_name * all_listed,
