@@ -17,6 +17,7 @@ class Guidance:
     # Whether the round's rows and permutations must not depend on the model's answers, so that
     # an ensemble's members all take the same ones.
     shared_design: bool = False
+    screens: bool = False  # whether it screens the background on behalf of the other runs
     # (features,) how many times narrower each value's interval must get, for the verdict on all
     # the runs. None: all count alike.
     shortfalls: Floats | None = None

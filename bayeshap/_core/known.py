@@ -24,6 +24,10 @@ class Known:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def including(self, rows: Ints, coalitions: Bools, values: Floats) -> Known:
+        keys, first = np.unique(np.append(self.keys, _keys(rows, coalitions)), return_index=True)
+        return Known(keys, np.concatenate([self.values, values])[first])
+
 
 NOTHING = Known(np.empty(0, np.int64), np.empty((0, 0)))
 

@@ -67,6 +67,10 @@ class Estimator(ABC, Generic[E]):
         """The further evaluations that would make the answer exact."""
         return math.inf
 
+    def aside(self, evidence: E) -> int:
+        """The evaluations that went on a screen of the background, and not into the sample."""
+        return 0
+
     def base(self, evidence: E) -> Floats | None:
         """(k,) the value of no player, where the evidence tells more than its first evaluation."""
         return None

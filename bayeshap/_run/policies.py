@@ -126,6 +126,8 @@ class Pooling(Policy):
         """`budgets` has a member's share for each row."""
         self.members, self._call, self._kind, self._budgets = members, call, kind, budgets
         self._endings, self._shared = list(endings), is_multilevel(call)
+        rule = call.settings.rule
+        self._screens = rule is not None and not isinstance(rule, Importance)
 
     def plan(self, stop: int) -> Plan:
         sampled = [member for member in self.members if member.exact is None]
@@ -147,8 +149,9 @@ class Pooling(Policy):
                 for number, rounds in step.items():
                     done = len(answers[number][row].history)
                     one_more = rounds and min(rounds, done + 1)  # each round has its own guidance
-                    order = Order(self._budgets[row], one_more, guided(done))
-                    plan[self.members[number]][row] = order
+                    screens = number == done == 0 and self._screens
+                    guidance = replace(guided(done), screens=screens)
+                    plan[self.members[number]][row] = Order(self._budgets[row], one_more, guidance)
         return {member: orders for member, orders in plan.items() if orders}
 
     def record(self, cut: Reason, like: Record | None = None) -> Record:

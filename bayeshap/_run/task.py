@@ -198,6 +198,8 @@ class Task:
             # part of a round, it is booked before the first.
             history = tuple(replace(past, spent=past.spent + run.owed) for past in run.history)
             paid = paid.but(history=history)
+        if self.guidance.screens:  # likewise the screen, which only one member takes
+            paid = paid.but(upfront=run.upfront + self.estimator(run.estimator).aside(evidence))
         spent = run.spent + run.owed + step.cost
         if (draft := self.draft) is not None:
             new = draft.fitted(paid, evidence, spent, finding.shared)

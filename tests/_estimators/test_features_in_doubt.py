@@ -149,9 +149,8 @@ def test_an_ensembles_members_flip_the_same_features_in_the_same_draws():
     result = bs.explain(bs.Ensemble([lambda x, s=s: model(x, s) for s in slopes]), X[:1], X)
     lead, second = (member[0] for member in result._record.found.members[:2])
     assert lead.evidence.flips is not None
-    assert [past.spent for past in second.history] == [
-        past.spent for past in lead.history[: len(second.history)]
-    ]
+    ours, theirs = ([past.spent - run.upfront for past in run.history] for run in (lead, second))
+    assert theirs == ours[: len(theirs)]
     truth = np.mean([exact(X[:1], s) for s in slopes], axis=0)
     assert held(result, truth).sum() >= least_hits(D, 0.95)
 

@@ -28,6 +28,29 @@ def test_a_rule_that_few_ordinary_rows_trigger_is_found(weighted):
     assert sum(held(result, truth)[0, 0] for result in runs) >= least_hits(12, 0.95)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["pairs", "ensemble"])
+def test_pairs_and_ensembles_are_screened_too(kind):
+    background = np.random.default_rng(1).uniform(size=(1500, 9))
+    row = np.array([1.1, *background[0, 1:]])
+
+    def model(x, slope=1.0):
+        return slope * x[:, 1:].sum(axis=1) + 200 * (
+            (x[:, 0] > 1) & (np.abs(x[:, 2] - 0.5) < 0.003)
+        )
+
+    truth = 100 * np.mean(np.abs(background[:, 2] - 0.5) < 0.003)
+    members = bs.Ensemble([lambda x, s=s: model(x, s) for s in (0.99, 1, 1.01)])
+    for seed in range(3):
+        if kind == "pairs":
+            result = bs.explain(
+                model, row, background, order=2, until=bs.Width(relative=0.5), seed=seed
+            )
+        else:
+            result = bs.explain(members, row, background, seed=seed)
+        assert abs(result.values[0, 0] - truth) <= 4 * result.std[0, 0] + 1e-9
+
+
 def test_an_additive_model_still_ends_after_its_first_round():
     background = np.random.default_rng(0).normal(size=(5000, 12))
     result = bs.explain(lambda x: x @ np.arange(12.0), background[:1], background)

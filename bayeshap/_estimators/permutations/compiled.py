@@ -50,7 +50,7 @@ class MarginControl(ControlVariate):
         if compiled is not None and compiled.leaves is not None and not compiled.leaves.affordable:
             step = self._exact_for_each(compiled, prefixes)
             return step.then(lambda found: evidence.extended(prefixes.rows, ranks, found))
-        if compiled is None or compiled.control is None or held is None:
+        if compiled is None or not self._continues(held):
             return super().along(replace(evidence, control=None), prefixes, ranks, exact)
         step, slopes = self._along(compiled, prefixes), compiled.control.slopes[self.game.row]
         slopes = self._own(slopes)[compiled.control.labels[prefixes.rows]]
@@ -66,13 +66,22 @@ class MarginControl(ControlVariate):
 
         return Step(step.queries, finish)
 
+    def _continues(self, held: Margins | None) -> bool:
+        """Whether this is the control that the evidence holds. A saved result's may have had other
+        slopes, and its known mean would then be wrong for new rounds."""
+        own = self.start()
+        if held is None or own is None or not np.array_equal(held.clusters, own.clusters):
+            return False
+        gap = np.abs(held.control_means - own.control_means).max()
+        return bool(gap <= 1e-6 * np.abs(own.control_means).max())
+
     def can_flip(self, evidence: Permutations) -> bool:
         leaves = self.compiled and self.compiled.leaves
         return leaves is None or leaves.affordable
 
     def at(self, evidence: Permutations, size: int, cells: Cells) -> Step[Floats]:
         compiled = self.compiled
-        if compiled is None or compiled.control is None or evidence.control is None:
+        if compiled is None or not self._continues(evidence.control):
             return super().at(evidence, size, cells)
         row, owners = compiled.rows[self.game.row], self._places[compiled.owners]
         slopes, labels = self._own(compiled.control.slopes[self.game.row]), compiled.control.labels

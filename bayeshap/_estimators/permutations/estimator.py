@@ -20,6 +20,7 @@ from bayeshap._estimators.base import Estimator, left_to_enumerate
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.permutations.control_variate import ControlVariate
 from bayeshap._estimators.permutations.sampler import Plan, Sampler
+from bayeshap._estimators.permutations.screen import FEWEST_SCREENED, SCREEN_SHARE, with_screen
 from bayeshap._estimators.settings import Settings
 
 ForValues = Callable[[Permutations, Plan], Step[Permutations] | None]
@@ -88,7 +89,21 @@ class PermutationEstimator(Estimator[Permutations]):
         shared = self.guidance.shared_design and not self.game.generalises
         aims = self.testing, self.own_rule, shared, self.guidance.shortfalls
         plan = Plan(allowance, self.round_size, posterior, *aims)
-        return self.estimand.propose(evidence, plan, rng, values)
+        screened = self._to_screen(evidence, allowance)
+        plan = replace(plan, allowance=allowance - 2 * screened)
+        step = self.estimand.propose(evidence, plan, rng, values)
+        return with_screen(step, self.game, screened, rng) if step and screened else step
+
+    def aside(self, evidence: Permutations) -> int:
+        return 0 if evidence.screen is None else 2 * len(evidence.screen.rows)
+
+    def _to_screen(self, evidence: Permutations, allowance: int) -> int:
+        """The rows to screen: once in a run, if a rule may end it after a few permutations."""
+        if self.own_rule is None and not self.guidance.screens:
+            return 0
+        count = self.sampler.unscreened(evidence, self.control)
+        count = min(count, int(SCREEN_SHARE * allowance / 2))
+        return count if count > FEWEST_SCREENED and allowance - 2 * count >= self.least else 0
 
     def fit(self, evidence: Permutations, previous: Posterior | None, seed: int) -> Posterior:
         def plain(evidence: Permutations) -> Posterior:

@@ -138,8 +138,9 @@ def ask_flips(
         return rows[which[pairs]].repeat(2)[wanted], both.reshape(-1, d)[wanted]
 
     def extended(values: Floats) -> Flips:
-        values = values.reshape(len(which), 2, -1)
-        width = values.shape[2]
+        # Once a round has gone without the control variate, its columns are dropped for good.
+        width = min(values.shape[1], old.bases.shape[2])
+        values = values[:, :width].reshape(len(which), 2, width)
         bases = np.concatenate([old.bases[..., :width], values[: len(new)]])
         at, player = draws[paid], players[paid]
         changes = values[len(new) :] - bases[at]

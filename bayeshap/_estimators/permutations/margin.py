@@ -21,7 +21,9 @@ from bayeshap._estimators.permutations.two_stage import Control
 
 CLUSTERS = 6
 MOST_SLOPES = 400  # margins times outputs; with more, applying them costs more than it saves
-STEP = 0.25  # of the central differences, in standard deviations of the background's margins
+# The steps of the central differences: for a smooth link, and for any other function, such as an
+# isotonic calibration's staircase. The second is in standard deviations of the margin.
+SMALL_STEP, WIDE_STEP = 1e-4, 0.25
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ def control_variate(seen: Read, outputs: Callable[[Floats], Floats]) -> Secants 
     labels, centres, games = reading.cache["clusters"]
     if not all(game.affordable for game in games):
         return None
-    steps = STEP * (reading.background.margins.std(axis=0) + 1e-9) * reading.additive.exact
+    wide = WIDE_STEP * reading.background.margins.std(axis=0) + SMALL_STEP
+    steps = (SMALL_STEP if reading.link.name else wide) * reading.additive.exact
     slopes = [_secants(outputs, centre, seen.rows.margins, steps) for centre in centres]
     values = [game.values(seen.rows.cells, 1, lambda share: None) for game in games]
     stacked = np.stack(slopes, axis=1)
@@ -91,11 +94,8 @@ def _clusters(seen: Read, exact: Ints, count: int) -> tuple[Ints, Floats, list[M
 def _secants(
     outputs: Callable[[Floats], Floats], start: Floats, ends: Floats, steps: Floats
 ) -> Floats:
-    """(rows, margins, outputs) the mean slope on the line from `start` to each of `ends`.
-
-    The central differences are wide, so that a staircase such as an isotonic calibration has a
-    slope too. A margin whose step is zero has none.
-    """
+    """(rows, margins, outputs) the mean slope on the line from `start` to each of `ends`, by
+    central differences. A margin whose step is zero has none."""
     nodes, weights = np.polynomial.legendre.leggauss(8)
     line = start + (ends - start) * (nodes[:, None, None] + 1) / 2
     points, slopes = line.reshape(-1, len(start)), []

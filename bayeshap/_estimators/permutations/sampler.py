@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Protocol
@@ -18,7 +17,7 @@ from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.base import with_memo
 from bayeshap._estimators.permutations.allocation import propose_permutations, propose_rows
 from bayeshap._estimators.permutations.flips import FLOOR, Counts, ask_flips
-from bayeshap._estimators.permutations.screen import SCREENED, ask_screen
+from bayeshap._estimators.permutations.screen import FEWEST_SCREENED, SCREENED
 from bayeshap._estimators.permutations.strata import EVEN_PERMUTATIONS, differing, with_design
 from bayeshap._estimators.permutations.two_stage import share_seen
 from bayeshap._estimators.settings import Settings
@@ -37,8 +36,6 @@ FLIPS_PAY = 0.75
 # flips save evaluations but no time, and wait until permutations near this share of the budget.
 COMPILED_WAITS = 0.75
 FEWEST_BEFORE_FLIPS = 64  # permutations: with fewer, it is unclear which players are quiet
-SCREEN_SHARE = 1 / 8  # of the allowance, at most
-FEWEST_SCREENED = 64  # rows: a first round shows as much
 
 
 @dataclass(frozen=True)
@@ -122,21 +119,10 @@ class Sampler:
         self, evidence: Permutations, plan: Plan, rng: np.random.Generator, meter: Meter
     ) -> Step[Permutations] | None:
         evidence = with_memo(evidence, self.game, self.settings, plan.allowance)
-        screened = self._to_screen(evidence, plan, meter)
-        plan = replace(plan, allowance=plan.allowance - 2 * screened)
         wanted = self._in_doubt(evidence, plan, meter)
-        if wanted is not None:
-            step = self._flips(evidence, plan, wanted, rng, meter)
-        else:
-            step = self._permutations(evidence, plan, rng, meter)
-        if step is None or not screened:
-            return step
-        screen, rest = ask_screen(self.game, screened, rng), step
-
-        def finish(answers: Sequence[Floats]) -> Permutations:
-            return replace(rest.finish(answers[:-1]), screen=screen.finish(answers[-1:]))
-
-        return Step((*rest.queries, *screen.queries), finish)
+        if wanted is None:
+            return self._permutations(evidence, plan, rng, meter)
+        return self._flips(evidence, plan, wanted, rng, meter)
 
     def outlook(self, evidence: Permutations, posterior: Posterior, meter: Meter) -> Outlook:
         """What the forecast needs to know of the rounds that a rule would ask for."""
@@ -149,7 +135,7 @@ class Sampler:
             aims=True,
             shares=tuple(shares.tolist()),
             floor=FLOOR if flips else None,
-            setup=2 * self._unscreened(evidence, meter),
+            setup=2 * self.unscreened(evidence, meter),
         )
 
     def _counts(self, evidence: Permutations) -> Counts:
@@ -163,15 +149,9 @@ class Sampler:
         game = self.game
         return isinstance(game, LocalGame) and not game.noisy and self.one_pass is None
 
-    def _to_screen(self, evidence: Permutations, plan: Plan, meter: Meter) -> int:
-        """The rows to screen: once in a run, if a rule may end it after a few permutations."""
-        if plan.rule is None:
-            return 0
-        count = min(self._unscreened(evidence, meter), int(SCREEN_SHARE * plan.allowance / 2))
-        return count if count > FEWEST_SCREENED and plan.allowance - 2 * count >= self.least else 0
-
-    def _unscreened(self, evidence: Permutations, meter: Meter) -> int:
-        """A permutation shows as much as two screened rows. A margin's exact values show all."""
+    def unscreened(self, evidence: Permutations, meter: Meter) -> int:
+        """The rows that a screen would take now. A permutation shows as much as two screened rows,
+        and a margin's exact values already take in every row."""
         exact = meter.cheap and evidence.control is not None
         if evidence.screen is not None or exact or not self._on_table:
             return 0
@@ -203,13 +183,10 @@ class Sampler:
         else:
             growths = _coarse(shortfalls**2)
         least = min(max(least, plan.size), 1.1 * plan.allowance)
-        wanted = counts.wanted(
-            growths, (1 + sizes) / 2, least, min(max(most, least), plan.allowance)
-        )
-        if (
-            flips is None
-            and counts.cost(wanted) > FLIPS_PAY * (wanted.max() - n) * self.usual_price
-        ):
+        most = min(max(most, least), plan.allowance)
+        wanted = counts.wanted(growths, (1 + sizes) / 2, least, most)
+        by_permutations = (wanted.max() - n) * self.usual_price
+        if flips is None and counts.cost(wanted) > FLIPS_PAY * by_permutations:
             return None
         return wanted - n
 
@@ -239,9 +216,8 @@ class Sampler:
         assert isinstance(game, LocalGame)
         if shortfalls is None and plan.rule is not None and plan.posterior is not None:
             names = game.problem.feature_names
-            shortfalls = plan.rule._shortfalls(
-                plan.posterior.embedded(game.players, len(names)), names
-            )
+            whole = plan.posterior.embedded(game.players, len(names))
+            shortfalls = plan.rule._shortfalls(whole, names)
         return None if shortfalls is None else shortfalls[game.players]
 
     def _flips(
@@ -256,10 +232,8 @@ class Sampler:
             return None
         game, active = self.game, self.settings.sampler == "active"
         old = evidence.flips or Flips.none(game.n_players, game.empty.shape[1])
-        count, posterior = (
-            int(counts.max()) - len(old.rows),
-            None if plan.shared else plan.posterior,
-        )
+        count = int(counts.max()) - len(old.rows)
+        posterior = None if plan.shared else plan.posterior
         rows = propose_rows(evidence, self.frame(plan), posterior, count, rng, active, count, False)
         step = ask_flips(game, old, rows, counts, plan.allowance, partial(meter.at, evidence), rng)
         return step and step.then(lambda flips: replace(evidence, flips=flips))

@@ -9,6 +9,9 @@ put into a value, and it is added to the variance until the sample has met a row
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from bayeshap._core.evidence import Permutations, Screen
@@ -22,12 +25,16 @@ from bayeshap._games.base import Game
 # A mix shows a rule on two players half of the time. So this many rows find, with a chance of 95%,
 # one that 3 rows in 1,000 trigger.
 SCREENED = 2048
+FEWEST_SCREENED = 64  # a first round of permutations shows as much
+SCREEN_SHARE = 1 / 8  # of the allowance, at most
 BEYOND = 2.0  # times the sample's largest curvature
 ROUNDING = 1e-12  # of the largest total
 
 
-def ask_screen(game: Game, count: int, rng: np.random.Generator) -> Step[Screen]:
-    """Every row or, where there are more than `count`, a systematic sample of them by weight."""
+def with_screen(
+    step: Step[Permutations], game: Game, count: int, rng: np.random.Generator
+) -> Step[Permutations]:
+    """That round, with a screen of every row or of a systematic sample of `count`, by weight."""
     d, rows, weights = game.n_players, np.arange(game.n_rows), np.array(weights_of(game.population))
     if game.n_rows > count:
         order = rng.permutation(rows)
@@ -41,11 +48,15 @@ def ask_screen(game: Game, count: int, rng: np.random.Generator) -> Step[Screen]
     def cells(start: int, stop: int) -> tuple[Ints, Bools]:
         return rows[np.arange(start, stop) // 2], both[start:stop]
 
-    def screen(values: Floats) -> Screen:
-        found = curvatures(game, rows, values.reshape(len(rows), 2, -1))
-        return Screen(rows.astype(np.int32), weights, found)
+    asked = game.ask(len(both), cells)
 
-    return game.ask(len(both), cells).then(screen)
+    def finish(answers: Sequence[Floats]) -> Permutations:
+        evidence, values = step.finish(answers[:-1]), asked.finish(answers[-1:])
+        found = curvatures(game, rows, values.reshape(len(rows), 2, -1))
+        known = evidence.known and evidence.known.including(rows.repeat(2), both, values)
+        return replace(evidence, screen=Screen(rows.astype(np.int32), weights, found), known=known)
+
+    return Step((*step.queries, *asked.queries), finish)
 
 
 def curvatures(game: Game, rows: Ints, values: Floats) -> Floats:
@@ -53,10 +64,12 @@ def curvatures(game: Game, rows: Ints, values: Floats) -> Floats:
     return (values[:, 0] + values[:, 1] - game.empty[rows] - game.full) / 2
 
 
-def largest_curvature(evidence: Permutations) -> Floats | None:
-    """(k,) along the permutations. None where the two directions were not kept apart."""
+def largest_curvature(evidence: Permutations) -> Floats:
+    """(k,) along the permutations. Where their two directions were not kept apart, the largest
+    contribution stands in for it."""
     if evidence.half_gaps is None:
-        return None
+        outputs = range(evidence.contributions.shape[2])
+        return np.array([np.abs(evidence.of_output(output)).max() for output in outputs])
     # The half gaps are the steps of the curvature, which is zero at both ends.
     steps = np.empty_like(evidence.half_gaps)
     steps[np.arange(len(steps))[:, None], evidence.ranks] = evidence.half_gaps
