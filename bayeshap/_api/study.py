@@ -35,8 +35,7 @@ class Study:
     """The loop of `explain_game` as ask and tell, for batch APIs and cluster jobs.
 
     Told only what it asks for, it gives the answer of `explain_game`. Evaluations that you already
-    have count in complementary pairs, so it asks for the complements that they lack. Once used,
-    they count against the budget.
+    have are used too, with their complements or without, and count against the budget.
 
     Parameters
     ----------
@@ -106,6 +105,8 @@ rounds, order
     def tell(self, coalitions: Any, values: Any) -> None:
         """Take answers, in any order and any parts, also for coalitions never asked about.
 
+        Answers that are told a second time count once.
+
         Parameters
         ----------
         coalitions : array or DataFrame
@@ -122,7 +123,7 @@ rounds, order
         members = _coalitions(coalitions, self._progress.problem.names)
         told = self._progress.told
         found = _values(values, members.shape[:-1], told.values.shape[1] if len(told) else None)
-        self._progress = self._progress.tell(np.atleast_2d(members), found)
+        self._progress = self._progress.tell_new(np.atleast_2d(members), found)
 
     def result(self) -> Explanation:
         """The estimate so far. Until the study is done, its stop reason is `"interrupted"`."""
@@ -131,7 +132,7 @@ rounds, order
         if record is None:
             raise ValueError(
                 f"The study has no estimate yet. That needs the values of no player and of all, "
-                f"and enough coalitions with their complements: ask() gives "
+                f"and of enough other coalitions: ask() gives "
                 f"{len(self._progress.advanced().missing):,} to evaluate."
             )
         run, told = record.runs[0], len(self._progress.told.lines)

@@ -23,6 +23,14 @@ def pair_sizes(coalitions: Bools) -> Ints:
     return sizes
 
 
+def pair_keys(coalitions: Bools) -> list[bytes]:
+    """One key for each pair, the same for both of its members."""
+    packed = np.ascontiguousarray(np.packbits(coalitions, axis=1))
+    packed[coalitions[:, 0]] ^= np.packbits(np.ones(coalitions.shape[1], bool))
+    keys: list[bytes] = packed.view(f"V{packed.shape[1]}").ravel().tolist()
+    return keys
+
+
 def size_counts(coalitions: Bools) -> Ints:
     """How many of these pairs have each size."""
     return np.bincount(pair_sizes(coalitions), minlength=coalitions.shape[1] // 2 + 1)[1:]

@@ -7,13 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayeshap._core.algebra import pair_keys
 from bayeshap._core.known import Known
 from bayeshap._core.types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Distinct coalitions of one game, each evaluated with its complement."""
+    """Distinct coalitions of one game, with their complements or without. `len` counts pairs."""
 
     empty: Floats  # (k,) value of no player
     full: Floats  # (k,) value of all players
@@ -21,6 +22,10 @@ class Pairs:
     inside: Floats  # (n, k) value of that member
     outside: Floats  # (n, k) value of its complement
     rounds: Ints  # (n,) the round that chose the pair, from 0
+    _: KW_ONLY
+    # The coalitions whose complements have no value yet. None if there never was one.
+    unpaired: Bools | None = None  # (m, d)
+    alone: Floats | None = None  # (m, k) their values
 
     @classmethod
     def none(cls, n_players: int, empty: Floats, full: Floats) -> Self:
@@ -44,8 +49,32 @@ class Pairs:
         return (self.inside - self.outside) / 2
 
     @property
+    def singles(self) -> tuple[Bools, Floats]:
+        """The unpaired coalitions and their values."""
+        if self.unpaired is None or self.alone is None:
+            return self.coalitions[:0], self.inside[:0]
+        return self.unpaired, self.alone
+
+    def at(self, places: Ints) -> tuple[Bools, Floats, Floats]:
+        """Coalitions, their values and their complements' values, which are NaN where unknown.
+
+        `places` count through the unpaired coalitions, and then through the pairs.
+        """
+        singles, alone = self.singles
+        return (
+            np.concatenate([singles, self.coalitions])[places],
+            np.concatenate([alone, self.inside])[places],
+            np.concatenate([np.full(alone.shape, np.nan), self.outside])[places],
+        )
+
+    @property
+    def n_evaluated(self) -> int:
+        """How many coalitions have a value, beside the empty and the full one."""
+        return 2 * len(self) + len(self.singles[0])
+
+    @property
     def unseen(self) -> int:
-        """How many pairs are still to be evaluated."""
+        """How many pairs are not complete."""
         return (1 << (self.n_players - 1)) - 1 - len(self)
 
     def extended(self, coalitions: Bools, inside: Floats, outside: Floats) -> Self:
@@ -56,6 +85,29 @@ class Pairs:
             outside=np.concatenate([self.outside, outside]),
             rounds=_next_round(self.rounds, len(coalitions)),
         )
+
+    def including(self, coalitions: Bools, values: Floats) -> Self:
+        """With any coalitions (m, d) and their values (m, k), sorted into pairs and unpaired ones.
+
+        A coalition that has a value already keeps it, and so do the empty and the full one.
+        """
+        singles, alone = self.singles
+        coalitions, values = np.concatenate([singles, coalitions]), np.concatenate([alone, values])
+        complete = {*pair_keys(self.coalitions), *pair_keys(np.ones((1, self.n_players), bool))}
+        first: dict[bytes, int] = {}  # the line of each incomplete pair's member
+        members, complements = list[int](), list[int]()
+        for line, key in enumerate(pair_keys(coalitions)):
+            if key in complete:
+                continue
+            if coalitions[first.setdefault(key, line), 0] != coalitions[line, 0]:
+                members.append(first.pop(key))
+                complements.append(line)
+                complete.add(key)
+        more = self.extended(coalitions[members], values[members], values[complements])
+        if not first and self.unpaired is None:
+            return more
+        lines = list(first.values())
+        return replace(more, unpaired=coalitions[lines], alone=values[lines])
 
 
 @dataclass(frozen=True)

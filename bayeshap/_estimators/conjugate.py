@@ -13,8 +13,8 @@ from bayeshap._core.evidence import Pairs, Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
-from bayeshap._estimators.coalitions.fit import fit_interactions, held_out
-from bayeshap._estimators.coalitions.regression import Noise, Regression
+from bayeshap._estimators.coalitions.regression import Noise, Regression, require_regression
+from bayeshap._estimators.coalitions.sparse.fit import fit_coalitions, held_out
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.permutations.fit import fit_permutations
 from bayeshap._estimators.priors import cut, plain, spread_out, with_prior
@@ -90,6 +90,10 @@ class Conjugate(Engine):
     def _has_options(self) -> bool:
         return self != Conjugate()
 
+    @property
+    def _takes_singles(self) -> bool:
+        return self.interactions and self.noise is None and self.n0 is None
+
     def _for_players(self, players: Ints, n_players: int) -> Self:
         return replace(
             self,
@@ -102,7 +106,8 @@ class Conjugate(Engine):
             return self._with_prior(Posterior.certain(evidence.total[None]))
         noise = Noise(np.inf, self.noise) if self.noise else Noise(self.n0 or 0, self.s0 or 0)
         if self.interactions:
-            return self._with_prior(fit_interactions(evidence, previous, noise))
+            return self._with_prior(fit_coalitions(evidence, previous, noise, seed))
+        require_regression(evidence, "Conjugate(interactions=False)")
         regression = Regression(evidence.coalitions)
         flat = regression.posterior(evidence, noise)
         if flat.exact or self.s0 is None or self.prior_scale is None:

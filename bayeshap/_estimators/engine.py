@@ -19,6 +19,11 @@ class Engine(ABC):
         """Whether it differs from the default engine."""
         return True
 
+    @property
+    def _takes_singles(self) -> bool:
+        """Whether it can fit coalitions without their complements, however few."""
+        return False
+
     def _draft(self, testing: bool) -> Engine | None:
         """A much quicker engine for rounds that are not the last. `testing`: a rule is looking."""
         return None

@@ -62,12 +62,14 @@ def _regression(view: View) -> Figure:
     canvas.title(fit, "Fit", ["a closer fit narrows the intervals"])
 
     if check.features is None:
-        sizes = view.record.runs[view.rows[0]].evidence.coalitions.sum(axis=1)
-        x = np.minimum(sizes, view.record.runs[view.rows[0]].evidence.n_players - sizes)
+        coalitions, _, complements = view.record.runs[view.rows[0]].evidence.at(check.places)
+        sizes, paired = coalitions.sum(axis=1), ~np.isnan(complements[:, 0])
+        x = np.where(paired, np.minimum(sizes, coalitions.shape[1] - sizes), sizes)
         x = x + np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
         spread.locator_params(axis="x", integer=True)
-        spread.set_xlabel("Features in the smaller coalition of the pair")
-        what = f"{len(errors):,} pairs of coalitions"
+        label = "smaller coalition of the pair" if paired.all() else "coalition"
+        spread.set_xlabel(f"Features in the {label}")
+        what = f"{len(errors):,} {'pairs of ' * bool(paired.all())}coalitions"
     else:
         x = predicted
         spread.set_xlabel("Predicted from the others")

@@ -62,7 +62,10 @@ def _from_pairs(record: Record) -> Evaluations:
             f"This result keeps only sums of its evaluations: it has over {Evaluations.MOST:,}, or "
             f"was made by a release that kept no more with its method."
         )
-    coalitions = np.zeros((2 * len(pairs), run.n_features), bool)
-    coalitions[:, run.players] = np.concatenate([pairs.coalitions, ~pairs.coalitions])
+    coalitions, (singles, alone) = (
+        np.zeros((pairs.n_evaluated, run.n_features), bool),
+        pairs.singles,
+    )
+    coalitions[:, run.players] = np.concatenate([singles, pairs.coalitions, ~pairs.coalitions])
     ends = Evaluations.of_ends(run.n_features, record.shared, run.initial)
-    return ends.extended(coalitions, np.concatenate([pairs.inside, pairs.outside]))
+    return ends.extended(coalitions, np.concatenate([alone, pairs.inside, pairs.outside]))

@@ -49,7 +49,24 @@ def ending(record: Record, with_rule: bool = True) -> str:
         under = f" Rule: {in_words(rule)}."
     if answers[int(np.argmax(answers.spent))].untested:
         under += " The budget left no room to test whether the model is random."
+    under += little_known(record)
     return f"{cost}: {why}.{under}" + f"\n{record.path}" * bool(record.path)
+
+
+def little_known(record: Record) -> str:
+    """A sentence for runs that ended on thin evidence, with an error of half the values' size."""
+    rows = []
+    for row, reason in enumerate(record.answers.reasons):
+        fit = None if reason in ("exact", "met", "tied") else record.answers[row].fit
+        if fit and not fit.trusted and 4 * (fit.std**2).sum() > (fit.mean**2).sum():
+            rows.append(row)
+    if not rows:
+        return ""
+    where = f" of {record.name_rows(rows)}" * (len(record.answers) > 1)
+    return (
+        f" Little is known{where} yet: the error is over half the size of the values, so refine "
+        f"with a larger budget before you rank them."
+    )
 
 
 def ends(record: Record, level: float) -> str:

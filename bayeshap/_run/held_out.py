@@ -18,12 +18,13 @@ MOST_CHECKED = 20  # rows whose regression is checked, since each check is a fit
 
 @dataclass(frozen=True)
 class HeldOut:
-    """An observation is a pair's half difference, or a feature's estimate from a permutation."""
+    """An observation is a coalition's value, a pair's half difference, or a feature's estimate
+    from a permutation."""
 
     observed: Floats  # (n, k)
     predicted: Floats  # (n, k)
     sd: Floats  # (n, k) of the prediction's error
-    places: Ints  # (n,) the pair's or the permutation's position in the evidence
+    places: Ints  # (n,) positions in the evidence; for coalitions, as in `Pairs.at`
     features: Ints | None = None  # (n,) for permutations
 
     @property
@@ -52,6 +53,8 @@ def why_no_check(record: Record, index: int) -> str | None:
         method = record.settings.method
         what = "this kind of game" if method == "bayes" else f"method={method!r}"
         return f"{what} does not use the Bayesian regression"
+    if isinstance(run.evidence, Pairs) and not run.evidence.n_evaluated:
+        return "only the empty and the full coalition were evaluated"
     return None
 
 
@@ -74,7 +77,7 @@ def held_out(record: Record, index: int) -> HeldOut:
         if fit.state is None:  # the cache may have been dropped from a file
             interactions = getattr(record.settings.engine, "interactions", True)
             fit = conjugate.Conjugate(interactions=interactions)._fit_pairs(evidence, None, 0)
-        found = HeldOut(*conjugate.held_out(evidence, fit), np.arange(len(evidence)))
+        found = HeldOut(*conjugate.held_out(evidence, fit))
     else:
         population = record.game(index).population
         parts = background.held_out(evidence, population)

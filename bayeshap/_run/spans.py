@@ -15,6 +15,7 @@ import numpy as np
 
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.types import Bools, Floats
+from bayeshap._estimators.coalitions.sparse.sampler import opened
 from bayeshap._estimators.noisy.evidence import Repeated
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.generation import GenerationProblem, find_part
@@ -74,6 +75,8 @@ def _fitted(record: Record, spans: Sequence[Span]) -> Record:
     record = replace(record, problem=problem)
     task, noisy = Task.of(record, 0, old), record.settings.noisy
     evidence = _evidence(paid.coalitions(old.n_features), problem.values(paid.values), noisy)
+    if isinstance(old.evidence, Pairs) and old.evidence.unpaired is not None:
+        evidence = opened(evidence)
     run = task.begin(old.initial, old.upfront).but(
         estimator="noisy" if noisy else "pairs",
         evaluations=paid,
@@ -101,6 +104,7 @@ def _evidence(coalitions: Bools, values: Floats, noisy: bool) -> Pairs:
     first = np.array([both[0] for both in pairs[1:]], int).reshape(-1, 2)
     evidence = Pairs.none(coalitions.shape[1], values[0], values[1])
     evidence = evidence.extended(coalitions[first[:, 0]], *values[first.T])
+    evidence = evidence.including(coalitions, values)  # those without a complement
     if not noisy:
         return evidence
     again = np.array([(n, *later) for n, both in enumerate(pairs) for later in both[1:]], int)

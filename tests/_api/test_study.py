@@ -67,14 +67,14 @@ def test_answers_come_in_any_order_and_parts_with_restarts_between(tmp_path, noi
     assert_same(pickle.loads(pickle.dumps(study)).result(), whole)
 
 
-def test_a_result_part_way_uses_the_complete_pairs_and_changes_nothing():
+def test_a_result_part_way_uses_every_answer_and_changes_nothing():
     study = bs.Study(D, budget=120)
     with pytest.raises(ValueError, match=r"no estimate yet.*ask\(\) gives \d+"):
         study.result()
     study.tell(first := study.ask(), game(first))
     study.tell(second := study.ask()[:-1], game(second))
     rough = study.result()
-    assert (rough.stop_reason, rough.n_evaluations) == ("interrupted", len(first) + len(second) - 1)
+    assert (rough.stop_reason, rough.n_evaluations) == ("interrupted", len(first) + len(second))
     assert rough.refine(game, budget=200).n_evaluations > 190
     finish(study)
     assert_same(study.result(), bs.explain_game(game, D, budget=120))
@@ -109,7 +109,7 @@ def test_unpaired_evaluations_get_their_complements_and_are_never_asked_again(op
 
 
 def test_evaluations_that_go_unused_are_named():
-    study = bs.Study(D, budget=40)
+    study = bs.Study(D, budget=40, method="kernel")
     study.tell(drawn(100), game(drawn(100)))
     finish(study)
     with pytest.warns(UserWarning, match="lack their complements"):
@@ -137,6 +137,56 @@ def test_a_noisy_study_takes_differing_answers_as_repeats():
     assert result.n_evaluations == 320
     assert np.all(np.abs(result.values - shapley(game, 4)) < 4 * result.std)
     assert result.std.max() < 0.02
+
+
+def test_unpaired_evaluations_give_an_estimate_with_no_complement():
+    """Uniform coalitions show only the middle sizes, which bounds the accuracy."""
+    value, study = network(14, 0), bs.Study(14, budget=82)
+    had = np.random.default_rng(0).random((80, 14)) < 0.5
+    study.tell(had, value(had))
+    assert sum(map(len, finish(study, value))) == 2  # the empty and the full coalition
+    result, exact = study.result(), shapley(value, 14)
+    assert result.n_evaluations == 82
+    assert np.linalg.norm(result.values - exact) < 0.25 * np.linalg.norm(exact)
+    assert np.mean(np.abs(result.values - exact) < 2 * result.std) >= 0.85
+
+
+def told_twice(value, again):
+    """Two noisy studies of the same answers. The second is also told `again(batches so far)`."""
+    once, twice = (bs.Study(6, noisy=True, budget=200, rounds=3) for _ in range(2))
+    batches = []
+    while len(coalitions := once.ask()):
+        np.testing.assert_array_equal(twice.ask(), coalitions)
+        batches.append(np.column_stack([coalitions, value(coalitions)]))
+        once.tell(coalitions, batches[-1][:, -1])
+        for lines in again(batches):
+            twice.tell(lines[:, :-1], lines[:, -1])
+    assert_same(once.result(), twice.result())
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        lambda batches: [batches[-1], batches[-1][::-1]],
+        lambda batches: [np.concatenate(batches)],
+        lambda batches: [batches[-1][:9], batches[-1]],
+        lambda batches: batches,
+    ],
+    ids=["at once", "a growing file", "a part, then all", "every file again"],
+)
+def test_noisy_answers_told_twice_count_once(again):
+    rng = np.random.default_rng(0)
+    told_twice(lambda s: game(s) + rng.normal(size=len(s)), again)
+
+
+def test_labels_told_twice_count_once_and_those_that_merely_agree_count_twice():
+    rng = np.random.default_rng(0)
+    with pytest.warns(UserWarning, match="already told"):
+        told_twice(lambda s: rng.random(len(s)) < s.mean(axis=1), lambda all_: [all_[-1]] * 2)
+    study = bs.Study(6, noisy=True)
+    for _ in range(3):
+        study.tell(np.ones(6), 1)
+    assert "told of 3 values" in repr(study)
 
 
 NEW = drawn(3, 1)
@@ -169,7 +219,7 @@ def test_bad_answers_are_refused_and_lose_nothing(coalitions, values, words):
 
 def test_bad_options_and_files_are_refused(tmp_path):
     with pytest.raises(ValueError, match="too small"):
-        bs.Study(D, budget=5)
+        bs.Study(D, budget=1)
     bs.explain_game(game, 3).save(tmp_path / "result")
     with pytest.raises(ValueError, match=r"bayeshap\.load"):
         bs.Study.load(tmp_path / "result")

@@ -199,16 +199,15 @@ def test_many_outputs_of_every_kind_share_the_evaluations():
     assert np.mean(((low <= exact) & (exact <= high))[:, :40]) > 0.9
     np.testing.assert_allclose(posterior.mean[:, 40:], exact[:, 40:], atol=1e-9)
     assert posterior.spread[:, 40:].max() < 1e-9
-    assert posterior.trusted
 
 
-def test_a_pairwise_game_is_solved_at_once_and_trusted_soon():
+def test_a_pairwise_game_is_solved_at_once_and_trusted_only_later():
     table = np.random.default_rng(0).standard_normal((12, 12))
 
     def value(s):
         return ((s @ table) * s).sum(axis=1)
 
-    early, later = (play(value, 12, n)[1] for n in (15, 60))
+    early, later = (play(value, 12, n)[1] for n in (60, 530))
     np.testing.assert_allclose(early.mean[:, 0], (table + table.T).sum(axis=1) / 2)
     assert later.spread.max() < 1e-12
     assert later.trusted
@@ -216,8 +215,8 @@ def test_a_pairwise_game_is_solved_at_once_and_trusted_soon():
 
 
 def test_zeros_alone_support_no_early_verdict():
-    assert not play(lambda s: np.zeros(len(s)), 20, 100)[1].trusted
-    assert play(lambda s: np.zeros(len(s)), 20, 200)[1].trusted
+    assert not play(lambda s: np.zeros(len(s)), 20, 500)[1].trusted
+    assert play(lambda s: np.zeros(len(s)), 20, 540)[1].trusted
     assert not play(lambda s: s.all(axis=1), 20, 100)[1].trusted
 
 
@@ -308,7 +307,7 @@ def test_pairs_beyond_a_surrogates_capacity_still_help(monkeypatch):
     assert errors[2] < 0.4 * errors[0]
     assert errors[3] < 0.4 * errors[2]
     assert coverage.mean() > 0.91  # 95% less 3 standard errors of 24 runs
-    assert all(part.shape == (1020, 1) for part in held_out(*runs[-1]))
+    assert all(part.shape == (1020, 1) for part in held_out(*runs[-1])[:3])
 
 
 def test_intervals_hold_on_a_rare_event_beyond_a_votes_capacity():
@@ -347,7 +346,7 @@ def test_intervals_hold_where_each_further_player_adds_less():
 
 @pytest.mark.parametrize("engine", [PLAIN, DEFAULT])
 def test_held_out_predictions_miss_by_about_their_sd(engine):
-    observed, predicted, sd = held_out(*play(lambda s: -7 * network(10)(s), 10, 100, engine))
+    observed, predicted, sd, _ = held_out(*play(lambda s: -7 * network(10)(s), 10, 100, engine))
     assert 0.6 < np.sqrt(((observed - predicted) ** 2).sum() / (sd**2).sum()) < 1.6
     assert np.corrcoef(observed[:, 0], predicted[:, 0])[0, 1] > 0.8
 

@@ -37,7 +37,7 @@ def test_the_budget_is_spent_in_bounded_batches_and_never_exceeded(estimator):
 def test_a_small_budget_is_refused_at_once_with_the_least_that_works(estimator):
     model = Counted(MODEL)
     with pytest.raises(ValueError, match="too small") as refusal:
-        ESTIMATORS[estimator](model, budget=3)
+        ESTIMATORS[estimator](model, budget=1)
     least = int(re.search(r"works is budget=(\d+)", str(refusal.value))[1])
     with pytest.raises(ValueError, match="too small"):
         ESTIMATORS[estimator](model, budget=least - 1)

@@ -22,6 +22,12 @@ from bayeshap._estimators.coalitions.sampler import (
     propose_pairs,
     tested_count,
 )
+from bayeshap._estimators.coalitions.sparse import sampler as singly
+from bayeshap._estimators.coalitions.sparse.fit import (
+    SparseStart,
+    paired_process_serves,
+    paired_view,
+)
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game
@@ -63,20 +69,27 @@ class CoalitionEstimator(Estimator[Pairs]):
         self.estimands = estimands
 
     @property
+    def takes_singles(self) -> bool:
+        """Whether it can use coalitions without their complements, and so any budget."""
+        plain = self.settings.method == "bayes" and self.pair_price == 2 and not self.estimands
+        return plain and not self.game.noisy and self.engine._takes_singles
+
+    @property
     def least(self) -> int:
         d = self.game.n_players
-        return least_pairs(d) * self.pair_price if d > 1 else 0
+        return least_pairs(d) * self.pair_price if d > 1 and not self.takes_singles else 0
 
     def to_exact(self, evidence: Pairs) -> float:
-        return exact_cost(self.game) - len(evidence) * self.pair_price
+        return exact_cost(self.game) - evidence.n_evaluated * self.pair_price // 2
 
-    @classmethod
-    def outlook(cls, evidence: Pairs, posterior: Posterior) -> Outlook:
-        sizes = [max(len(evidence), 1)]
+    def outlook(self, evidence: Pairs, posterior: Posterior) -> Outlook:
+        sizes = [max(evidence.n_evaluated // 2, 1)]
         while sizes[-1] < FURTHEST * sizes[0]:
             sizes.append(sizes[-1] + tested_count(sizes[-1]))
         # Uncertain hyperparameters keep the tails heavy however many pairs there are.
         plain = Outlook(seen=None, sizes=tuple(sizes), gains_dof=False)
+        if isinstance(posterior.state, SparseStart):
+            return replace(plain, power=0.8, log_sd=0.4)
         if not isinstance(posterior.state, WarmStart):
             return plain
         # Pairs past a surrogate's capacity teach it nothing. They only average out its error.
@@ -99,7 +112,18 @@ class CoalitionEstimator(Estimator[Pairs]):
     ) -> Step[Pairs] | None:
         if self.game.n_players < 2:
             return Step((), lambda answers: evidence)
-        affordable = allowance // self.pair_price
+        d = self.game.n_players
+        if not self.takes_singles:  # but it may have taken over a run that did
+            if singly.lacks_pairs(evidence, wanted := least_pairs(d)):
+                least = 2 * wanted - evidence.n_evaluated
+                return singly.step(self, evidence, posterior, allowance, rng, wanted, least)
+        else:
+            if posterior is None and singly.is_thin(d, allowance, self.settings.until):
+                evidence = singly.opened(evidence)
+            wanted = singly.most_singles(d)
+            if singly.lacks_pairs(evidence, wanted) or not paired_process_serves(evidence):
+                return singly.step(self, evidence, posterior, allowance, rng, wanted)
+        affordable, posterior = allowance // self.pair_price, paired_view(posterior)
         if affordable < 1:
             return None
         # A round holds all its answers until it takes their means over the background.

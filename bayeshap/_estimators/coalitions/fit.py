@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeshap._core import student
 from bayeshap._core.algebra import centred, sample_weights
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
@@ -30,7 +31,7 @@ def fit_interactions(
     """By default the models are fitted to the evidence, starting from those of `previous`."""
     n, d = evidence.coalitions.shape
     regression = Regression(evidence.coalitions)
-    if evidence.unseen == 0 or capacity(d) == 0:
+    if evidence.unseen == 0:
         return regression.posterior(evidence, noise)
     outputs = Outputs.of(evidence)
     odd = outputs.odd
@@ -175,5 +176,5 @@ class Correction:
         return (
             gain @ measured,
             (after + after.T) / 2,
-            1 / ((1 - share) ** 2 / dof + share**2 / own_dof),
+            student.satterthwaite(share, own_dof, dof),
         )

@@ -148,19 +148,11 @@ class Kernel:
             gram += np.divide(far, near, out=near)
 
     def with_values(self, signs: Floats) -> Floats:
-        """(n, d) covariance of the odd part at `signs` with the Shapley values, less their mean.
-
-        A player's value is the mean slope in their sign along the diagonal z = (t, ..., t), times
-        two, and the product over players of (1 + tanh(rate) z t) is a polynomial in t.
-        """
+        """(n, d) covariance of the odd part at `signs` with the Shapley values, less their mean."""
         d = signs.shape[1]
         cross = 2 * self.level * signs + self._size_effect_value * self._size_effects(signs)
         for rates, height in zip(self.rates, self.heights, strict=True):
-            nodes, weights, strength, factor = _diagonal(rates, height)
-            along = nodes[:, None] * strength
-            product = np.exp(signs @ np.arctanh(along).T + np.log1p(-(along**2)).sum(axis=1) / 2)
-            share = factor * weights[:, None] * strength / (1 - along**2)
-            cross += signs * (product @ share) - product @ (share * along)
+            cross += layer_with_values(signs, rates, height)
         cross += (self.noise * point_weights(d))[sizes_of(signs), None] * signs
         centred: Floats = cross - cross.mean(axis=1, keepdims=True)
         return centred
@@ -172,18 +164,39 @@ class Kernel:
         own += self._size_effect_value**2
         covariance = np.zeros((d, d))
         for rates, height in zip(self.rates, self.heights, strict=True):
-            nodes, weights, strength, factor = _diagonal(rates, height)
-            both = np.outer(nodes, nodes).ravel()
-            terms = 1 + both[:, None] * strength
-            product = factor * np.outer(weights, weights).ravel() * terms.prod(axis=1)
-            share = strength / terms
-            joint = (share.T * (product * both)) @ share
-            np.fill_diagonal(joint, product @ share)
-            covariance += joint
+            covariance += layer_of_values(rates, height)
         covariance += np.diag(own)
         covariance -= covariance.mean(axis=0)
         centred: Floats = covariance - covariance.mean(axis=1, keepdims=True)
         return centred
+
+
+def layer_with_values(signs: Floats, rates: Floats, height: float) -> Floats:
+    """(n, d) the covariance of one layer at `signs` with its Shapley values.
+
+    A player's value is twice the mean slope in their sign along the diagonal z = (t, ..., t),
+    and the product over players of (1 + tanh(rate) z t) is a polynomial in t.
+    """
+    nodes, weights, strength, factor = _diagonal(rates, height)
+    along = nodes[:, None] * strength
+    product = np.exp(signs @ np.arctanh(along).T + np.log1p(-(along**2)).sum(axis=1) / 2)
+    share = factor * weights[:, None] * strength / (1 - along**2)
+    cross: Floats = signs * (product @ share) - product @ (share * along)
+    return cross
+
+
+def layer_of_values(rates: Floats, height: float, diagonal: bool = False) -> Floats:
+    """The prior covariance (d, d) of one layer's Shapley values, or only their variances."""
+    nodes, weights, strength, factor = _diagonal(rates, height)
+    both = np.outer(nodes, nodes).ravel()
+    terms = 1 + both[:, None] * strength
+    product = factor * np.outer(weights, weights).ravel() * terms.prod(axis=1)
+    share = strength / terms
+    if diagonal:
+        return np.asarray(product @ share)
+    joint: Floats = (share.T * (product * both)) @ share
+    np.fill_diagonal(joint, product @ share)
+    return joint
 
 
 def _diagonal(rates: Floats, height: float) -> tuple[Floats, Floats, Floats, float]:

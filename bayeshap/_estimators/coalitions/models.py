@@ -21,7 +21,7 @@ from bayeshap._estimators.coalitions.outputs import Outputs
 from bayeshap._estimators.coalitions.surrogate import Direct, Surrogate
 from bayeshap._estimators.coalitions.vote import Vote
 
-_MOST_LINKED_PLAYERS = 200  # with more, no affordable sample pins down the link's bend
+MOST_LINKED_PLAYERS = 200  # with more, no affordable sample pins down the link's bend
 
 
 def capacity(d: int) -> int:
@@ -114,12 +114,12 @@ def _refitted(outputs: Outputs, columns: Ints, earlier: Model | None) -> Model:
     signs, values = fitted_to(outputs, columns)
     n, d = signs.shape
     two_valued = len(columns) == 1 and (np.abs(outputs.values[..., columns]) == 1).all()
-    if two_valued and d <= _MOST_LINKED_PLAYERS and not (earlier and earlier.fitted_at):
+    if two_valued and d <= MOST_LINKED_PLAYERS and not (earlier and earlier.fitted_at):
         vote = Model(columns, Hyperparameters.first(d), fitted_at=0)
         if cast(Vote, vote.surrogate(outputs)).fits:
             return vote
     # The error of a sampled sum would soon be more than the link saves.
-    may_link = len(columns) == 1 and d <= _MOST_LINKED_PLAYERS and n > 1.5 * d
+    may_link = len(columns) == 1 and d <= MOST_LINKED_PLAYERS and n > 1.5 * d
     may_link &= d <= MOST_PLAYERS or len(outputs.signs) <= n + 2 * MOST_SAMPLED
     enough = max(256, d + 160)  # pairs in the marginal likelihood
     hyper, before = Hyperparameters.first(d).with_powers(0.3 * may_link), 0

@@ -31,15 +31,9 @@ class Outputs:
     def of(cls, evidence: Pairs) -> Self:
         sides = [[evidence.full[None], evidence.inside], [evidence.empty[None], evidence.outside]]
         given = np.concatenate([part for side in sides for part in side], dtype=float)
-        low, high = given.min(axis=0), given.max(axis=0)
-        units = (high - low) / 2
-        scaled = (given - (low + high) / 2) / np.where(units > 0, units, 1)
-        values = np.round(scaled / GRID) * GRID
-        facing = np.sign(values[np.argmax(np.abs(values) > 0.4321, axis=0), range(len(units))])
-        values = values * facing + 0.0  # no negative zero
-        distinct, columns = np.unique(_first_alike(values), return_inverse=True)
+        values, columns, units = standardised(given)
         signs = np.vstack([np.ones(evidence.n_players), 2.0 * evidence.coalitions - 1])
-        return cls(signs, values[:, distinct].reshape(2, len(signs), -1), columns, units * facing)
+        return cls(signs, values.reshape(2, len(signs), -1), columns, units)
 
     @property
     def odd(self) -> Floats:
@@ -52,6 +46,18 @@ class Outputs:
         largest = np.abs(self.units).max() or 1.0
         worth = np.bincount(self.columns, (self.units / largest) ** 2)
         return worth.astype(np.float32).astype(float)
+
+
+def standardised(given: Floats) -> tuple[Floats, Ints, Floats]:
+    """The `values` (n, distinct), `columns` and `units` of `Outputs`, for values (n, k)."""
+    low, high = given.min(axis=0), given.max(axis=0)
+    units = (high - low) / 2
+    scaled = (given - (low + high) / 2) / np.where(units > 0, units, 1)
+    values = np.round(scaled / GRID) * GRID
+    facing = np.sign(values[np.argmax(np.abs(values) > 0.4321, axis=0), range(len(units))])
+    values = values * facing + 0.0  # no negative zero
+    distinct, columns = np.unique(_first_alike(values), return_inverse=True)
+    return values[:, distinct], columns, units * facing
 
 
 def _first_alike(values: Floats) -> Ints:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from bayeshap._core.algebra import beyond_equal_shares, centred, regression_weights
 from bayeshap._core.evidence import Pairs
@@ -14,6 +15,10 @@ from bayeshap._core.types import Bools, Floats
 
 LEAST_DOF = 2.5
 _ROUNDING = 1e-6  # of the values' range
+NEARLY_ADDITIVE = 1e-3  # of that range: a game with no larger residual has shown no interaction
+# Such a game gets a verdict only after this many pairs more than it takes to solve. They show an
+# event of one coalition in 340 with a chance of 95%.
+PAIRS_IF_ADDITIVE = 512
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,25 @@ def weighted_influence(coalitions: Bools, weights: Floats) -> Floats:
 def _inverse_gram(design: Floats, weights: Floats) -> Floats:
     root = design * np.sqrt(weights)[:, None]
     return np.asarray(np.linalg.inv(root.T @ root + 1 / design.shape[1]))
+
+
+def has_regression(evidence: Pairs) -> bool:
+    """Whether the pairs tell all the players apart, with some to spare for the error."""
+    if not evidence.unseen or len(evidence) < evidence.n_players + 2:
+        return not evidence.unseen
+    design = centred(evidence.coalitions[: 4 * evidence.n_players])
+    return not lapack.dpotrf(design.T @ design + 1 - 1e-7 * np.eye(evidence.n_players))[1]
+
+
+def require_regression(evidence: Pairs, engine: str) -> None:
+    """Raise if a run that began with single coalitions lacks the pairs that `engine` needs."""
+    d = evidence.n_players
+    if evidence.unpaired is not None and not has_regression(evidence):
+        raise ValueError(
+            f"{engine} needs more pairs of a coalition and its complement than there are players, "
+            f"and this result has {len(evidence):,} for {d:,}. Keep the default engine, or first "
+            f"refine it to a budget of {5 * d + 10:,}."
+        )
 
 
 def sandwich(influence: Floats, variances: Floats) -> Floats:
@@ -138,20 +162,19 @@ class Regression:
     def _supports_verdict(self, evidence: Pairs, residuals: Floats) -> bool:
         """Whether there are enough pairs for a stopping rule to rely on the posterior.
 
-        Pairs that all agree say little: after m of them, a share of 3 / m may yet differ. So
-        the less a game has shown, the more pairs it takes.
+        Pairs that all keep to one pattern say little: after m of them, a share of 3 / m may yet
+        break it, and by any amount. So a game that has looked additive, or nearly constant, takes
+        many more.
         """
-        d = evidence.n_players
         odd = np.vstack([evidence.odd, evidence.total / 2])
-        least = _ROUNDING * np.abs(odd).max(axis=0)
-        if not least.any():
-            return self.spare >= 150
-        moving = least > 0
-        additive = np.abs(residuals).max(axis=0) <= least
-        events = (np.abs(odd) > least).sum(axis=0)
-        needed = np.where(additive, 48, max(10, d // 2))
-        needed = np.where(events < 8, max(150, 8 * d), needed)
-        return bool(self.spare >= needed[moving].max())
+        largest = np.abs(odd).max(axis=0)
+        additive = np.abs(residuals).max(axis=0) <= NEARLY_ADDITIVE * largest
+        events = (np.abs(odd) > _ROUNDING * largest).sum(axis=0)
+        needed = np.where(additive, PAIRS_IF_ADDITIVE, max(10, evidence.n_players // 2))
+        needed = np.where(events < 8, max(PAIRS_IF_ADDITIVE, 8 * evidence.n_players), needed)
+        return bool(
+            self.spare >= (needed[largest > 0].max() if largest.any() else PAIRS_IF_ADDITIVE)
+        )
 
     def held_out(self, evidence: Pairs) -> tuple[Floats, Floats]:
         """(n, k) each: the odd part less its prediction from the other pairs, and the sd."""

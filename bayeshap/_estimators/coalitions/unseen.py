@@ -6,7 +6,7 @@ from itertools import chain, combinations
 
 import numpy as np
 
-from bayeshap._core.algebra import pairs_of_size, sides, size_counts, spread_over
+from bayeshap._core.algebra import pair_keys, pairs_of_size, sides, size_counts, spread_over
 from bayeshap._core.types import Bools, Floats, Ints
 
 _CELLS = 1 << 21  # the most random numbers held at once
@@ -21,7 +21,7 @@ def even_counts(seen: Bools, count: int, rng: np.random.Generator, apart: int = 
     room = pairs_of_size(d) - size_counts(seen[:apart])
     wanted = spread_over(n - apart + count, sides(d), room)
     short = np.maximum(wanted - size_counts(seen[apart:]), 0)
-    return _whole_numbers(short * (count / short.sum() if count else 0), rng)
+    return whole_numbers(short * (count / short.sum() if count else 0), rng)
 
 
 def draw_evenly(seen: Bools, count: int, rng: np.random.Generator) -> Bools:
@@ -29,7 +29,7 @@ def draw_evenly(seen: Bools, count: int, rng: np.random.Generator) -> Bools:
     return draw_unseen(seen, even_counts(seen, count, rng, len(seen)), rng)
 
 
-def _whole_numbers(shares: Floats, rng: np.random.Generator) -> Ints:
+def whole_numbers(shares: Floats, rng: np.random.Generator) -> Ints:
     """Round each share up or down at random, keeping its mean and their whole sum."""
     edges = np.floor(np.round(np.cumsum(shares), 6) + rng.uniform(1e-5, 1 - 1e-5)).astype(int)
     counts: Ints = np.diff(edges, prepend=0)
@@ -39,14 +39,14 @@ def _whole_numbers(shares: Floats, rng: np.random.Generator) -> Ints:
 def draw_unseen(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools:
     """`counts[m - 1]` distinct pairs of each size m, none of them in `seen`."""
     d = seen.shape[1]
-    taken = set(_keys(seen))
+    taken = set(pair_keys(seen))
     missing = np.array(counts)
     found = [seen[:0]]
     # Where most of a size is used up, guessing would mostly hit pairs that are taken.
     crowded = (missing > 0) & (2 * (size_counts(seen) + missing) > pairs_of_size(d))
     for index in np.flatnonzero(crowded):
         every = _every_pair(d, int(index) + 1)
-        free = np.flatnonzero([key not in taken for key in _keys(every)])
+        free = np.flatnonzero([key not in taken for key in pair_keys(every)])
         found.append(every[rng.choice(free, missing[index], replace=False)])
         missing[index] = 0
     while missing.any():
@@ -60,13 +60,13 @@ def draw_unseen(seen: Bools, counts: Ints, rng: np.random.Generator) -> Bools:
 
 def fresh(seen: Bools, guesses: Bools) -> Bools:
     """The guesses that are neither in `seen` nor repeats, in their order."""
-    return guesses[_claim(set(_keys(seen)), guesses)]
+    return guesses[_claim(set(pair_keys(seen)), guesses)]
 
 
 def _claim(taken: set[bytes], guesses: Bools) -> Bools:
     """Add the guesses to `taken`, and mark those that were not there."""
     new = np.zeros(len(guesses), bool)
-    for row, key in enumerate(_keys(guesses)):
+    for row, key in enumerate(pair_keys(guesses)):
         if key not in taken:
             taken.add(key)
             new[row] = True
@@ -80,10 +80,3 @@ def _every_pair(d: int, size: int) -> Bools:
     every = np.zeros((len(members), d), bool)
     np.put_along_axis(every, members, True, axis=1)
     return every
-
-
-def _keys(coalitions: Bools) -> list[bytes]:
-    """One key for each pair, the same for both of its members."""
-    packed = np.ascontiguousarray(np.packbits(coalitions ^ coalitions[:, :1], axis=1))
-    keys: list[bytes] = packed.view(f"V{packed.shape[1]}").ravel().tolist()
-    return keys

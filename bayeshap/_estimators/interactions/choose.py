@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from bayeshap._core.feature_pairs import n_pairs
 from bayeshap._estimators.base import Estimator, exact_cost
-from bayeshap._estimators.interactions.coalitions import CoalitionInteractions
+from bayeshap._estimators.coalitions.estimator import CoalitionEstimator
+from bayeshap._estimators.interactions.coalitions import InteractionIndex
 from bayeshap._estimators.interactions.differences import draw_price
 from bayeshap._estimators.interactions.enumeration import EnumeratedInteractions
 from bayeshap._estimators.settings import Settings
@@ -18,8 +21,8 @@ MOST_FEATURES = 200
 USUAL_DRAWS = 400  # of second differences: about what the default rule takes
 
 # Each goes by the name of the estimator that it extends, whose evidence it can take over.
-WITH_INTERACTIONS: dict[str, type[Estimator[Any]]] = {
-    "pairs": CoalitionInteractions,
+WITH_INTERACTIONS: dict[str, Callable[..., Estimator[Any]]] = {
+    "pairs": partial(CoalitionEstimator, estimands=(InteractionIndex(),)),
     "exact": EnumeratedInteractions,
 }
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Bools
-from bayeshap._estimators.coalitions.estimator import CoalitionEstimator
 from bayeshap._estimators.coalitions.models import capacity
 from bayeshap._estimators.coalitions.sampler import MANY_PLAYERS, Candidates, greedy
 from bayeshap._estimators.coalitions.unseen import draw_evenly
@@ -65,6 +63,3 @@ class InteractionIndex:
 
     def fit(self, evidence: Pairs, values: Posterior, previous: Posterior | None) -> Posterior:
         return replace(values, interactions=fit_pairs(evidence, values, previous))
-
-
-CoalitionInteractions = partial(CoalitionEstimator, estimands=(InteractionIndex(),))

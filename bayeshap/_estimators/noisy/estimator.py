@@ -14,13 +14,17 @@ from bayeshap._core.query import Step
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.base import MOST_HELD, Estimator
 from bayeshap._estimators.coalitions.estimator import unseen_pairs
+from bayeshap._estimators.coalitions.regression import has_regression
 from bayeshap._estimators.coalitions.sampler import least_pairs, next_count, propose_pairs
+from bayeshap._estimators.coalitions.sparse import sampler as singly
+from bayeshap._estimators.coalitions.sparse.fit import paired_view
 from bayeshap._estimators.conjugate import Conjugate
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.noisy.evidence import Repeated
-from bayeshap._estimators.noisy.fit import Noise, denoised, shapley_weights
+from bayeshap._estimators.noisy.fit import Noise, denoised, shapley_weights, with_noisy_ends
 
 FIRST_REPEATS = 2  # pairs: the ends, and one other
+FEWEST_SINGLY = 8  # players
 TRUSTED_REPEATS = 4  # pairs, with fewer of which the noise is too little known for a verdict
 
 
@@ -42,7 +46,17 @@ class NoisyEstimator(Estimator[Pairs]):
         return replace(engine, noise=None) if isinstance(engine, Conjugate) else engine
 
     @property
+    def takes_singles(self) -> bool:
+        """With few players, single coalitions would soon be all there are, and look exact."""
+        plain = self.pair_price == 2 and self.game.n_players >= FEWEST_SINGLY
+        return plain and self.known_sd is None and self.engine._takes_singles
+
+    @property
     def least(self) -> int:
+        return 0 if self.takes_singles else self._least_with_repeats
+
+    @property
+    def _least_with_repeats(self) -> int:
         return (least_pairs(self.game.n_players) + FIRST_REPEATS) * self.pair_price
 
     @classmethod
@@ -60,7 +74,12 @@ class NoisyEstimator(Estimator[Pairs]):
     def propose(
         self, evidence: Pairs, posterior: Posterior | None, allowance: int, rng: np.random.Generator
     ) -> Step[Pairs] | None:
+        if self.takes_singles and posterior is None and allowance < self._least_with_repeats:
+            evidence = singly.opened(evidence)
+        if singly.lacks_pairs(evidence, wanted := least_pairs(evidence.n_players)):
+            return singly.step(self, evidence, posterior, allowance, rng, wanted)
         known, affordable = Repeated.of(evidence), allowance // self.pair_price
+        posterior = paired_view(posterior)
         if affordable < 1:
             return None
         count = self._count(known, affordable)
@@ -83,6 +102,9 @@ class NoisyEstimator(Estimator[Pairs]):
     def fit(self, evidence: Pairs, previous: Posterior | None, seed: int) -> Posterior:
         known = Repeated.of(evidence)
         observed = self.engine._fit_pairs(known.averaged, previous, seed)
+        if known.unpaired is not None and not (len(known.repeated) and has_regression(known)):
+            posterior = replace(with_noisy_ends(observed, known), exact=False, trusted=False)
+            return self.with_cautions(posterior, previous)
         posterior = denoised(observed, known, Noise.of(known, self.known_sd))
         enough = self.known_sd is not None or len(known.repeated) >= TRUSTED_REPEATS
         posterior = replace(posterior, exact=False, trusted=posterior.trusted and enough)
@@ -98,7 +120,9 @@ class NoisyEstimator(Estimator[Pairs]):
         count = max(count, self.round_size // self.pair_price)
         if 4 * affordable < 5 * count:  # a sliver of a round is not worth its fit
             count = affordable
-        return min(count, max(MOST_HELD // self.pair_price, self.least // self.pair_price))
+        return min(
+            count, max(MOST_HELD // self.pair_price, self._least_with_repeats // self.pair_price)
+        )
 
     def _repeats(
         self, known: Repeated, posterior: Posterior | None, count: int, rng: np.random.Generator

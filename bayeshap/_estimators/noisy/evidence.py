@@ -66,4 +66,5 @@ class Repeated(Pairs):
     @cached_property
     def averaged(self) -> Pairs:
         inside, outside = self.moments[0].swapaxes(0, 1)
-        return Pairs(outside[0], inside[0], self.coalitions, inside[1:], outside[1:], self.rounds)
+        pairs = Pairs(outside[0], inside[0], self.coalitions, inside[1:], outside[1:], self.rounds)
+        return replace(pairs, unpaired=self.unpaired, alone=self.alone)

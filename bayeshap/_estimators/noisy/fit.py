@@ -22,8 +22,8 @@ import numpy as np
 from bayeshap._core.algebra import centred, point_weights
 from bayeshap._core.posterior import MOST_DOF, NOISE, Posterior
 from bayeshap._core.types import Floats
-from bayeshap._estimators.coalitions.fit import held_out
 from bayeshap._estimators.coalitions.regression import sandwich, weighted_influence
+from bayeshap._estimators.coalitions.sparse.fit import held_out
 from bayeshap._estimators.noisy.evidence import Repeated
 
 POOLING = 8  # the pooled variance is worth so many degrees of freedom of a pair's own
@@ -61,7 +61,8 @@ def denoised(posterior: Posterior, evidence: Repeated, noise: Noise) -> Posterio
     own = noise.variance / evidence.counts[:, None]
     share, residuals = np.zeros((2, *own.shape))
     if len(evidence) and not posterior.exact:
-        observed, predicted, sd = held_out(evidence.averaged, posterior)
+        check = held_out(evidence.averaged, posterior)[:3]
+        observed, predicted, sd = (each[-len(evidence) :] for each in check)
         residuals[1:] = observed - predicted
         # The engine gives all pairs one noise, whereas a repeated pair has less of it.
         unexplained = np.maximum(sd**2 - own[1:].mean(axis=0), own[1:].mean(axis=0) / 4)
@@ -76,6 +77,19 @@ def denoised(posterior: Posterior, evidence: Repeated, noise: Noise) -> Posterio
         main_effects = weighted_influence(evidence.coalitions, np.ones(len(evidence)))
         scale += sandwich(main_effects, own[1:] * (2 * m * (1 - m) + m * (seen @ share[1:])))
     return posterior.with_error(scale, noise.dof, NOISE, shift)
+
+
+def with_noisy_ends(posterior: Posterior, evidence: Repeated) -> Posterior:
+    """For evidence too thin to tell noise from interactions, which the process takes as one.
+
+    It takes the total as known, though. That is a difference of two evaluations, each with at
+    most the variance of the leave-one-out errors, and every value has an equal share of it.
+    """
+    observed, predicted, *_ = held_out(evidence.averaged, posterior)
+    errors = observed - predicted if len(observed) else evidence.total[None]
+    d, variance = evidence.n_players, (errors**2).mean(axis=0)
+    scale = 2 * variance[:, None, None] * np.full((d, d), 1 / d**2)
+    return posterior.with_error(scale, max(len(errors), 3), NOISE)
 
 
 def _step(evidence: Repeated) -> Floats:

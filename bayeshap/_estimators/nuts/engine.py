@@ -15,6 +15,7 @@ from bayeshap._core.population import Population
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import UserFunction
 from bayeshap._core.types import Floats, Ints
+from bayeshap._estimators.coalitions.regression import require_regression
 from bayeshap._estimators.conjugate import Conjugate
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.nuts.data import Regression, from_pairs, from_permutations, standardised
@@ -131,6 +132,7 @@ class NumPyro(Engine):
         return np.arange(d), d
 
     def _fit_pairs(self, evidence: Pairs, previous: Posterior | None, seed: int) -> Posterior:
+        require_regression(evidence, "NumPyro")
         flat = self._conjugate._fit_pairs(evidence, previous, seed)
         if flat.exact or (self.likelihood, self.noise) == ("normal", "constant"):
             return self._sampled(flat, None, seed)

@@ -7,6 +7,6 @@ PARTS = (
     Part(
         "evidence.repeated",
         Repeated,
-        "empty full coalitions inside outside rounds repeated repeats",
+        "empty full coalitions inside outside rounds repeated repeats unpaired alone",
     ),
 )

@@ -202,11 +202,13 @@ def _facts(record: Record, rows: list[int], checks: list[HeldOut], has_rows: boo
         facts["explained_output"] = "observation", np.tile(outputs, sum(sizes))
     if all(isinstance(run.evidence, Pairs) for run in runs):
         members = [np.zeros((size, len(names)), bool) for size in sizes]
-        for run, member in zip(runs, members, strict=True):
-            member[:, run.players] = run.evidence.coalitions
+        seen = [run.evidence.at(check.places) for run, check in zip(runs, checks, strict=True)]
+        coalitions, inside, outside = zip(*seen, strict=True)
+        for run, member, own in zip(runs, members, coalitions, strict=True):
+            member[:, run.players] = own
         add("coalition", members, "feature")
-        facts["coalition_value"] = _values([run.evidence.inside for run in runs])["value"]
-        facts["complement_value"] = _values([run.evidence.outside for run in runs])["value"]
+        facts["coalition_value"] = _values(list(inside))["value"]
+        facts["complement_value"] = _values(list(outside))["value"]
     elif all(check.features is not None for check in checks):
         add("unit", [run.evidence.rows[c.places] for run, c in zip(runs, checks, strict=True)])
         add("player", [names[check.features] for check in checks])

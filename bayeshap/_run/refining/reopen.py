@@ -14,6 +14,7 @@ from bayeshap._core.run import Run
 from bayeshap._estimators.base import exact_cost
 from bayeshap._estimators.choose import choose_estimator, takes_repeats
 from bayeshap._estimators.coalitions.estimator import unseen_pairs
+from bayeshap._estimators.coalitions.sampler import least_pairs
 from bayeshap._estimators.settings import Settings
 from bayeshap._run.fingerprint import explained_rows
 from bayeshap._run.member import Start
@@ -119,6 +120,8 @@ def _with_second_order(task: Task, run: Run, sharers: int) -> Run:
     if run.fit and task.settings.method == "bayes" and isinstance(evidence, Permutations):
         fit = replace(run.fit, exact=False, trusted=False)
         run = run.but(estimator="chains", evidence=replace(evidence, control=None), fit=fit)
+    elif run.estimator == "pairs" and isinstance(evidence, Pairs):  # a first round completes them
+        run = run.but(fit=None)
     else:
         name = choose_estimator(task.game, task.settings, task.left(run))
         run = run.but(estimator=name, evidence=None, fit=None)
@@ -136,9 +139,9 @@ def _affordable(task: Task, run: Run, sharers: int, option: str) -> Run:
 
 
 def kept_coalitions(run: Run) -> Pairs | None:
-    """The pairs of coalitions that a run has evaluated, if it has kept them."""
+    """The pairs of coalitions that a run has evaluated, if it has kept enough of them for a fit."""
     if run.estimator == "pairs" and isinstance(run.evidence, Pairs):
-        return run.evidence
+        return run.evidence if len(run.evidence) >= least_pairs(len(run.players)) else None
     d, kept = len(run.players), run.evaluations
     if run.estimator != "exact" or kept is None or len(kept.values) < 2**d:
         return None

@@ -1,23 +1,26 @@
 """The loop turned inside out: its rounds wait for a caller who evaluates them.
 
-Evaluations that no round asked for join the evidence in complementary pairs, which is all that
-bears on Shapley values. Rounds ask for the complements that are missing.
+Evaluations that no round asked for join the evidence too. Where the estimator takes only
+complementary pairs, rounds ask for the complements that are missing.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from bayeshap._core.algebra import centred
 from bayeshap._core.answers import Listed
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.query import Query, Step
 from bayeshap._core.run import Evaluations, Run
 from bayeshap._core.types import Bools, Floats
-from bayeshap._estimators.noisy.estimator import FIRST_REPEATS
+from bayeshap._estimators.base import Estimator
+from bayeshap._estimators.coalitions.estimator import CoalitionEstimator
+from bayeshap._estimators.coalitions.regression import has_regression
+from bayeshap._estimators.coalitions.sparse.sampler import most_singles, opened
+from bayeshap._estimators.noisy.estimator import FIRST_REPEATS, NoisyEstimator
 from bayeshap._estimators.noisy.evidence import Repeated
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.plain import PlainProblem
@@ -65,6 +68,13 @@ class Progress:
 
     def tell(self, coalitions: Bools, values: Floats) -> Self:
         return replace(self, told=self.told.extended(coalitions, values)) if len(values) else self
+
+    def tell_new(self, coalitions: Bools, values: Floats) -> Self:
+        """As `tell`, but answers that were told before count once."""
+        whole = self.tell(coalitions, values)  # which checks every line
+        if not len(values) or not (old := self.told.retold(coalitions, values, self.missing)).any():
+            return whole
+        return self.tell(coalitions[~old], values[~old])
 
     @property
     def missing(self) -> Bools:
@@ -143,8 +153,16 @@ class Progress:
         if not isinstance(evidence, Pairs):
             return left, self._ends[:0]
         paired, unpaired = self.told.unused(evidence)
-        enough = run.fit is not None or (not task.game.noisy and _spans(paired, estimator.least))
-        least, left = 0 if enough else estimator.least, left - 2 * len(paired)
+        if _takes_singles(estimator):  # the evaluations count as soon as the ends have values
+            left -= len(paired) + len(unpaired)
+            due = len(unpaired) >= most_singles(evidence.n_players)
+            size = task.round_size(run, left)
+            complements = ~unpaired[: min(max(left, 0), max(len(unpaired) // 2, size)) * due]
+            return max(left - len(complements), 0), complements
+        enough = run.fit is not None or (
+            not task.game.noisy and has_regression(self.told.added_to(evidence, False)[1])
+        )
+        least, left = 0 if enough else estimator.least, left - len(paired)
         size = task.round_size(run, left) // 2
         count = min(max(left - least, 0) // 2, max(2 * evidence.n_players, len(evidence), size))
         complements = ~unpaired[:count]
@@ -155,10 +173,10 @@ class Progress:
 
     def _closed(self) -> Self:
         """With the open round's evidence, if that is complete, and all other complete pairs."""
-        state, opened = self._begun(), self.round
+        state, last = self._begun(), self.round
         if state.run is None:
             return state
-        task, run = state._task(opened.rounds if opened else None)
+        task, run = state._task(last.rounds if last else None)
         own, told, answers = self._answered(task, run), state.told, []
         estimator = task.estimator(own.run.estimator if own else run.estimator)
         if own is not None:
@@ -170,12 +188,15 @@ class Progress:
             evidence = estimator.start() if run.evidence is None else run.evidence
         added = 0
         if isinstance(evidence, Pairs):
-            told, evidence, added = told.added_to(evidence)
-        if own is None and not (added and _can_fit(evidence, estimator.least)):
+            first = not evidence.n_evaluated
+            told, evidence, added = told.added_to(evidence, _takes_singles(estimator))
+            if first and added and _takes_singles(estimator) and not _can_fit(evidence, estimator):
+                evidence = opened(evidence)  # a few pairs, which the sparse process takes too
+        if own is None and not (added and _can_fit(evidence, estimator)):
             return replace(state, round=None)
         part = own or Proposal(run, Step((), lambda _: None))
         step = Step(part.step.queries, lambda _: evidence)
-        whole = replace(part, run=part.run.but(spent=run.spent + 2 * added), step=step)
+        whole = replace(part, run=part.run.but(spent=run.spent + added), step=step)
         sampled = self.sampled or own is not None
         return replace(state, told=told, run=task.tell(whole, answers), round=None, sampled=sampled)
 
@@ -199,14 +220,11 @@ def _coalitions(query: Query) -> Bools:
     return coalitions
 
 
-def _spans(members: Bools, least: int) -> bool:
-    """Whether these pairs are enough for a fit, and tell all the players apart."""
-    d = members.shape[1]
-    return 2 * len(members) >= max(least, 1) and np.linalg.matrix_rank(centred(members)) >= d - 1
+def _takes_singles(estimator: Estimator[Any]) -> bool:
+    return isinstance(estimator, CoalitionEstimator | NoisyEstimator) and estimator.takes_singles
 
 
-def _can_fit(evidence: Pairs, least: int) -> bool:
-    if isinstance(evidence, Repeated):
-        measured = len(evidence.repeated) >= FIRST_REPEATS
-        return measured and _spans(evidence.coalitions, least - 2 * FIRST_REPEATS)
-    return _spans(evidence.coalitions, least)
+def _can_fit(evidence: Pairs, estimator: Estimator[Any]) -> bool:
+    measured = not isinstance(evidence, Repeated) or len(evidence.repeated) >= FIRST_REPEATS
+    thin = evidence.unpaired is not None and _takes_singles(estimator)
+    return thin or (measured and has_regression(evidence))

@@ -8,10 +8,14 @@ from typing import Self
 
 import numpy as np
 
+from bayeshap._core.algebra import pair_keys
+from bayeshap._core.checks import warn
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.types import Bools, Floats
 from bayeshap._estimators.noisy.evidence import Repeated
 from bayeshap._run.fingerprint import precision
+
+_FEWEST_RETOLD = 8  # lines in a row, for answers of few values to be known as told before
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,36 @@ class Told:
         coalitions = np.concatenate([self.coalitions, coalitions])
         return replace(self, coalitions=coalitions, values=every, lines=lines)
 
+    def retold(self, coalitions: Bools, values: Floats, awaited: Bools) -> Bools:
+        """(m,) which of these lines are earlier answers told again, and no new evaluations.
+
+        A line that equals an earlier one may also be a repeat that was asked for and gave the same
+        value. It is taken as that if every such line of the batch is `awaited`.
+        """
+        before, now = _lines(self.coalitions, self.values), _lines(coalitions, values)
+        left, again = Counter(before), np.zeros(len(now), bool)
+        for place, line in enumerate(now):
+            again[place] = left[line] > 0
+            left[line] -= 1
+        if Counter(map(bytes, coalitions[again])) <= Counter(map(bytes, awaited)):
+            return np.zeros(len(now), bool)
+        distinct = len(np.unique(self.values, axis=0))
+        varied = distinct == len(self) and (self.values * 4 % 1).any()  # and no ratings or labels
+        if not self.noisy or varied or 2 * distinct > max(len(self.lines), 24):
+            return again
+        # Answers of few values, such as 0 or 1, often agree by chance, and leaving out those that
+        # do would bias their mean. Only a long stretch in the same order is no chance.
+        for start in (place for place, line in enumerate(before) if line == now[0]):
+            stretch = before[start : start + len(now)]
+            if len(stretch) >= _FEWEST_RETOLD and stretch == now[: len(stretch)]:
+                warn(
+                    f"The first {len(stretch):,} lines were already told, with the same values in "
+                    f"the same order, so they count once. If they are new evaluations, tell them "
+                    f"in another order."
+                )
+                return np.arange(len(now)) < len(stretch)
+        return np.zeros(len(now), bool)
+
     def spare(self, key: bytes) -> int:
         return len(self.lines.get(key, ())) - self.used[key]
 
@@ -58,24 +92,27 @@ class Told:
         return replace(self, used=used), self.values[lines]
 
     def unused(self, evidence: Pairs) -> tuple[Bools, Bools]:
-        """What `evidence` lacks: one member of each complete pair, and the unpaired coalitions."""
-        d = evidence.n_players
-        held = np.concatenate([evidence.coalitions, np.ones((1, d), bool)])
-        done = {*map(bytes, held), *map(bytes, ~held)}
+        """The coalitions that `evidence` lacks: those that complete a pair, and the others."""
+        d, singles = evidence.n_players, set(map(bytes, evidence.singles[0]))
+        complete = {*pair_keys(evidence.coalitions), *pair_keys(np.ones((1, d), bool))}
         paired, unpaired = list[int](), list[int]()
-        for key, lines in self.lines.items():
-            other = bytes(~self.coalitions[lines[0]])
-            if key not in done and self.spare(key):
-                (paired if self.spare(other) else unpaired).append(lines[0])
-                done.add(other)
+        firsts = [lines[0] for key, lines in self.lines.items() if self.spare(key)]
+        for line, key in zip(firsts, pair_keys(self.coalitions[firsts]), strict=True):
+            coalition = self.coalitions[line]
+            if key not in complete and bytes(coalition) not in singles:
+                other = bytes(~coalition)
+                (paired if self.spare(other) or other in singles else unpaired).append(line)
         return self.coalitions[paired], self.coalitions[unpaired]
 
-    def added_to(self, evidence: Pairs) -> tuple[Self, Pairs, int]:
-        """The state, the evidence with every complete pair in it, and how many pairs it gained."""
-        members = self.unused(evidence)[0]
-        told, values = self.serve(np.concatenate([members, ~members]))
+    def added_to(self, evidence: Pairs, singly: bool) -> tuple[Self, Pairs, int]:
+        """The state, the evidence with all that it can use, and how many evaluations it gained.
+
+        With `singly`, it can use coalitions without their complements.
+        """
+        members = np.concatenate(self.unused(evidence)[: 1 + singly])
+        told, values = self.serve(members)
         if len(members):
-            evidence = evidence.extended(members, *np.split(values, 2))
+            evidence = evidence.including(members, values)
         if not self.noisy:
             return told, evidence, len(members)
         known = Repeated.of(evidence)
@@ -83,7 +120,11 @@ class Told:
         again = np.repeat(np.arange(len(counts)), counts)
         told, values = told.serve(np.concatenate([known.members[again], ~known.members[again]]))
         repeats = np.stack(np.split(values, 2), axis=1)
-        return told, known.with_repeats(again, repeats), len(members) + len(again)
+        return told, known.with_repeats(again, repeats), len(members) + 2 * len(again)
+
+
+def _lines(coalitions: Bools, values: Floats) -> list[bytes]:
+    return [bytes(one) + bytes(value) for one, value in zip(coalitions, values + 0.0, strict=True)]
 
 
 def _require_agreement(values: Floats, firsts: list[int], coalitions: Bools) -> None:
