@@ -116,6 +116,7 @@ def test_values_and_pairs_against_a_background(seed, weighted):
     for counted in (0, 1, len(trees)):  # the other trees go by pairs
         leaves._trees_to_count, leaves._kept = (lambda m, n=counted: n), []
         np.testing.assert_allclose(leaves.values(rows[8:], 1, quiet)[1], values, atol=1e-12)
+        np.testing.assert_allclose(leaves.values(rows[9:10], 1, quiet)[0], values, atol=1e-12)
     each = leaves.against_each(rows[9], np.arange(9))
     np.testing.assert_allclose(np.tensordot(weights, each, 1), values, atol=1e-12)
     np.testing.assert_allclose(leaves.index(rows[8:], 1, quiet)[1], index, atol=1e-12)
@@ -145,14 +146,14 @@ def test_counts_past_the_limit_are_not_kept_and_that_is_said_once(monkeypatch):
     rows = read.encode(rng.choice([0, 1, 2, 3, np.nan], (400, FEATURES)))
     both = [read.against(rows, np.ones(400) / 400, read.inputs, 6, np.arange(1)) for _ in "ab"]
     expected = both[0].values(rows, 1, quiet)
-    monkeypatch.setattr(games, "MOST_BYTES", 4000)
+    monkeypatch.setattr(games, "MOST_BYTES", 6000)
     monkeypatch.setattr(games, "IN_A_BLOCK", 100)
     np.testing.assert_allclose(both[1].values(rows, 1, quiet), expected, atol=1e-12)
     with pytest.warns(UserWarning, match="of the 20 trees go through the whole background"):
         np.testing.assert_allclose(both[1].values(rows[:1], 1, quiet), expected[:1], atol=1e-12)
     np.testing.assert_allclose(both[1].values(rows, 2, quiet), expected, atol=1e-12)
     assert (
-        0 < sum(counts.patterns.nbytes + counts.weights.nbytes for counts in both[1]._kept) < 4000
+        0 < sum(counts.patterns.nbytes + counts.weights.nbytes for counts in both[1]._kept) < 6000
     )
 
 

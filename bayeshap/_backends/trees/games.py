@@ -17,9 +17,11 @@ from bayeshap._backends.trees.lanes import LANES
 from bayeshap._backends.trees.pairs import MOST_BITS, add_against_all, add_pairs
 from bayeshap._backends.trees.patterns import (
     MOST_PLAYERS,
+    SCANNED,
     Counts,
     add_index,
     add_values,
+    add_values_of_one,
     count_patterns,
     paths_of,
     scratch,
@@ -104,8 +106,9 @@ class Leaves(Marginal):
         n_trees = len(self.forest.margin)
         counted = self._trees_to_count(len(rows))
         share = counted / max(n_trees, 1)
+        add = add_values if len(rows) > 1 else add_values_of_one
         values = self._by_patterns(
-            add_values, self.shape[1], rows, counted, workers, lambda x: report(share * x)
+            add, self.shape[1], rows, counted, workers, lambda x: report(share * x)
         )
         if counted < n_trees:
             values += self._by_pairs(
@@ -167,11 +170,14 @@ class Leaves(Marginal):
                 before[stop] - before[first],
                 np.zeros(firsts[stop] - firsts[first] + 1, int),
             )
-            patterns, weights = np.empty(most + 1, np.uint32), np.zeros(most + 1, float)
+            patterns, weights = np.zeros(most + SCANNED, np.uint32), np.zeros(most + 1, float)
             counts = Counts(first, stop, starts, patterns, weights)
             count_patterns(self.forest, self.paths, self._columns, self.weights, found, counts)
-            patterns, weights = patterns[: starts[-1]].copy(), weights[: starts[-1]].copy()
-            counts = Counts(first, stop, starts, patterns, weights, int(np.diff(starts).max()))
+            patterns, weights = (
+                patterns[: starts[-1] + SCANNED].copy(),
+                weights[: starts[-1]].copy(),
+            )
+            counts = Counts(first, stop, starts, patterns, weights)
             room -= _size(counts)
             if room >= 0:
                 self._kept = kept = [*kept, counts]  # a new list, since threads share this object

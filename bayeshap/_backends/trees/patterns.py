@@ -10,22 +10,28 @@ enters only through the weight of each pattern (Woodelf, arXiv 2511.09376).
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from math import comb
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from bayeshap._backends.trees.compiled import count_ones, inlined, kernel, lowest_one
 from bayeshap._backends.trees.forest import Forest
 from bayeshap._backends.trees.lanes import BITS, LANES, filled, load, store
+from bayeshap._backends.trees.traversal import goes_left
 from bayeshap._core.types import Floats, Ints
 
 Words = NDArray[np.uint32]
 
 MOST_PLAYERS = 31  # on one path
 NEVER = 1 << MOST_PLAYERS  # in a row's pattern: a fixed column keeps it from the leaf
+SCANNED = 64  # patterns that are compared at once
 MOST_TALLIED = 16  # players, for a table with a place for every pattern
 
 _signed: Any = np.intp  # numba makes a float of an unsigned integer less a signed one
@@ -58,9 +64,8 @@ class Counts(NamedTuple):
     first: int
     stop: int
     starts: Ints  # (their leaves + 1,) each leaf's stretch of the others; empty if its value is 0
-    patterns: Words  # distinct within a leaf
+    patterns: Words  # distinct within a leaf, and followed by SCANNED more that are ignored
     weights: Floats
-    most: int = 0  # patterns at any one leaf
 
 
 class Distinct(NamedTuple):
@@ -180,14 +185,48 @@ def distinct(patterns: Words, top: int, n_bits: int, found: Distinct) -> int:
     return count
 
 
+def _scan(context: Any, patterns: Any, start: Any, pattern: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(32), SCANNED)
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
+        ours = builder.insert_element(vector(ir.Undefined), arguments[2], ir.IntType(32)(0))
+        ours = builder.shuffle_vector(ours, ours, vector(None))
+        shared = builder.and_(ours, builder.load(address, align=4))
+        return builder.bitcast(builder.icmp_unsigned("==", shared, vector(None)), ir.IntType(64))
+
+    return types.uint64(patterns, types.intp, types.uint32), build
+
+
+# A word with a bit for each of the SCANNED patterns from `start` that shares none with `pattern`.
+scan: Callable[[Words, int, Any], Any] = intrinsic(_scan)
+
+
 @inlined
-def disjoint(pattern: Any, patterns: Words, start: int, stop: int, hits: Words) -> int:
-    """Put in `hits` the places from `start` to `stop` that share no bit with `pattern`."""
-    count = np.uint64(0)
-    for place in range(np.uint64(start), np.uint64(stop)):
-        hits[count] = place
-        count += np.uint64(patterns[place] & pattern == 0)
-    return np.intp(count)  # type: ignore[return-value]
+def disjoint(pattern: Any, patterns: Words, begin: int, stop: int) -> Any:
+    """As `scan` from `begin`, less the bits of the patterns from `stop` on."""
+    beyond = np.uint64(max(begin + SCANNED - stop, 0))
+    return scan(patterns, begin, pattern) & (~np.uint64(0) >> beyond)
+
+
+@inlined
+def leaf_shares(ours: Any, counts: Counts, leaf: int, n_bits: int, shares: Floats) -> None:
+    """Put in `shares[0]` each player's share of a leaf's value, for a row of the pattern `ours`."""
+    theirs, weights, q = counts.patterns, counts.weights, np.uint64(count_ones(ours))
+    start, stop = counts.starts[leaf], counts.starts[leaf + 1] * (ours < NEVER)
+    for shift in range(0, n_bits, 2 * LANES):  # two bytes of each pattern at a time
+        low, high, loss = filled(0.0), filled(0.0), 0.0
+        for begin in range(start, stop, SCANNED):
+            hits = disjoint(ours, theirs, begin, stop)
+            while hits:
+                hit, hits = np.uint64(begin) + lowest_one(hits), hits & (hits - np.uint64(1))
+                pattern, p = theirs[hit] >> shift, count_ones(theirs[hit])
+                gain = weights[hit] * SHARES[p, q]
+                loss += weights[hit] * SHARES[q, p]
+                low = low + gain * load(BITS, pattern & 255, 0)
+                high = high + gain * load(BITS, pattern >> LANES & 255, 0)
+        store(shares, 0, shift, low - loss * load(BITS, ours >> shift & 255, 0))
+        store(shares, 0, shift + LANES, high - loss * load(BITS, ours >> shift + LANES & 255, 0))
 
 
 @kernel
@@ -196,7 +235,7 @@ def count_patterns(
 ) -> None:
     """Fill `into` from the background `columns` (features, n), with its `weights`.
 
-    `into` needs room for one more pattern than there are.
+    `into` needs room for SCANNED more patterns than there are.
     """
     nodes = np.empty(paths.height + 1, np.intp)
     patterns = np.empty((paths.height + 1, len(weights)), np.uint32)
@@ -242,35 +281,19 @@ def add_values(
     m = columns.shape[1]
     nodes = np.empty(paths.height + 1, np.intp)
     patterns = np.empty((paths.height + 1, m), np.uint32)
-    hits = np.empty(counts.most + 1, np.uint32)
-    shares, gains = np.empty((MOST_PLAYERS, m)), np.empty((1, MOST_PLAYERS + 1))
-    places, theirs, weights = found.places, counts.patterns, counts.weights
+    shares, own, places = np.empty((MOST_PLAYERS, m)), np.empty((1, MOST_PLAYERS + 1)), found.places
     for tree in range(counts.first, counts.stop):
         nodes[0], patterns[0], top = forest.roots[tree], 0, 1
         for leaf in range(paths.firsts[tree], paths.firsts[tree + 1]):
             top = descend(forest, paths.bits, columns, nodes, patterns, top - 1, 2 * NEVER - 1)
             at = leaf - paths.firsts[counts.first]
-            start, stop = counts.starts[at], counts.starts[at + 1]
-            if start == stop:
+            if counts.starts[at] == counts.starts[at + 1]:
                 continue
             n_bits = paths.starts[leaf + 1] - paths.starts[leaf]
             for place in range(distinct(patterns, top, n_bits, found)):
-                ours, loss = found.patterns[place], 0.0
-                q = count_ones(ours)
-                n_hits = disjoint(ours, theirs, start, stop if ours < NEVER else 0, hits)
-                for shift in range(0, n_bits, 2 * LANES):  # two bytes of each pattern at a time
-                    low, high, loss = filled(0.0), filled(0.0), 0.0
-                    for hit in range(n_hits):
-                        pattern, weight = theirs[hits[hit]], weights[hits[hit]]
-                        p = count_ones(pattern)
-                        gain = weight * SHARES[p, q]
-                        loss += weight * SHARES[q, p]
-                        low = low + gain * load(BITS, pattern >> shift & 255, 0)
-                        high = high + gain * load(BITS, pattern >> shift + LANES & 255, 0)
-                    store(gains, 0, shift, low)
-                    store(gains, 0, shift + LANES, high)
+                leaf_shares(found.patterns[place], counts, at, n_bits, own)
                 for bit in range(n_bits):
-                    shares[bit, place] = gains[0, bit] - loss * (ours >> bit & 1)
+                    shares[bit, place] = own[0, bit]
             for j in range(forest.values.shape[1]):
                 value = forest.values[paths.leaves[leaf], j]
                 margin = np.uint64(forest.margin[tree] + j)
@@ -278,6 +301,33 @@ def add_values(
                     player = np.uint64(paths.players[paths.starts[leaf] + bit])
                     for row in range(m):
                         values[margin, player, row] += value * shares[bit, places[row]]
+
+
+@kernel
+def add_values_of_one(
+    forest: Forest, paths: Paths, counts: Counts, columns: Floats, found: Distinct, values: Floats
+) -> None:
+    """As `add_values`, for a single row. With no loops over rows it takes half the time."""
+    left, right, leaves, u = forest.left, forest.right, forest.values, np.uint64
+    stack, shares = np.empty((paths.height + 1, 2), np.intp), np.empty((1, MOST_PLAYERS + 1))
+    for tree in range(counts.first, counts.stop):
+        stack[0, 0], stack[0, 1], top = forest.roots[tree], 0, u(1)
+        for leaf in range(paths.firsts[tree], paths.firsts[tree + 1]):
+            top -= u(1)
+            node, ours = u(stack[top, 0]), stack[top, 1]
+            while left[node] >= 0:
+                cell, bit = columns[u(forest.feature[node]), 0], np.intp(paths.bits[node])
+                start, stop = forest.categories[node], forest.categories[node + u(1)]
+                threshold, missing_left = forest.threshold[node], forest.missing_left[node]
+                side = goes_left(cell, threshold, missing_left, forest.members, start, stop)
+                stack[top, 0], stack[top, 1] = right[node], ours | bit * side
+                node, ours, top = u(left[node]), ours | bit * (not side), top + u(1)
+            first, n_bits = paths.starts[leaf], paths.starts[leaf + 1] - paths.starts[leaf]
+            leaf_shares(np.uint32(ours), counts, leaf - paths.firsts[counts.first], n_bits, shares)
+            for j in range(leaves.shape[1]):
+                margin, value = u(forest.margin[tree] + j), leaves[node, j]
+                for bit in range(n_bits):
+                    values[margin, u(paths.players[u(first + bit)]), 0] += value * shares[0, bit]
 
 
 @kernel
@@ -300,7 +350,6 @@ def add_index(
     m = columns.shape[1]
     nodes = np.empty(paths.height + 1, np.intp)
     patterns = np.empty((paths.height + 1, m), np.uint32)
-    hits = np.empty(counts.most + 1, np.uint32)
     # The pair of the bits a > b has the slot a (a - 1) / 2 + b.
     slots = MOST_PLAYERS * (MOST_PLAYERS - 1) // 2
     shares, inside, mixed = np.empty((slots, m)), np.empty(slots), np.empty(MOST_PLAYERS)
@@ -318,20 +367,23 @@ def add_index(
                 ours, outside = found.patterns[place], 0.0
                 q = _signed(count_ones(ours))
                 inside[: n_bits * (n_bits - 1) // 2], mixed[:n_bits] = 0, 0
-                for hit in range(disjoint(ours, theirs, start, stop if ours < NEVER else 0, hits)):
-                    pattern, weight = theirs[hits[hit]], weights[hits[hit]]
-                    p = _signed(count_ones(pattern))
-                    outside += weight * SHARES[q - (q > 0), p]
-                    one = weight * SHARES[p, q - (q > 0)]
-                    both = weight * SHARES[p - (p > 0), q]
-                    while pattern:
-                        b = _signed(lowest_one(pattern))
-                        mixed[b] += one
-                        pattern = rest = np.uint32(pattern & (pattern - 1))
-                        while rest:
-                            a = _signed(lowest_one(rest))
-                            inside[a * (a - 1) // 2 + b] += both
-                            rest = np.uint32(rest & (rest - 1))
+                for begin in range(start, stop * (ours < NEVER), SCANNED):
+                    hits = disjoint(ours, theirs, begin, stop)
+                    while hits:
+                        hit, hits = begin + _signed(lowest_one(hits)), hits & (hits - np.uint64(1))
+                        pattern, weight = theirs[hit], weights[hit]
+                        p = _signed(count_ones(pattern))
+                        outside += weight * SHARES[q - (q > 0), p]
+                        one = weight * SHARES[p, q - (q > 0)]
+                        both = weight * SHARES[p - (p > 0), q]
+                        while pattern:
+                            b = _signed(lowest_one(pattern))
+                            mixed[b] += one
+                            pattern = rest = np.uint32(pattern & (pattern - 1))
+                            while rest:
+                                a = _signed(lowest_one(rest))
+                                inside[a * (a - 1) // 2 + b] += both
+                                rest = np.uint32(rest & (rest - 1))
                 slot = 0
                 for a in range(n_bits):
                     for b in range(a):
