@@ -29,7 +29,7 @@ from bayeshap._result.solve import solved
 from bayeshap._run.own_gradient import with_own_gradient
 from bayeshap._run.refits import check_refits
 from bayeshap._stopping.rule import Rule
-from bayeshap._tables.limits import require_within_limits
+from bayeshap._tables.given import require_within_limits
 
 MOST_LAYOUTS = 4  # kept at once, since each holds the background in its own dtypes
 

@@ -18,8 +18,7 @@ from bayeshap._core.answer import Answer, Round
 from bayeshap._core.types import Ints
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View
-from bayeshap._stopping.forecast import evaluations_to_go, growth_at
-from bayeshap._stopping.future import variance_left
+from bayeshap._stopping.forecast import evaluations_to_go, growth_at, variance_left
 from bayeshap._stopping.importance import Importance
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import Width, in_words

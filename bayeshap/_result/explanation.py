@@ -24,7 +24,6 @@ from bayeshap._models.model import Model
 from bayeshap._result import selection
 from bayeshap._result.audit_record import audit_record
 from bayeshap._result.diagnosis.diagnosis import Diagnosis, diagnose
-from bayeshap._result.evaluations import evaluations_table
 from bayeshap._result.exports.to_shap import to_shap
 from bayeshap._result.interactions.interactions import Interactions
 from bayeshap._result.plotting import Plots
@@ -491,6 +490,8 @@ class Explanation:
         2   True  False    1.0
         3  False   True   -3.0
         """
+        from bayeshap._result.exports.to_frame import evaluations_table
+
         return evaluations_table(self._record)
 
     @property

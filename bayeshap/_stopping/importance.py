@@ -16,8 +16,7 @@ from bayeshap._core.answers import Answers
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.types import Floats
 from bayeshap._stats.row_mean import bias_allowance, importance
-from bayeshap._stopping.forecast import evaluations_to_go
-from bayeshap._stopping.future import FURTHEST
+from bayeshap._stopping.forecast import FURTHEST, evaluations_to_go
 from bayeshap._stopping.rule import Rule, Verdict
 from bayeshap._stopping.topk import TopK
 from bayeshap._stopping.width import Width

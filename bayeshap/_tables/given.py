@@ -1,7 +1,8 @@
-"""What the user handed in, recognised and checked, but not yet copied."""
+"""A table as the user gave it, and the largest that is taken."""
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,11 +12,49 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._tables.limits import require_size, require_within_limits
+from bayeshap._core.checks import require_few_players
 from bayeshap._tables.mistakes import require_one_table
 from bayeshap._tables.names import places, require_distinct
 from bayeshap._tables.numeric import NUMERIC, fits
 from bayeshap._tables.tensors import TensorType, is_tensor
+
+MOST_ROWS = 10**7
+MOST_COLUMNS = 10**5
+MOST_CELLS = 2 * 10**9  # stored ones: a copy of them takes up to 16 GB
+
+
+def require_within_limits(name: str, table: Any, columns_are_features: bool = False) -> None:
+    """For whatever the user gave. What has no evident shape passes."""
+    shape = getattr(table, "shape", None)
+    if isinstance(table, list | tuple | range) and len(table):
+        first: Any = table[0]
+        listed = isinstance(first, list | tuple | range | dict)
+        shape = (len(table), *((len(first),) if listed else getattr(first, "shape", ())))
+    if not isinstance(shape, tuple) or not shape or not all(isinstance(n, int) for n in shape):
+        return
+    if len(shape) == 1:
+        if not hasattr(table, "to_frame"):  # a Series may be a column
+            require_size(name, 1, shape[0])
+        return
+    stored = table.nnz if hasattr(type(table), "nnz") else None
+    require_size(name, shape[0], math.prod(shape[1:]), stored)
+    if columns_are_features and len(shape) == 2:
+        require_few_players(shape[1])
+
+
+def require_size(name: str, rows: int, columns: int, stored: int | None = None) -> None:
+    if rows == 0 or columns == 0:
+        raise ValueError(f"{name} is empty. It needs at least one row and one column.")
+    fewer = "Pass fewer rows at a time." if name == "X" else "Pass a random sample of it."
+    for count, what, most, remedy in (
+        (rows, "rows", MOST_ROWS, fewer),
+        (columns, "columns", MOST_COLUMNS, "Explain the inputs that they are made from."),
+        (rows * columns if stored is None else stored, "cells", MOST_CELLS, fewer),
+    ):
+        if count > most:
+            raise ValueError(
+                f"{name} has {count:,} {what}, more than the limit of {most:,}. {remedy}"
+            )
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from bayeshap._core.types import Floats
 from bayeshap._tables.base import Table
 from bayeshap._tables.coded import CodedTable, require_same_library
 from bayeshap._tables.dense import DenseTable
-from bayeshap._tables.given import Given
-from bayeshap._tables.limits import require_within_limits
+from bayeshap._tables.given import Given, require_within_limits
 from bayeshap._tables.mistakes import require_no_documents, require_no_listed_columns
 from bayeshap._tables.names import column_names, model_order, places, require_same_width
 from bayeshap._tables.players import Players

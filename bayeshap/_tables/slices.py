@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayeshap._core.types import Ints
-from bayeshap._tables.limits import require_size
+from bayeshap._tables.given import require_size
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ from bayeshap._estimators.coalitions.sparse.fit import (
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Game
-from bayeshap._stopping.future import FURTHEST
+from bayeshap._stopping.forecast import FURTHEST
 
 # With neither budget nor rule, a game of this many pairs or fewer is enumerated at once.
 FEW_PAIRS = 127
