@@ -135,7 +135,7 @@ def _check_rows(
     every, constant = np.arange(len(rows)), reading.span.constant
     differs = _differ(dense(cells[:, constant]), dense(known[:1][:, constant]))
     telling = np.unique(differs.argmax(axis=0)[differs.any(axis=0)])
-    if len(telling) and any(steps for steps, _, _ in reading.coder.parts):
+    if len(telling):
         places, keep = separating_masks(telling, width)
         mixes = _mix(cells[places], known[0 * places], keep[:, reading.columns])
         batch = _mixed(table, rows[places], 0 * places, keep, slice(None))

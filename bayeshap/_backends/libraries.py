@@ -107,7 +107,10 @@ def _scikit(estimator: Any, method: str) -> Form | None:
         from bayeshap._backends.trees.scikit import read_boosting, read_histogram_boosting
 
         reader = read_boosting if is_a("GradientBoosting") else read_histogram_boosting
-        return _under_loss(Form.of([reader(estimator)]), estimator, method, estimator._loss)
+        scores = Form.of([reader(estimator)])
+        if getattr(estimator, "_preprocessor", None) and hasattr(estimator, "feature_names_in_"):
+            scores = scores.behind(ByName(tuple(estimator.feature_names_in_)))
+        return _under_loss(scores, estimator, method, estimator._loss)
     linear = is_from(estimator, "sklearn.linear_model") or is_from(
         estimator, "sklearn", "LinearSVC", "LinearSVR", "LinearDiscriminantAnalysis"
     )

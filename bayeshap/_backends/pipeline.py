@@ -53,7 +53,7 @@ class AsArray:
 
 @dataclass(frozen=True)
 class ByName:
-    """CatBoost finds its features in a frame by name, if they are all there."""
+    """CatBoost, and histogram boosting with categories, find their columns in a frame by name."""
 
     names: tuple[str, ...]
 

@@ -43,7 +43,7 @@ def state_of(models: Sequence[Any]) -> State:
     pickler.held = []
     try:
         pickler.dump(parts)
-    except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
+    except Exception:  # which may be any library's own
         return State((object(),), [])  # which equals no other, so nothing is reused
     return State((zlib.crc32(stream.getbuffer()), *checksums), pickler.held)
 
@@ -89,7 +89,7 @@ def _lightgbm(booster: Any) -> tuple[Any, ...]:
     """LightGBM takes many times as long to write its trees out as to explain a row. But a row's
     contributions, with their base value, depend on the value of every leaf."""
     row = np.zeros((1, booster.num_feature()))
-    if "\nis_linear=1" in booster.model_to_string(num_iteration=1):  # which has no contributions
+    if booster.params.get("linear_tree"):  # which has no contributions
         leaves = booster.model_to_string()
     else:
         leaves = booster.predict(row, pred_contrib=True, num_threads=1)

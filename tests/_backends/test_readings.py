@@ -177,8 +177,15 @@ def test_boosters_of_cross_validation_are_pointed_to_an_ensemble():
         bs.explain(lightgbm.CVBooster(), NUMBERS[:1], NUMBERS)
 
 
-def test_catboost_finds_its_columns_by_name():
-    model = catboost.CatBoostRegressor(**CAT).fit(NUMBERS, SCORE)
+@pytest.mark.parametrize(
+    "model",
+    [
+        catboost.CatBoostRegressor(**CAT),
+        ensemble.HistGradientBoostingRegressor(max_iter=4, categorical_features=["plan"]),
+    ],
+)
+def test_estimators_that_find_their_columns_by_name(model):
+    model.fit(NUMBERS, SCORE)
     assert_right(model, model.predict, NUMBERS.assign(id=np.arange(300.0)).iloc[:, ::-1])
 
 
