@@ -11,43 +11,40 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._backends.additive import dense, numbers, single
+from bayeshap._backends.additive import dense, single
 from bayeshap._backends.trees.forest import Forest
 from bayeshap._backends.trees.model import Trees
 from bayeshap._core.types import Bools, Floats, Ints
-from bayeshap._tables.read import read_table
 
 LARGEST = 1e38  # a threshold beyond this only sets missing cells apart
 
 
 def aimed_at_splits(trees: Trees, batch: Any, size: int, rng: np.random.Generator) -> Any:
     """A batch of `size` inputs for the trees' estimator. `batch` supplies the other cells."""
-    forest, cells, (table, _) = trees.forest, trees.encode(batch), read_table(batch, batch)
+    forest, cells, columns = trees.forest, trees.encode(batch), _columns(batch)
     targets = _targets(forest, size, rng)
     low, high, fits = _bounds(forest, targets, cells)
-    donors = np.tile(rng.integers(len(cells), size=(len(targets), 1)), len(table.columns))
+    donors = np.tile(rng.integers(len(cells), size=size), (len(columns), 1))
     for (probe, feature), allowed in fits.items():
         if allowed.any():
-            donors[probe, trees.inputs[feature]] = rng.choice(np.flatnonzero(allowed))
-    probes = table.assemble([table.gather(0, donors, np.zeros(donors.shape, bool))])
+            donors[trees.inputs[feature], probe] = rng.choice(np.flatnonzero(allowed))
 
-    # Any number can be put only where a cell is the input's own number, and not a code for it.
-    free = ~trees.categorical & (table.levels[trees.inputs] == 0)
-    free[free] = _same(table.numbers(slice(None))[:, trees.inputs[free]], cells[:, free])
-    if not free.any():
-        return probes
+    moved = np.take_along_axis(cells, donors[trees.inputs].T, axis=0)
     missing = np.nan if trees.takes_missing and not hasattr(batch, "tocsr") else 0.0
-    moved = np.zeros(low.shape)
-    moved[:, free] = numbers(probes, trees.inputs[free])
     with np.errstate(over="ignore"):
         above = np.nextafter(low.astype(np.float32), np.inf)
         below = np.nextafter(high.astype(np.float32), -np.inf)
     inside = np.where(low > LARGEST, missing, np.where(np.abs(high) < LARGEST, below, above))
     passes = ((low < moved) & (moved <= high)) | (np.isinf(low) & np.isinf(high) & (low < high))
     moved = np.where(passes, moved, inside)
-    moved[np.arange(len(targets)), forest.feature[targets]] = _near(forest, targets, missing, rng)
+    moved[np.arange(size), forest.feature[targets]] = _near(forest, targets, missing, rng)
     moved[np.abs(moved) > LARGEST] = 0
-    return _with_numbers(probes, trees.inputs[free], moved[:, free])
+
+    probes = [column[rows] for column, rows in zip(columns, donors, strict=True)]
+    for feature in np.flatnonzero(~trees.categorical):
+        if _is_uncoded(columns[trees.inputs[feature]], cells[:, feature]):
+            probes[trees.inputs[feature]] = np.ascontiguousarray(moved[:, feature])
+    return _like(batch, probes)
 
 
 def _targets(forest: Forest, size: int, rng: np.random.Generator) -> Ints:
@@ -102,22 +99,29 @@ def _near(forest: Forest, targets: Ints, missing: float, rng: np.random.Generato
     return np.asarray(np.choose((np.arange(len(at)) + rng.integers(7)) % 7, choices))
 
 
-def _same(given: Floats, cells: Floats) -> Bools:
-    """(columns,) whether cells are the given numbers, but for rounding and for missing ones."""
-    return np.asarray(((single(given) == single(cells)) | np.isnan(cells)).all(axis=0))
+def _is_uncoded(column: Any, cells: Floats) -> bool:
+    """Whether the cells are the column's own numbers, so that any other number can be put there."""
+    if type(column.dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum"):
+        return False
+    given = np.array(np.asarray(column).tolist())
+    if given.dtype.kind not in "iuf":
+        return False
+    return bool(((single(given) == single(cells)) | np.isnan(cells)).all())
 
 
-def _with_numbers(batch: Any, columns: Ints, values: Floats) -> Any:
-    """The batch with those columns replaced. The others keep their dtypes."""
+def _columns(batch: Any) -> list[Any]:
     if hasattr(batch, "iloc"):
-        for place, column in zip(columns.tolist(), values.T, strict=True):
-            batch.isetitem(place, column.copy())
-    elif hasattr(batch, "get_column"):
-        for place, column in zip(columns.tolist(), values.T, strict=True):
-            batch.replace_column(place, type(batch.to_series(0))(batch.columns[place], column))
-    else:
-        cells = dense(batch)
-        cells = cells.astype(cells.dtype if cells.dtype.kind in "fO" else float)
-        cells[:, columns] = values
-        return type(batch)(cells) if hasattr(batch, "tocsr") else cells
-    return batch
+        return [column.array for _, column in batch.items()]
+    return list(batch.get_columns() if hasattr(batch, "get_columns") else dense(batch).T)
+
+
+def _like(batch: Any, columns: list[Any]) -> Any:
+    """A table of the batch's kind."""
+    if hasattr(batch, "iloc"):
+        return type(batch)(dict(enumerate(columns))).set_axis(batch.columns, axis=1)
+    if hasattr(batch, "get_columns"):
+        return type(batch)(dict(zip(batch.columns, columns, strict=True)))
+    cells = np.column_stack(columns)
+    if batch.dtype == np.float32:
+        cells = cells.astype(np.float32)
+    return type(batch)(cells) if hasattr(batch, "tocsr") else cells
