@@ -31,7 +31,7 @@ def give_warnings(record: Record) -> None:
         warn(text)
     if "interrupted" in reasons:
         warn(_interrupted(record))
-    elif RANDOM in cautions:  # whose intervals do not hold, whatever the budget
+    elif RANDOM in cautions:  # no budget would mend those intervals, so none is advised
         return
     elif "time" in reasons:
         if (blank := rows_without_values(record)) or record.settings.until is not None:
@@ -68,11 +68,12 @@ def _out_of_reach(record: Record, rows: list[int]) -> str:
 
 
 def warn_if_late(execution: Execution) -> None:
-    """For the exact path, which has no values at all until it ends."""
+    """For exact answers that are complete, but came after the time limit."""
     if execution.seconds is not None and time.time() > execution.started + execution.seconds:
         warn(
-            f"The exact values took longer than seconds={execution.seconds:g}, since they can't "
-            f"be cut short. Explain fewer rows in a call, or sample with method='permutation'."
+            f"The exact values took longer than seconds={execution.seconds:g}, since reading "
+            f"the model and answering the first rows can't be cut short. An Explainer reads the "
+            f"model only once."
         )
 
 
@@ -93,8 +94,10 @@ def _out_of_time(record: Record, blank: int, late: int) -> str:
     rows = f" for {blank or late} of {len(runs)} rows" * (len(runs) > 1)
     if blank:
         return (
-            f"The time ran out before a first estimate{rows}, so those values are NaN. Allow more "
-            f"seconds. result.refine(model) goes on from here."
+            f"The time ran out before a first estimate{rows}, so those values are NaN"
+            f"{', and so is any mean over all rows' * bool(rows)}. Allow more seconds"
+            f"{', or slice off those rows' * (blank < len(runs))}. result.refine(model) goes on "
+            f"from here."
         )
     assert rule is not None
     return (

@@ -147,7 +147,7 @@ class Member:
         if self.loaded is None and not self._needs_model(orders):
             return
         if self._loaded_for < self.reached:
-            quickest = "black box" if self._quickest == "black box" else "sampled"
+            quickest: Quickest = "black box" if self._quickest == "black box" else "sampled"
             self._load(self._choose(np.arange(self.reached), quickest), progress)
         assert self.loaded is not None
         if self._stored and (rows := [row for row in orders if row in self._stored]):
@@ -291,7 +291,8 @@ class Member:
             own.write(known, initial[known])
             shared.write(slice(None), self.record.shared)
         else:
-            # An explainer keeps the model's own predictions, which round otherwise than ours.
+            # An explainer keeps the model's own predictions. Ours round differently, so a path
+            # that evaluates the reading neither takes them nor replaces them.
             _predict_background(shared, evaluator, None if path.read else self._prepared, settings)
         early = _first_round(problem, settings, evaluator)
         try:

@@ -24,7 +24,7 @@ from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import LimitedByData
 
 NOT_BEGUN = "none"  # the estimator of a row or a member that its call never reached
-# An eighth of the variance is 7% of the width.
+# Removing an eighth of the variance would narrow the intervals by only 7%.
 SMALL_ERROR = LimitedByData(share=0.125)
 
 
@@ -34,8 +34,11 @@ def pooled_of(record: Record) -> Pooled | None:
 
 
 def is_multilevel(call: Record) -> bool:
-    """Whether some members may stop before others: a rule alone set the first call's rounds, on
-    first-order values, with no prior to pull a few evaluations' estimates together."""
+    """Whether some members may stop before the others, and be corrected as in `multilevel`.
+
+    The members must have shared a design from the first call on, which a budget prevents. Their
+    estimates must be of first order, and free of a prior, which would hide their spread.
+    """
     calls = call.calls
     return calls[0].budget is None and all(
         settings.method == "bayes"
@@ -54,7 +57,7 @@ def with_default_rule(settings: Settings) -> Settings:
 
 
 def corrected(answers: Sequence[Answer]) -> list[Answer]:
-    """One row's members, with those that stopped early moved as the others were."""
+    """One row's members, with the multilevel correction for those that stopped early."""
     fits = multilevel.corrections(answers) if multilevel.applies(answers) else {}
     return [
         answer.but(fit=fits[m]) if m in fits and isinstance(answer, Run) else answer
@@ -63,8 +66,10 @@ def corrected(answers: Sequence[Answer]) -> list[Answer]:
 
 
 def member_records(record: Record) -> list[Record]:
-    """One for each member. A lone model is its own only member, and one that its call never
-    reached has no answers."""
+    """One record for each member, or for a lone model its own.
+
+    A member that the call never reached has no answers.
+    """
     pooled = pooled_of(record)
     if pooled is None:
         return [record]
@@ -76,7 +81,7 @@ def member_records(record: Record) -> list[Record]:
 
 
 def member_record(record: Record, member: int) -> Record:
-    """It has an equal share of the budget."""
+    """One member's own record, with an equal share of the budget."""
     pooled, budget = pooled_of(record), record.settings.budget
     assert pooled is not None
     answers = pooled.members[member]
@@ -138,7 +143,7 @@ def out_of_reach(record: Record) -> list[int]:
     if pooled is None or rule is None or ends_with_the_data(rule):
         return []
     rows = [row for row, reason in enumerate(pooled.reasons) if reason in ("budget", "exact")]
-    names = record.problem.feature_names
+    names = record.description.feature_names
     if isinstance(rule, Importance):
         overall = bool(rows) and Case.of_all(pooled.members, rule, names).unreachable
         return rows if overall else []
@@ -150,7 +155,7 @@ def out_of_reach(record: Record) -> list[int]:
 class Case:
     """A rule, and the members' posteriors that it is judged on together."""
 
-    posteriors: Sequence[Posterior]  # none while some member's evidence is too thin
+    posteriors: Sequence[Posterior]  # empty while some member's evidence is too thin
     rule: Rule
     names: Sequence[str]
     looks: int

@@ -79,9 +79,8 @@ def complete(policy: Policy, execution: Execution, salvage: Salvage | None) -> R
         if salvage is None or not any(member.worked for member in policy.members):
             raise
         record = policy.record("interrupted")
-        if not isinstance(error, KeyboardInterrupt) or rows_without_values(record) == len(
-            record.answers
-        ):
+        has_values = rows_without_values(record) < len(record.answers)
+        if not (isinstance(error, KeyboardInterrupt) and has_values):
             salvage(error, record)
             raise
     else:
@@ -206,7 +205,8 @@ class _Scheduler:
                 turn = Turn(
                     int(affordable / (waiting + spare)), int(affordable / 2), self._deadline
                 )
-            runs, orders = ({row: own[row] for row in rows} for own in (member.runs, plan[member]))
+            runs = {row: member.runs[row] for row in rows}
+            orders = {row: plan[member][row] for row in rows}
             self._progress.hand_out(places[member], runs)
             yield Group(places[member], member.name, runs, orders, turn)
             waiting -= len(rows)

@@ -66,7 +66,7 @@ class Task:
     game: Game
     settings: Settings
     names: tuple[str, ...]
-    own: Query | None = None  # the explained input. Without it, none is repeated
+    own: Query | None = None  # the explained input. Without it, no input is asked twice
     guidance: Guidance = field(default_factory=Guidance)
     _estimators: dict[str, Estimator[Any]] = field(default_factory=dict, repr=False)
 

@@ -143,3 +143,11 @@ def test_exact_rows_that_time_left_out_need_the_same_model():
     for part in (cut, cut[-3:]):
         with pytest.raises(ValueError, match="not the model"):
             part.refine(LinearRegression().fit(TRAIN, TRAIN[:, 0]))
+
+
+def test_a_rule_out_of_reach_is_still_named_in_a_file_without_evidence(tmp_path):
+    members = bs.Ensemble(lambda s, c=c: c * s.sum(axis=1) for c in (1, 2))
+    with pytest.warns(UserWarning, match="members differ by too much"):
+        result = bs.explain_game(members, 3, until=TIGHT)
+    result.save(tmp_path / "file", evidence=False)
+    assert "out of reach" in str(bs.load(tmp_path / "file"))

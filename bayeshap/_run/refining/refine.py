@@ -69,7 +69,9 @@ def refine(
     asked = Model(model, record.outputs, call.settings.noisy)
     policy = policy_for(call, asked, execution, starts, endings)
     if refits is not None:
-        earlier = record.refits and _resumed_refits(record.refits, refits, call, record.settings)
+        earlier = None
+        if record.refits is not None:
+            earlier = _resumed_refits(record.refits, refits, call, record.settings)
         policy = WithRefits.of(policy, refits, execution, earlier)
     return complete(policy, execution, salvage)
 
@@ -199,10 +201,16 @@ def _has_unmet_rows(record: Record) -> bool:
 def _leaves_more_than_default(record: Record, members: list[Record], new: Settings) -> bool:
     """Whether the rest of the user's last budget is more than a default budget anew."""
     assert record.settings.budget is not None
-    sampled = [each for each in members if not isinstance(each.found, ExactAnswers)]
-    if not sampled or sampled[0].answers[0].estimator == NOT_BEGUN:
+    sampled = (each for each in members if not isinstance(each.found, ExactAnswers))
+    games = (
+        each.game(row)
+        for each in sampled
+        for row, answer in enumerate(each.answers)
+        if answer.estimator != NOT_BEGUN
+    )
+    if (game := next(games, None)) is None:
         return True
-    default = len(members) * allowance(sampled[0].game(0), new, 0, 0)
+    default = len(members) * allowance(game, new, 0, 0)
     return record.settings.budget - max(record.answers.spent) >= default
 
 
