@@ -1,6 +1,6 @@
 """The permutation estimator against exact values: error, coverage and active sampling.
 
-python -m benchmarks.background [budgets | rules] [--quick]
+python -m benchmarks.background [budgets | rules | doubt] [--quick]
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import warnings
 from collections.abc import Iterator
+from unittest.mock import patch
 
 import numpy as np
 
@@ -74,8 +75,36 @@ def rules(only: str, n_rows: int, seeds: int, quick: bool) -> None:
         print(f"{case.name:18}{cells}", flush=True)
 
 
+def doubt(only: str, n_rows: int, seeds: int, quick: bool) -> None:
+    """Flips beside whole permutations, and the coverage of the features that were sampled least."""
+    print(f"{'case':18}{'rule':13}evaluations  /permutations  cover95  least sampled")
+    for case, exact in cases(only, n_rows):
+        for name in ("Width(0.05)", "TopK(3)"):
+            found, least = [], []
+            with warnings.catch_warnings(action="ignore"):  # some rules outlast the budget
+                for seed in range(seeds):
+                    options = {"until": RULES[name], "seed": seed}
+                    result = bs.explain(
+                        case.predict, case.rows[:n_rows], case.background, **options
+                    )
+                    off = np.abs(result.values - exact) - 1e-9 * np.abs(exact).max()
+                    held = off <= result.interval(0.95)[1] - result.values
+                    found.append([result.n_evaluations.mean(), held.mean()])
+                    for own, run in zip(held, result._record.runs, strict=True):
+                        if flips := getattr(run.evidence, "flips", None):
+                            least += own[run.players][flips.counts == flips.counts.min()].tolist()
+                with patch("bayeshap._estimators.permutations.sampler.FLIPS_PAY", 0):
+                    plain = score(case, exact, seeds, until=RULES[name])["spent"]
+            spent, covered = np.mean(found, axis=0) - [len(case.background) + 1, 0]
+            assert not quick or covered >= 0.9
+            figures = (
+                f"{spent:11,.0f}{spent / plain:15.2f}{covered:9.3f}{sum(least):8} of {len(least)}"
+            )
+            print(f"{case.name:18}{name:13}{figures}", flush=True)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (budgets, rules)}
+    parts = {part.__name__: part for part in (budgets, rules, doubt)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, help="all of them by default")
     parser.add_argument("--quick", action="store_true", help="two rows of one case")

@@ -77,7 +77,7 @@ def _levels(evidence: Permutations, population: Population) -> Iterator[_Level]:
     largest = None if evidence.screen is None else largest_curvature(evidence)
     for count in np.unique(counts).tolist():
         players = np.flatnonzero((counts == count) | (count == counts.min()))
-        own, flipped, offset = evidence, None, None
+        own, flipped, offset, unscreened = evidence, None, None, None
         if flips is not None:
             head = np.stack([evidence.of_output(output)[:, players] for output in range(k)], axis=2)
             more, flipped = np.split(flips.first(count, players), [k], axis=2)
@@ -87,8 +87,12 @@ def _levels(evidence: Permutations, population: Population) -> Iterator[_Level]:
         # A compiled model that `refine` was handed behind a function has lost its control.
         if evidence.control is not None and (flipped is None or flipped.shape[2]):
             left, offset = evidence.control.net(own.rows, own.contributions, players, flipped)
+            if offset is not None:
+                # A known mean beyond every sampled value of the control is due to unsampled rows,
+                # where nothing shows how well the control follows the model.
+                largest_taken = np.abs(own.contributions - left).max(axis=0)
+                unscreened = np.maximum(np.abs(offset) - largest_taken, 0)
             own = replace(own, contributions=left)
-        unscreened = None
         if evidence.screen is not None and largest is not None:
             if flips is not None and count:
                 largest = np.maximum(largest, np.abs(flips.curvatures[:count]).max(axis=0))

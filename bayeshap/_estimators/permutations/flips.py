@@ -29,8 +29,8 @@ Ask = Callable[[int, Cells], Step[Floats]]
 # would give it. A player that has looked quiet by luck is then still tried.
 FLOOR = 0.25
 # Players with equal counts are fitted together, and each such level takes a fit of its own.
-MOST_LEVELS = 4
-LEVEL_SHARE = 0.04  # of the evaluations: to save a level, it is worth spending so much more
+MOST_LEVELS = 5
+LEVEL_SHARE = 0.035  # of the evaluations: to save a level, it is worth spending so much more
 GRID = 2.0 ** (np.arange(1, 81) / 8)  # the growths that a round may have
 
 

@@ -171,7 +171,7 @@ class Sampler:
         if plan.shared or plan.posterior.trusted:
             shortfalls = self._shortfalls(plan)
         spent = float(done @ counts.prices + 2 * (done.max() - n))
-        least, most = spent / 8, spent / 2
+        least, most = spent / 16, spent / 2
         if shortfalls is None:  # Neyman's allocation, which gives the least total variance
             growths = 1e-3 * sizes / done
             least = most = most if plan.testing else 5 * spent
