@@ -184,6 +184,8 @@ def read_trees(
         seen = read(problem, model, budget, batch_size, prepared)
         if not seen.reading.additive.n_trees:
             raise Unreadable("it has no trees")
+        if model.outputs.link == "margin" and is_from(model.final, "sklearn", "IsolationForest"):
+            seen = replace(seen, matrix=_to_path_length(model.final), is_sum=True)
         if not seen.is_sum:
             link = seen.reading.link.name
             hint = f" (with link={link!r} it is)" if link in ("logit", "log") else ""
@@ -197,6 +199,14 @@ def read_trees(
             model(batch_of(problem.with_stand_in().table, rows, 0 * rows, True), len(rows))
         raise needs_background(str(reason)) from reason.__cause__
     return seen
+
+
+def _to_path_length(forest: Any) -> Floats:
+    """An isolation forest's raw score is its mean path length h, as in shap. Its reading's margin
+    is the logarithm of 2 ** (-h / c), where c is the length that is expected of a random point."""
+    from sklearn.ensemble._iforest import _average_path_length
+
+    return np.array([-_average_path_length([forest._max_samples]) / np.log(2)])
 
 
 def needs_background(why: str) -> ValueError:

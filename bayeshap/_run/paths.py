@@ -53,9 +53,7 @@ def choose_path(
     seen = see(problem, model, settings, execution)
     if isinstance(seen, Read) and quickest == "exact" and not why_sampled(problem, seen, settings):
         if seen.problem.path_dependent or not _enumerates_the_model(seen, settings):
-            return Path(
-                problem, model, _on_reading("exact", seen, model.outputs.link), seen, exact=True
-            )
+            return Path(problem, model, _on_reading("exact", seen, model), seen, exact=True)
         seen = "enumeration is quick here, and keeps its float32 rounding"
     return _sampled_path(problem, model, settings, execution, seen)
 
@@ -95,7 +93,10 @@ def _sampled_path(
             if local and not seen.has_exact:
                 compiled.control = control_variate(seen, partial(compiled.outputs, counts=False))
             return Path(
-                problem.on(compiled), compiled.model, _on_reading("compiled", seen, None, why), seen
+                problem.on(compiled),
+                compiled.model,
+                _on_reading("compiled", seen, model, why),
+                seen,
             )
     if model.steps and not settings.noisy:
         try:
@@ -107,11 +108,12 @@ def _sampled_path(
     return Path(problem, model, ModelPath("black box", why), wasted=wasted)
 
 
-def _on_reading(kind: Kind, seen: Read, scale: str | None, why: str = "") -> ModelPath:
+def _on_reading(kind: Kind, seen: Read, model: Model, why: str = "") -> ModelPath:
     path = ModelPath(kind, why, seen.reading.additive.n_trees, seen.reading.additive.has_terms)
     if not seen.problem.path_dependent:
         return path
-    name = SCALES.get(scale or "", "prediction")
+    name = SCALES.get(model.outputs.link or "", "prediction")
+    name += ", the mean path length" * (model.kind == "outlier_detector")
     whose = f"{library}'s own " if (library := seen.marginal().library) else ""
     return path.noting(
         f"These are {whose}path-dependent values of its {name}: with no background, each "

@@ -76,6 +76,7 @@ def test_catboost(policy):
         (ensemble.ExtraTreesRegressor(3, random_state=0), 1),
         (ensemble.GradientBoostingClassifier(n_estimators=4, subsample=0.7, random_state=0), 2),
         (ensemble.HistGradientBoostingRegressor(max_iter=4), 1),
+        (ensemble.IsolationForest(n_estimators=4, max_features=3, random_state=0), 1),
     ],
 )
 def test_scikit_learn_gives_shaps_values(model, classes):
@@ -285,17 +286,18 @@ def test_dask_scores_partitions_to_parquet_and_reads_the_model_once_a_worker(tmp
         return len(boosters.readings)
 
     def score(rows, explainer):
-        return explainer.explain(rows).to_frame(wide=True)
+        return explainer.explain(rows).to_frame(wide=True) if len(rows) else empty
 
     dd.from_pandas(FRAME.rename_axis("loan"), npartitions=8).to_parquet(tmp_path / "rows")
     explainer = bs.Explainer(BOOSTED)
-    expected = score(FRAME.rename_axis("loan"), explainer)
+    expected = explainer.explain(FRAME.rename_axis("loan")).to_frame(wide=True)
+    empty = expected[:0]
     with Client(
-        n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
     ) as client:
         client.run(start_counting)
         rows = dd.read_parquet(tmp_path / "rows")
-        values = rows.map_partitions(score, dask.delayed(explainer), meta=expected[:0])
+        values = rows.map_partitions(score, dask.delayed(explainer), meta=empty)
         values.to_parquet(tmp_path / "values")
-        assert max(client.run(readings).values()) == 1
+        assert list(client.run(readings).values()) == [1]
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "values").sort_index(), expected)

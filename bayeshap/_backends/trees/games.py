@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
@@ -28,6 +27,7 @@ from bayeshap._backends.trees.patterns import (
     shares_up_to,
 )
 from bayeshap._backends.trees.quadrature import add_effects, branches_of
+from bayeshap._core.checks import warn
 from bayeshap._core.feature_pairs import n_pairs
 from bayeshap._core.types import Floats, Ints
 
@@ -144,12 +144,11 @@ class Leaves(Marginal):
         kept = self._kept[-1].stop if self._kept else 0
         if not self._warned:
             self._warned = True
-            warnings.warn(
+            warn(
                 f"The background's counts exceed the {MOST_BYTES / 1e9:g} GB that is kept, so "
                 f"{len(sizes) - kept:,} of the {len(sizes):,} trees go through the whole "
                 "background on every call. The values are still exact. For quicker calls, explain "
-                "many rows at once, or pass a smaller background, or none.",
-                stacklevel=2,
+                "many rows at once, or pass a smaller background, or none."
             )
         return kept if walking < scanning + COUNT * n * sizes.sum() else len(sizes)
 
