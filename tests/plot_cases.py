@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 import bayeshap as bs
-from bayeshap._core.answer import Answer
-from bayeshap._core.answers import Listed
+from bayeshap._core.answers import Answer, Listed
 
 LONG = "_mean of a very long thing, measured over a very long time"
 NAMES = ["cost_$ in $US_{", LONG + " (a)", "Home", "age", "flag", "unused"]

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from bayeshap._core.answers import Answers
-from bayeshap._core.joined import Joined
+from bayeshap._core.answers import Answers, Joined
 from bayeshap._core.pooled import Pooled
 from bayeshap._games.description import joined
 from bayeshap._io.stripped import reported

@@ -12,11 +12,8 @@ from typing import Self
 
 import numpy as np
 
-from bayeshap._core.answer import Answer
-from bayeshap._core.answers import Answers, Listed
-from bayeshap._core.exact import ExactAnswers
+from bayeshap._core.answers import Answer, Answers, ExactAnswers, Joined, Listed
 from bayeshap._core.feature_pairs import feature_sums, n_pairs
-from bayeshap._core.joined import Joined
 from bayeshap._core.pair_posterior import Marginals, PairPosterior
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.posterior import Posterior

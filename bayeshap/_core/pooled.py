@@ -15,8 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayeshap._core.answer import Answer, Reason, Round
-from bayeshap._core.answers import Answers
+from bayeshap._core.answers import Answer, Answers, Reason, Round
 from bayeshap._core.nested import field_values
 from bayeshap._core.pair_posterior import pooled_pairs
 from bayeshap._core.posterior import MODELS, MOST_DOF, Posterior

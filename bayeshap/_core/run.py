@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._core.answer import Answer, Reason
+from bayeshap._core.answers import Answer, Reason
 from bayeshap._core.spill import MaybeSpilled, Spill
 from bayeshap._core.types import Bools, Floats, Ints
 

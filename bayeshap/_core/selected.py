@@ -8,10 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from bayeshap._core.answer import Answer, Reason, Round
-from bayeshap._core.answers import Answers, Listed
-from bayeshap._core.exact import ExactAnswers
-from bayeshap._core.joined import Joined
+from bayeshap._core.answers import Answer, Answers, ExactAnswers, Joined, Listed, Reason, Round
 from bayeshap._core.nested import field_values
 from bayeshap._core.pair_posterior import Marginals
 from bayeshap._core.pooled import Pooled

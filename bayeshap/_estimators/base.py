@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from bayeshap._core.answer import Outlook
+from bayeshap._core.answers import Outlook
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.guidance import Guidance
 from bayeshap._core.known import NOTHING, Known

@@ -11,7 +11,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._core.joined import Parts
+from bayeshap._core.answers import Parts
 from bayeshap._core.types import Ints
 from bayeshap._tables.base import Table
 from bayeshap._tables.compact import of_columns, without_background

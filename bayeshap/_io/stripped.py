@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._core.answer import Answer, Diagnostics
-from bayeshap._core.answers import Answers, Listed
+from bayeshap._core.answers import Answer, Answers, Diagnostics, Listed
 from bayeshap._core.nested import find, rebuilt
 from bayeshap._core.query import UserFunction
 from bayeshap._core.run import Run

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from scipy.special import stdtrit
 
-from bayeshap._core.answer import Answer, Round
+from bayeshap._core.answers import Answer, Round
 from bayeshap._core.types import Ints
 from bayeshap._plots import canvas, words
 from bayeshap._plots.view import Estimates, View

@@ -10,8 +10,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import stdtrit
 
-from bayeshap._core.answer import Answer
-from bayeshap._core.answers import Answers
+from bayeshap._core.answers import Answer, Answers
 from bayeshap._core.checks import position, probability, whole
 from bayeshap._core.feature_pairs import n_pairs, pair_members, pair_place, partners
 from bayeshap._core.pair_answers import pairs_of

@@ -8,10 +8,8 @@ import time
 
 import numpy as np
 
-from bayeshap._core.answer import Answer
-from bayeshap._core.answers import Listed
+from bayeshap._core.answers import Answer, ExactAnswers, Listed
 from bayeshap._core.checks import warn
-from bayeshap._core.exact import ExactAnswers
 from bayeshap._estimators.settings import Execution
 from bayeshap._run.members import out_of_reach, pooled_of
 from bayeshap._run.record import Record

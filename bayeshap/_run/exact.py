@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeshap._backends.additive import Cells
 from bayeshap._backends.read import Read
-from bayeshap._core.exact import ExactAnswers
+from bayeshap._core.answers import ExactAnswers
 from bayeshap._core.nested import field_values
 from bayeshap._core.pair_answers import ExactWithPairs
 from bayeshap._core.types import Floats

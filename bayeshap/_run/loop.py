@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
-from bayeshap._core.answer import Reason
+from bayeshap._core.answers import Reason
 from bayeshap._core.run import Run
 from bayeshap._estimators.choose import choose_estimator
 from bayeshap._models.each import Each

@@ -13,9 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayeshap._backends.read import Read
-from bayeshap._core.answer import Reason
-from bayeshap._core.answers import Answers, Listed
-from bayeshap._core.exact import ExactAnswers
+from bayeshap._core.answers import Answers, ExactAnswers, Listed, Reason
 from bayeshap._core.nested import field_values
 from bayeshap._core.prepared import Prepared
 from bayeshap._core.run import Receipt, Run

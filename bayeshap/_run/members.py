@@ -8,8 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayeshap._core.answer import Answer, Reason
-from bayeshap._core.answers import Answers, Listed
+from bayeshap._core.answers import Answer, Answers, Listed, Reason
 from bayeshap._core.path import common_path
 from bayeshap._core.pooled import Judged, Pooled
 from bayeshap._core.posterior import Posterior

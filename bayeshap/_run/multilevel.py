@@ -23,7 +23,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from bayeshap._core.answer import Answer
+from bayeshap._core.answers import Answer
 from bayeshap._core.posterior import DATA_ROWS, Posterior
 from bayeshap._core.run import Run
 from bayeshap._core.types import Floats

@@ -13,8 +13,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from bayeshap._core.answer import Answer, Reason
-from bayeshap._core.answers import Answers
+from bayeshap._core.answers import Answer, Answers, Reason
 from bayeshap._core.guidance import Guidance
 from bayeshap._core.pooled import pooled_posterior
 from bayeshap._core.posterior import Posterior

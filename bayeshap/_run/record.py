@@ -9,8 +9,7 @@ from typing import Any, NoReturn, Self, cast
 
 import numpy as np
 
-from bayeshap._core.answers import Answers, Listed
-from bayeshap._core.joined import Joined
+from bayeshap._core.answers import Answers, Joined, Listed
 from bayeshap._core.nested import field_values, rebuilt
 from bayeshap._core.path import ModelPath
 from bayeshap._core.pooled import Pooled

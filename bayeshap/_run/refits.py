@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._core.answer import Reason
+from bayeshap._core.answers import Reason
 from bayeshap._core.checks import listing, warn
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._models.members import Members

@@ -11,8 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayeshap._core.answer import Reason, Round
-from bayeshap._core.answers import Listed
+from bayeshap._core.answers import Listed, Reason, Round
 from bayeshap._core.guidance import Guidance
 from bayeshap._core.query import Query, Step
 from bayeshap._core.run import Evaluations, Run

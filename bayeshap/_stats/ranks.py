@@ -7,9 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from bayeshap._core.answers import Answers
+from bayeshap._core.answers import Answers, certain_ranks
 from bayeshap._core.checks import one_of
-from bayeshap._core.exact import certain_ranks
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.student import mean_dof

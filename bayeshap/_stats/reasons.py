@@ -8,9 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeshap._core.answer import Answer
-from bayeshap._core.answers import Answers
-from bayeshap._core.exact import certain_ranks
+from bayeshap._core.answers import Answer, Answers, certain_ranks
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._stats.claims import ROUNDING, Claims, share_of_alpha

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from bayeshap._core.answer import Answer, Outlook
+from bayeshap._core.answers import Answer, Outlook
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats
 from bayeshap._stopping.rule import Rule

@@ -11,8 +11,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import ndtri
 
-from bayeshap._core.answer import Answer
-from bayeshap._core.answers import Answers
+from bayeshap._core.answers import Answer, Answers
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.types import Floats
 from bayeshap._stats.row_mean import bias_allowance, importance

@@ -10,8 +10,7 @@ import numpy as np
 from bayeshap._api.fastshap.conformal import Errors
 from bayeshap._api.fastshap.features import Features, Support
 from bayeshap._api.fastshap.network import forward
-from bayeshap._core.answer import Answer
-from bayeshap._core.answers import Listed
+from bayeshap._core.answers import Answer, Listed
 from bayeshap._core.checks import listing
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeshap._core.answer import Outlook
+from bayeshap._core.answers import Outlook
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.known import Known
 from bayeshap._core.population import Population

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeshap._core.answer import Outlook
+from bayeshap._core.answers import Outlook
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.feature_pairs import n_pairs, pair_members, pair_place
 from bayeshap._core.pair_posterior import PairPosterior

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeshap._core.answer import Outlook
+from bayeshap._core.answers import Outlook
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import NOISE, Posterior
 from bayeshap._core.query import Step

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeshap._core.answer import Outlook
+from bayeshap._core.answers import Outlook
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step

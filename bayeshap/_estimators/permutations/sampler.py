@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bayeshap._core.answer import Outlook
+from bayeshap._core.answers import Outlook
 from bayeshap._core.evidence import Flips, Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import Posterior

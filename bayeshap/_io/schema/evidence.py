@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from bayeshap._core.answers import ExactAnswers
 from bayeshap._core.evidence import Flips, Pairs, Permutations, Screen
-from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.known import Known
 from bayeshap._core.pair_answers import ExactWithPairs
 from bayeshap._core.pair_posterior import Marginals, PairPosterior

@@ -1,8 +1,6 @@
 """What a result reports and describes, and what any run keeps."""
 
-from bayeshap._core.answer import Answer, Diagnostics, Outlook, Round
-from bayeshap._core.answers import Listed
-from bayeshap._core.joined import Joined
+from bayeshap._core.answers import Answer, Diagnostics, Joined, Listed, Outlook, Round
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.run import Evaluations, Fingerprint, Receipt, Run

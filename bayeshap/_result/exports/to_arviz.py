@@ -8,10 +8,9 @@ import numpy as np
 import xarray as xr
 from scipy.special import stdtrit
 
-from bayeshap._core.answers import Answers
+from bayeshap._core.answers import Answers, ExactAnswers
 from bayeshap._core.checks import warn
 from bayeshap._core.evidence import Pairs
-from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.types import Floats
 from bayeshap._estimators.nuts.engine import joint_statistics
 from bayeshap._run.held_out import HeldOut, held_out, why_no_check

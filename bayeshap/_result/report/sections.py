@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeshap._core.exact import certain_ranks
+from bayeshap._core.answers import certain_ranks
 from bayeshap._core.feature_pairs import n_pairs, pair_members
 from bayeshap._core.pooled import Pooled
 from bayeshap._plots import dependence

@@ -8,9 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bayeshap._core.answer import Reason
-from bayeshap._core.answers import Listed
-from bayeshap._core.exact import ExactAnswers
+from bayeshap._core.answers import ExactAnswers, Listed, Reason
 from bayeshap._core.spill import Spill
 from bayeshap._estimators.base import allowance
 from bayeshap._estimators.engine import Engine

@@ -7,9 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeshap._core.answer import Reason
+from bayeshap._core.answers import ExactAnswers, Reason
 from bayeshap._core.evidence import Pairs, Permutations
-from bayeshap._core.exact import ExactAnswers
 from bayeshap._core.run import Run
 from bayeshap._estimators.base import exact_cost
 from bayeshap._estimators.choose import choose_estimator, takes_repeats
