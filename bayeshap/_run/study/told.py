@@ -45,19 +45,26 @@ class Told:
         """(m,) which of these lines are earlier answers told again, and no new evaluations.
 
         A line that equals an earlier one may also be a repeat that was asked for and gave the same
-        value. It is taken as that if every such line of the batch is `awaited`.
+        value. It is taken as that if `awaited` has room for every such line of the batch, unless
+        the coalition's answers have varied continuously.
         """
         before, now = _lines(self.coalitions, self.values), _lines(coalitions, values)
         left, again = Counter(before), np.zeros(len(now), bool)
         for place, line in enumerate(now):
             again[place] = left[line] > 0
             left[line] -= 1
-        if Counter(map(bytes, coalitions[again])) <= Counter(map(bytes, awaited)):
-            return np.zeros(len(now), bool)
+        keys = Counter(map(bytes, coalitions[again]))
+        asked = keys <= Counter(map(bytes, awaited)) - Counter(map(bytes, coalitions[~again]))
+        if not keys or not self.noisy:
+            return again & (not asked)
         distinct = len(np.unique(self.values, axis=0))
         varied = distinct == len(self) and (self.values * 4 % 1).any()  # and no ratings or labels
-        if not self.noisy or varied or 2 * distinct > max(len(self.lines), 24):
-            return again
+        if varied or 2 * distinct > max(len(self.lines), 24):
+            moved = (np.ptp(self.values[list(self.lines[key])], axis=0).any() for key in keys)
+            continuous = distinct > 0.9 * len(self) and any(moved)
+            return again & (continuous or not asked)
+        if asked:
+            return np.zeros(len(now), bool)
         # Answers of few values, such as 0 or 1, often agree by chance, and leaving out those that
         # do would bias their mean. Only a long stretch in the same order is no chance.
         for start in (place for place, line in enumerate(before) if line == now[0]):
