@@ -168,7 +168,7 @@ class _Sweep:
         """Metropolis moves that each add or drop one or two players, at a factorisation each."""
         few, cost, n, d = self.prior.few, self.cost, len(self.rows), len(shares)
         chances = np.cumsum(shares)
-        count = rng.poisson(min(10, d / 2, 500 / n))
+        count = rng.poisson(min(20, d / 2, 600 / n))
 
         def log_prior(size: int) -> float:  # beta-binomial, with one player expected
             return float(betaln(size + 1, 2 * d - size))
