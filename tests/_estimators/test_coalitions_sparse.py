@@ -90,7 +90,9 @@ def test_any_coalitions_are_sorted_into_pairs_and_unpaired_ones():
         evidence = evidence.including(every[codes], np.array(codes, float)[:, None])
     coalitions, inside, outside = evidence.at(np.arange(4))
     np.testing.assert_array_equal(coalitions, every[[1, 2, 3, 5]])
-    np.testing.assert_array_equal(np.c_[inside, outside], [[1, np.nan], [2, np.nan], [3, 12], [5, 10]])
+    np.testing.assert_array_equal(
+        np.c_[inside, outside], [[1, np.nan], [2, np.nan], [3, 12], [5, 10]]
+    )
 
 
 @pytest.mark.parametrize(("d", "budget"), [(2, 3), (3, 5), (5, 12), (40, 2), (40, 7)])
@@ -109,7 +111,9 @@ def test_few_players_are_found_in_fewer_evaluations_than_players(tmp_path):
     assert "Little is known" not in repr(result.summary())
     assert len(result.evaluations()) == 80
     result.save(tmp_path / "result")
-    first, second = (one.refine(value, budget=100) for one in (result, bs.load(tmp_path / "result")))
+    first, second = (
+        one.refine(value, budget=100) for one in (result, bs.load(tmp_path / "result"))
+    )
     np.testing.assert_array_equal(first.values, second.values)
 
 
@@ -124,7 +128,9 @@ def test_where_all_players_matter_little_is_known_and_no_rule_holds():
 
 def test_a_rule_stops_before_there_are_as_many_evaluations_as_players():
     weights = np.random.default_rng(0).normal(size=150) / 50
-    result = bs.explain_game(lambda s: 5 * (s[:, 2] | s[:, 11]) + s @ weights, 150, until=bs.TopK(2))
+    result = bs.explain_game(
+        lambda s: 5 * (s[:, 2] | s[:, 11]) + s @ weights, 150, until=bs.TopK(2)
+    )
     assert result.stop_reason == "met"
     assert result.n_evaluations < 150
     assert set(result.top(2).index) == {"x2", "x11"}

@@ -33,12 +33,7 @@ _SCALARS = np.array(
     [
         (-2.5, 2.5, -9, 2),  # log E
         (0.3, 0.6, -3, 3),  # log sd of c
-        (
-            -2.5,
-            1,
-            -8,
-            1,
-        ),  # log variance of the function of a few players
+        (-2.5, 1, -8, 1),  # log variance of the function of a few players
         (-5, 3, -22, 2),  # log variance of the interactions
         (0.3, 0.7, -2, 2),  # log of the sum of their rates
         (-5, 4, -22, 2),  # log variance of the curve
