@@ -16,8 +16,8 @@ with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
     page = browser.new_page(viewport={"width": 1000, "height": 800}, device_scale_factor=1.5)
     page.goto(report.as_uri())
-    chart = page.locator("#importance .chart").bounding_box()
-    top = {"x": 0, "y": 0, "width": 1000, "height": chart["y"] + chart["height"] + 20}
+    key = page.locator("#importance .key").bounding_box()
+    top = {"x": 0, "y": 0, "width": 1000, "height": key["y"] + key["height"] + 20}
     shot = Image.open(io.BytesIO(page.screenshot(clip=top, full_page=True)))
 
 path = Path(__file__).parents[1] / "docs" / "images" / "report.png"

@@ -57,7 +57,7 @@ def beeswarm(view: View, *, ax: Axes | None = None, max_features: int | None = 1
         key.set_ticks([0, 1], labels=["low", "high"])
         notes += ["grey square: a category or group"] * bool(plain.any())
     if missing.any():
-        cross = {"marker": "x", "linewidths": 0.7, "zorder": 3}
+        cross: dict[str, Any] = {"marker": "x", "linewidths": 0.7, "zorder": 3}
         ax.scatter(x[missing], y[missing], 1.3 * size, canvas.MISSING, **cross)
         notes.append("pink cross: missing")
     canvas.zero_line(ax)
@@ -183,7 +183,9 @@ def _number_places(ax: Axes, column: Column) -> Floats:
     ticks = [tick for tick in ax.get_xticks() if ends[0] < tick < ends[1] and finite.any()]
     texts = ax.xaxis.get_major_formatter().format_ticks(ticks)
     if ax.xaxis.get_major_formatter().get_offset():  # which fixed labels would lose
-        texts = [f"{num2date(t):%Y-%m-%d %H:%M}" if column.dates else f"{t:.10g}" for t in ticks]
+        texts = [f"{tick:.10g}" for tick in ticks]
+        if column.dates:
+            texts = [f"{day:%Y-%m-%d %H:%M}" for day in num2date(ticks)]  # type: ignore[no-untyped-call]
         if all(text.endswith(" 00:00") for text in texts):
             texts = [text.removesuffix(" 00:00") for text in texts]
     slots = (

@@ -26,7 +26,7 @@ def image(view: View, *, ax: Axes | None = None) -> Axes:
     shades = canvas.shades(values)
     # The picture is grey, so that all colour is a value's. A small value barely tints it.
     settled = np.where(values.in_doubt, 0, values.mean)
-    opacity = (OPACITY * np.abs(settled) / shades.norm.vmax)[segments, None]
+    opacity = (OPACITY * np.abs(settled) / (np.abs(values.mean).max() or 1))[segments, None]
     tints = to_rgba_array(np.where(settled > 0, canvas.POSITIVE, canvas.NEGATIVE))[segments, :3]
     faded = PALE + (1 - PALE) * _grey(picture)[..., None]
     ax.imshow(opacity * tints + (1 - opacity) * faded, interpolation="nearest")

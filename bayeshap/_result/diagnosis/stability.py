@@ -137,15 +137,12 @@ class Correlated:
 
         named = [tuple(names[j] for j in order[own]) for own in sets]
         taken = {name for own in named for name in own}
+        others = [(x, columns_of([j])) for j, x in enumerate(names) if sets and x not in taken]
         return cls(
             tuple(named),
             tuple(float(strengths[np.ix_(own, own)].max()) for own in sets),
             tuple((_name(x), columns_of(order[own])) for x, own in zip(named, sets, strict=True)),
-            tuple(
-                (name, own)
-                for j, name in enumerate(names)
-                if sets and name not in taken and (own := columns_of([j])) not in ((name,), ())
-            ),
+            tuple((name, held) for name, held in others if held and held != (name,)),
             "in the background" if in_background else "in the explained rows",
         )
 

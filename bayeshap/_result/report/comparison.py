@@ -143,7 +143,9 @@ def _nearest(ours: Column, theirs: Column) -> Ints:
             [None if np.isnan(x) or not each.levels else each.levels[int(x)] for x in each.numbers]
             for each in (ours, theirs)
         )
-        places = {level: row for row, level in enumerate(other) if level is not None}
+        places: dict[str | None, int] = {
+            level: row for row, level in enumerate(other) if level is not None
+        }
         return np.array([places.get(level, -1) for level in own])
     order = np.argsort(theirs.numbers)[: max((~theirs.missing).sum(), 1)]
     after = np.searchsorted(theirs.numbers[order], ours.numbers).clip(max=len(order) - 1)
