@@ -10,6 +10,7 @@ nav:
   - Guide: index.md
   - How to:
       - how-to/choosing.md
+      - how-to/trees.md
       - how-to/stopping.md
       - how-to/plots.md
       - how-to/diagnosis.md

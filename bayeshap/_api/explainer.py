@@ -6,8 +6,10 @@ import copy
 import inspect
 import os
 import threading
+import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +34,8 @@ from bayeshap._stopping.rule import Rule
 from bayeshap._tables.given import require_within_limits
 
 MOST_LAYOUTS = 4  # kept at once, since each holds the background in its own dtypes
+MOST_SHARED = 2  # unpickled explainers whose work a process keeps for their later copies
+_UNPICKLING = threading.Lock()
 
 
 class Explainer:
@@ -103,7 +107,7 @@ feature_names, axis, refits
             "feature_names": feature_names,
             "axis": axis,
         }
-        self._readings: dict[Hashable, _Reading] = {}
+        self._work = _Work()
 
     def explain(
         self,
@@ -136,7 +140,8 @@ feature_names, axis, refits
         execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
         with self._lock:
             self._follow_refit()
-            problem, prepared = self._read(X)
+            with self._work.lock:
+                problem, prepared = self._read(X)
         execution = replace(execution, prepared=prepared)
         model = copy.copy(self._model)
         model.noisy = noisy
@@ -147,10 +152,18 @@ feature_names, axis, refits
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the rows of earlier calls, which a reading holds."""
-        return vars(self) | {"_readings": {}, "_fitted": None, "_lock": None}
+        with self._lock:
+            self._follow_refit()  # so that a token stands for one state of the model
+            return vars(self) | {"_work": self._work.token, "_fitted": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Dask unpickles a task's arguments for every task. So the copies of one explainer in a
+        process share their work, unless the model is a function, whose changes can't be seen."""
         vars(self).update(state, _lock=threading.RLock())
+        self._fitted = self._state()
+        with _UNPICKLING:
+            is_function = inspect.isroutine(self._model.estimator)
+            self._work = _Work() if is_function else _shared_work(state["_work"])
 
     def _state(self) -> State | None:
         return state_of([self._given, *(self._refits or ())])
@@ -159,7 +172,7 @@ feature_names, axis, refits
         """Nothing that was worked out from the model outlives a change to it."""
         state = self._state()
         if state != self._fitted:
-            self._model, self._readings = Model(self._given, self._outputs), {}
+            self._model, self._work = Model(self._given, self._outputs), _Work()
             self._fitted = state
 
     @staticmethod
@@ -169,10 +182,10 @@ feature_names, axis, refits
     def _read(self, X: Any) -> tuple[TableProblem, Prepared]:
         """The rows decide the features' order and, with the background, the dtypes. So a reading
         of the background serves the rows that are laid out like its first ones."""
-        layout, options = _layout(X), self._options
+        layout, options, work = _layout(X), self._options, self._work
         # The dtypes of a list or a Series show only once it is read.
         typed = isinstance(X, np.ndarray) or hasattr(X, "columns")
-        if (known := self._readings.get(layout)) and (typed or self._background is not None):
+        if (known := work.readings.get(layout)) and (typed or self._background is not None):
             problem = known.problem.with_rows(X)
             if typed or _batch_layout(problem) == _batch_layout(known.problem):
                 return problem, known.prepared
@@ -182,7 +195,7 @@ feature_names, axis, refits
                 X, estimator, options["groups"], options["feature_names"]
             )
             # With no background, what is kept depends on the columns alone, and not their dtypes.
-            for other, known in self._readings.items():
+            for other, known in work.readings.items():
                 if other[:2] == layout[:2] and known.problem.table.columns == problem.table.columns:
                     prepared = known.prepared
         else:
@@ -190,7 +203,7 @@ feature_names, axis, refits
                 X, self._background, estimator, background_weights=self._weights, **options
             )
         reading = _Reading(problem, prepared)
-        self._readings = dict([*self._readings.items(), (layout, reading)][-MOST_LAYOUTS:])
+        work.readings = dict([*work.readings.items(), (layout, reading)][-MOST_LAYOUTS:])
         return problem, reading.prepared
 
 
@@ -209,6 +222,20 @@ class SingleCall(Explainer):
 class _Reading:
     problem: TableProblem
     prepared: Prepared
+
+
+@dataclass
+class _Work:
+    """What an explainer has worked out from one state of its model."""
+
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    readings: dict[Hashable, _Reading] = field(default_factory=dict)  # by the rows' layout
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+
+@lru_cache(maxsize=MOST_SHARED)
+def _shared_work(token: str) -> _Work:
+    return _Work(token)
 
 
 def _raw_link(model: Any, link: str | None) -> str | None:

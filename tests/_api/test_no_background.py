@@ -252,25 +252,37 @@ def count_readings(monkeypatch):
     return readings
 
 
-def test_an_unpickled_explainer_reads_its_model_once_for_all_threads_and_dtypes(monkeypatch):
+def test_unpickled_copies_read_the_model_once_for_all_threads_and_dtypes(monkeypatch):
     from concurrent.futures import ThreadPoolExecutor
 
-    expected = bs.explain(BOOSTED, FRAME[:40]).values
-    explainer, readings = (
-        pickle.loads(pickle.dumps(bs.Explainer(BOOSTED))),
-        count_readings(monkeypatch),
-    )
+    expected, pickled = bs.explain(BOOSTED, FRAME[:40]).values, pickle.dumps(bs.Explainer(BOOSTED))
+    readings = count_readings(monkeypatch)
     parts = [FRAME[i : i + 4] for i in range(0, 40, 4)]
     parts = [part.assign(region=part["region"].cat.remove_unused_categories()) for part in parts]
     with ThreadPoolExecutor(4) as pool:
-        found = [result.values for result in pool.map(explainer.explain, parts)]
+        found = list(pool.map(lambda part: pickle.loads(pickled).explain(part).values, parts))
     np.testing.assert_array_equal(np.concatenate(found), expected)
     assert len(readings) == 1
 
 
+def test_copies_share_no_work_across_a_new_fit():
+    model = DecisionTreeRegressor(max_depth=3).fit(PLAIN, SCORE)
+    explainer = bs.Explainer(model)
+    pickled, before = pickle.dumps((model, explainer)), explainer.explain(PLAIN[:2]).values
+    own, first = pickle.loads(pickled)
+    np.testing.assert_array_equal(first.explain(PLAIN[:2]).values, before)
+    for each in (own, model):
+        each.fit(PLAIN, 2 * SCORE)
+    for copy, factor in (
+        (first, 2),
+        (pickle.loads(pickle.dumps(explainer)), 2),
+        (pickle.loads(pickled)[1], 1),
+    ):
+        np.testing.assert_allclose(copy.explain(PLAIN[:2]).values, factor * before, atol=1e-12)
+
+
 @pytest.mark.slow
 def test_dask_scores_partitions_to_parquet_and_reads_the_model_once_a_worker(tmp_path):
-    import dask
     import dask.dataframe as dd
     from distributed import Client
 
@@ -293,11 +305,11 @@ def test_dask_scores_partitions_to_parquet_and_reads_the_model_once_a_worker(tmp
     expected = explainer.explain(FRAME.rename_axis("loan")).to_frame(wide=True)
     empty = expected[:0]
     with Client(
-        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+        n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
     ) as client:
         client.run(start_counting)
         rows = dd.read_parquet(tmp_path / "rows")
-        values = rows.map_partitions(score, dask.delayed(explainer), meta=empty)
+        values = rows.map_partitions(score, explainer, meta=empty)
         values.to_parquet(tmp_path / "values")
-        assert list(client.run(readings).values()) == [1]
+        assert max(client.run(readings).values()) == 1
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "values").sort_index(), expected)
