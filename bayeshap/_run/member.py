@@ -9,6 +9,7 @@ import copy
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -219,7 +220,7 @@ class Member:
                     "This is not the model that was explained: its predictions differ."
                 )
         else:
-            first = {"outputs": solved.outputs, "shared": solved.shared}
+            first: dict[str, Any] = {"outputs": solved.outputs, "shared": solved.shared}
             if len(rows) == n and not self.record.model_digest:
                 first["model_digest"] = solved.model_digest
             self.record = replace(self.record, path=path.taken, **first)
