@@ -89,8 +89,8 @@ class TrainingSet:
             )
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
         classes = (Levels.of(labels, codes, FOLDS) for labels in _classes(estimator, y))
-        columns = (Levels.of(cells, codes, 1) for cells in _categories(estimator, X, frame))
-        return cls(X, y, weights, codes, (*classes, *(c for c in columns if not c.like_ids)))
+        categories = (Levels.of(cells, codes, 1) for cells in _categories(estimator, X, frame))
+        return cls(X, y, weights, codes, (*classes, *(c for c in categories if not c.like_ids)))
 
     def half(self, rng: np.random.Generator) -> Ints:
         """The rows of half the clusters, in their own order.
@@ -132,10 +132,11 @@ def unfitted(estimator: Any, n_rows: int) -> Any:
     from sklearn.base import clone
 
     # CatBoost copies its lists of options, for which `clone` would refuse it.
-    stand_ins = {}
+    stand_ins: dict[int, Any] = {}
     for part in filter(_is_catboost, _parts(estimator)):
-        stand_ins[id(part)] = type(part)(**part.get_params())
-        stand_ins[id(part)].__sklearn_clone__ = partial(type(part), **part.get_params())
+        kind: Any = type(part)
+        stand_ins[id(part)] = kind(**part.get_params())
+        stand_ins[id(part)].__sklearn_clone__ = partial(kind, **part.get_params())
     model = clone(copy.deepcopy(estimator, stand_ins) if stand_ins else estimator)
     # Whether boosting stops early is decided by the whole training set, and not by a half of it.
     for given, part in zip(_parts(estimator), _parts(model), strict=True):

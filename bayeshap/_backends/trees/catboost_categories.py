@@ -106,7 +106,7 @@ class _Contributions(Marginal):
         if self._model is None:
             return np.zeros((len(rows), self._players.shape[1], len(self._margins)))
         found = self._asked(rows, "ShapValues", workers)[..., self._inputs]
-        return np.swapaxes(found @ self._players, 1, 2)
+        return np.asarray(found @ self._players).swapaxes(1, 2)
 
     def index(self, rows: Cells, workers: int, report: Callable[[float], None]) -> Floats:
         first, second = np.triu_indices(self._players.shape[1], 1)
@@ -114,7 +114,7 @@ class _Contributions(Marginal):
             return np.zeros((len(rows), len(first), len(self._margins)))
         halves = self._asked(rows, "ShapInteractionValues", workers)
         halves = self._players.T @ halves[..., self._inputs[:, None], self._inputs] @ self._players
-        return np.swapaxes(halves[..., first, second] + halves[..., second, first], 1, 2)
+        return np.asarray(halves[..., first, second] + halves[..., second, first]).swapaxes(1, 2)
 
 
 def _paths(node: Json, splits: _Splits, above: list[Split], number: int) -> Iterator[Levels]:
@@ -200,7 +200,7 @@ def _statistic(ctr: Json, counts: Floats, denominator: int) -> Any:
         hits, total = counts.T
     else:
         raise Unreadable(f"it codes categories by {kind}, which is not read")
-    f = np.float32
+    f: Any = np.float32
     hits = np.append(hits, 0).astype(f) + f(ctr["prior_numerator"])
     total = np.append(total, denominator * (kind in ("Counter", "FeatureFreq"))).astype(f)
     return (hits / (total + f(ctr["prior_denomerator"])) + f(ctr["shift"])) * f(ctr["scale"])

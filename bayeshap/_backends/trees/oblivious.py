@@ -35,6 +35,7 @@ MULTIPLIER = np.uint64(0x4906BA494954CB65)  # that of CatBoost's hash of a combi
 # takes about 10 ns for each.
 MOST_AFFORDABLE = 2**25
 ROWS_AT_ONCE = 2**11
+_signed: Any = np.intp
 
 
 class Term(NamedTuple):
@@ -455,7 +456,7 @@ def _classes(leaves: Ints, mask: int, shares: Words) -> tuple[Ints, Ints]:
         key = np.uint64(leaves[i] & mask) * MULTIPLIER
         for w in range(len(shares)):
             key = (key ^ (key >> np.uint64(29)) ^ shares[w, i]) * MULTIPLIER
-        slot = np.intp(key >> np.uint64(32)) & (size - 1)
+        slot = _signed(key >> np.uint64(32)) & (size - 1)
         while table[slot] >= 0:
             first = firsts[table[slot]]
             alike = (leaves[first] ^ leaves[i]) & mask == 0
@@ -542,7 +543,7 @@ def _add_tree(
         own = _shares(p, mixed[:n], bits, inside | fixed, rows)
         other = _shares(p, mixed[:n], bits, ~(inside | fixed), background)
         # Rows of one kind have one histogram. With the same leaf too, they have the same values.
-        kinds, firsts = _classes(ours, np.intp(0), own)
+        kinds, firsts = _classes(ours, _signed(0), own)
         histograms = _histograms(
             p, mixed[:n], levels, own, firsts, other, theirs, free, weights, len(values)
         )
