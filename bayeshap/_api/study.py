@@ -11,7 +11,9 @@ import numpy as np
 
 from bayeshap._api.game import game_problem
 from bayeshap._core.checks import listing, warn, whole
+from bayeshap._core.evidence import Pairs
 from bayeshap._core.types import Bools, Floats
+from bayeshap._estimators.coalitions.sparse.fit import MOST_ROWS
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.plain import PlainProblem
@@ -138,9 +140,10 @@ rounds, order
         run, told = record.runs[0], len(self._progress.told.lines)
         if run.reason != "interrupted":
             give_warnings(record)
-            if told > run.spent:
+            waiting = len(run.evidence.singles[0]) if isinstance(run.evidence, Pairs) else 0
+            if told > (used := run.spent - max(waiting - MOST_ROWS, 0)):
                 warn(
-                    f"{told:,} coalitions were told of, and the estimate rests on {run.spent:,} "
+                    f"{told:,} coalitions were told of, and the estimate rests on {used:,} "
                     f"evaluations. The rest lack their complements, or the method can't use them."
                 )
         return Explanation(record)

@@ -31,7 +31,7 @@ def fit_interactions(
     """By default the models are fitted to the evidence, starting from those of `previous`."""
     n, d = evidence.coalitions.shape
     regression = Regression(evidence.coalitions)
-    if evidence.unseen == 0:
+    if evidence.unseen == 0 or capacity(d) == 0:
         return regression.posterior(evidence, noise)
     outputs = Outputs.of(evidence)
     odd = outputs.odd

@@ -21,7 +21,6 @@ from bayeshap._estimators.coalitions.regression import (
     NEARLY_ADDITIVE,
     PAIRS_IF_ADDITIVE,
     Noise,
-    Regression,
     has_regression,
     require_regression,
 )
@@ -31,6 +30,9 @@ from bayeshap._estimators.coalitions.sparse.process import Later, SparseProcess,
 
 MOST_ROWS = 2048  # coalitions or pairs in the process, whose cost is their square times d
 HANDED_OVER = 4  # pairs for each player, from which the paired process works alone
+# With more outputs than this, chains are shorter, and the paired process takes over as soon as it
+# can, since its outputs share one fit.
+_MANY_OUTPUTS = 32
 FEWEST_TRUSTED = 24  # evaluations
 _DOF = 6.0  # a value that is thought small may yet be large, so the tails are heavy
 
@@ -129,7 +131,9 @@ def share_in(evidence: Pairs) -> float:
     if evidence.unseen == 0 or (evidence.unpaired is None and capacity(d)):
         return 1.0
     share = paired_share(len(evidence), len(evidence.singles[0]), d)
-    return share if share and has_regression(evidence) else 0.0
+    if not (share and has_regression(evidence)):
+        return 0.0
+    return 1.0 if len(evidence.total) > _MANY_OUTPUTS else share
 
 
 def paired_view(posterior: Posterior | None) -> Posterior | None:
@@ -148,8 +152,6 @@ def fit_coalitions(
         return paired.fit_interactions(evidence, paired_view(previous), noise)
     if noise.n0:  # a prior on the regression's noise
         require_regression(evidence, "A prior on the noise")
-        if capacity(evidence.n_players) == 0:
-            return Regression(evidence.coalitions).posterior(evidence, noise)
         return paired.fit_interactions(evidence, paired_view(previous), noise)
     sparse = fit_sparse(evidence, previous, seed)
     if share == 0:
@@ -252,10 +254,10 @@ def _beyond_the_prior(seen: Observations, column: int, values: Floats) -> float:
     return float(jumps + np.median(values) ** 2 * max(1 - n / d, 0))
 
 
-def _sweeps(rows: Rows) -> int:
+def _sweeps(rows: Rows, outputs: int = 1) -> int:
     """More observations make each sweep dearer, and leave the chain less to explore."""
     n, d = rows.coalitions.shape
-    return int(np.clip(2400 / (n + d / 4), 5, 28))
+    return int(max(min(2400 / (n + d / 4), 28) * min(_MANY_OUTPUTS / outputs, 1), 5))
 
 
 def _warmed(
@@ -283,7 +285,7 @@ def _chain(
     state = replace(state, prior=replace(state.prior, least_noise=seen.least_noise(column)))
     if not (start and start.moments[output].any()):
         state = _warmed(state, rows, observed, rng)
-    state, samples = run(state, rows, observed, _sweeps(rows), rng)
+    state, samples = run(state, rows, observed, _sweeps(rows, len(seen.outputs)), rng)
     numbers, means, variances, effects = map(
         np.array, zip(*samples[len(samples) // 4 :], strict=True)
     )

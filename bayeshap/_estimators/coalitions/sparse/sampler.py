@@ -82,7 +82,7 @@ def step(
     be empty, and leave only the empty and the full coalition to fit.
     """
     d, waiting = evidence.n_players, evidence.singles[0]
-    rows = len(waiting) + len(evidence)
+    rows, singles = len(waiting) + len(evidence), min(singles, MOST_ROWS)
     count = max(_round_size(evidence, estimator.testing), estimator.round_size, least)
     count = max(allowance, 0) if 3 * allowance < 4 * count else count  # a sliver isn't worth a fit
     chooser = _Chooser(evidence, posterior if estimator.settings.sampler == "active" else None, rng)
