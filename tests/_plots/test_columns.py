@@ -65,6 +65,7 @@ def test_a_rising_effect_rises(kind):
         assert np.ptp(dots.get_array()[::2]) == 1
 
 
+@pytest.mark.slow
 def test_ticks_and_keys_read_in_the_columns_own_terms():
     assert {"\N{MINUS SIGN}∞", "+∞"} < set(ticks(explained(COLUMNS["infinities"]).plot.scatter()))
     assert explained(COLUMNS["durations"]).plot.scatter("own").get_xlabel() == "own (days)"

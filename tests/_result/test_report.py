@@ -162,6 +162,7 @@ def test_zeros_are_not_named_or_plotted(tmp_path):
     assert "No feature is shown to contribute" in Page(noisy[:, "x2"], tmp_path, rows=0).text
 
 
+@pytest.mark.slow
 def test_every_reason_has_a_line_in_its_waterfall_and_its_cell_beside_it(tmp_path):
     slopes = np.r_[-np.arange(2, 14), 0.5, 0.25]
     row = np.r_[np.ones(13), np.nan]
@@ -175,6 +176,7 @@ def test_every_reason_has_a_line_in_its_waterfall_and_its_cell_beside_it(tmp_pat
     assert "Existing debt (missing)" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("others", [slice(20), slice(20, 40), 0])
 def test_a_reversed_sign_is_shown(others, tmp_path, monkeypatch):
     monkeypatch.setattr(sections, "DEPENDENCES", 1)
@@ -203,7 +205,7 @@ def test_the_base_value_in_log_odds_is_given_no_probability(tmp_path):
     assert re.findall(r"(\w+) probability ([\d.]+%)", text) == [("Prediction", "95.3%")]
 
 
-@pytest.mark.parametrize("listed", [0, [1]])
+@pytest.mark.parametrize("listed", [0, pytest.param([1], marks=pytest.mark.slow)])
 def test_rows_that_are_not_listed_are_not_named(listed, tmp_path):
     mails = [f"MAIL{i}" for i in range(6)]
     rows = pd.DataFrame({"mail": mails, "rank": pd.Categorical(mails, ordered=True), "x": X[:6, 0]})
