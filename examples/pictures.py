@@ -1,8 +1,9 @@
-"""Draw the pictures of the README and the manual, from a model of credit risk.
+"""Draw the pictures of the manual, from a model of credit risk.
 
     python examples/pictures.py [folder]
 
 The data are `credit_data` of R's modeldata package: 4,454 applicants for a loan.
+`convergence.png` is the picture that `quickstart.py` saves.
 """
 
 import sys
@@ -33,11 +34,6 @@ risk = model.predict_proba(test)[:, 0]
 applicant = test[(risk > 0.7) & (test["Home"] == "rent")][:1]
 rough = bs.explain(model, applicant, train, output="bad", budget=len(train) + 700)
 save(rough.plot.waterfall(max_features=8), "waterfall")
-
-# Behind a function the model is a black box, which takes several rounds.
-rule = bs.Width(relative=0.04)
-settled = bs.explain(lambda rows: model.predict_proba(rows)[:, 0], applicant, train, until=rule)
-save(settled.plot.convergence(max_features=6), "convergence")
 
 many = bs.explain(model, test[:120], train, output="bad", budget=len(train) + 2000)
 save(many.plot.beeswarm(max_features=8), "beeswarm")

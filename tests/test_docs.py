@@ -81,7 +81,8 @@ def test_the_readme_links_to_files_that_exist():
 def test_quickstart(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
-    assert "95% credible intervals" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "95% credible intervals" in printed
+    assert "rule met" in printed
     assert (tmp_path / "quickstart.png").read_bytes().startswith(b"\x89PNG")
-    assert "Diabetes a year later" in (tmp_path / "quickstart.html").read_text("utf-8")
     plt.close("all")
