@@ -77,7 +77,7 @@ def read_model(model: Model, table: Table, probes: int, batch_size: int) -> Read
     """Checked on the background, on mixes that vary every feature, and on every kind of split."""
     form = read_form(model.estimator, model.method)
     additive, link, coder = combined(form)
-    columns = table_columns(table, coder.sources)
+    columns, coder = table_columns(table, coder.sources), coder.detached()
     if not probes:
         raise Unreadable(f"the budget is too small to check a reading of its {additive.title}")
     if all(steps for steps, _, _ in coder.parts):

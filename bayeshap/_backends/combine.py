@@ -6,6 +6,7 @@ several members code in the same way is held once.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -43,6 +44,13 @@ class Coder:
             whole = np.hstack([*map(dense, blocks)]) if len(blocks) > 1 else dense(blocks[0])
             return np.ascontiguousarray(_taken(whole, self.order))
         return _taken(hstack([*map(csr_array, blocks)], "csr"), self.order)
+
+    def detached(self) -> Coder:
+        """With its own copy of the steps, which a Pipeline fits again in place. The unpickled
+        copies of an explainer share one reading, so it must not change with any one's model."""
+        steps = copy.deepcopy([steps for steps, _, _ in self.parts])
+        parts = tuple((own, *part[1:]) for own, part in zip(steps, self.parts, strict=True))
+        return replace(self, parts=parts)
 
     def sources(self, batch: Any) -> Ints:
         """(features,) the column of such a batch that each is made from."""

@@ -22,6 +22,7 @@ from bayeshap._backends.additive import library_class
 from bayeshap._models.estimators import unwrap
 from bayeshap._models.members import Members
 from bayeshap._models.method import estimator_of
+from bayeshap._models.packaged import Session, unpackaged
 
 LIBRARIES = ("sklearn", "imblearn", "category_encoders", "lightgbm", "xgboost", "catboost")
 CONTAINERS = ("numpy", "scipy", "pandas", "collections")
@@ -37,7 +38,7 @@ class State:
 def state_of(models: Sequence[Any]) -> State:
     """Each is an estimator, one of its methods, a function, or an `Ensemble` of those."""
     members = [one for m in models for one in (m if isinstance(m, Members) else [m])]
-    parts = [(estimator, unwrap(estimator)) for estimator in map(estimator_of, members)]
+    parts = [(estimator, unwrap(_inside(estimator))) for estimator in map(estimator_of, members)]
     stream, checksums = io.BytesIO(), []
     pickler = _Pickler(stream, 5, buffer_callback=lambda b: checksums.append(zlib.crc32(b.raw())))
     pickler.held = []
@@ -46,6 +47,12 @@ def state_of(models: Sequence[Any]) -> State:
     except Exception:  # which may be any library's own
         return State((object(),), [])  # which equals no other, so nothing is reused
     return State((zlib.crc32(stream.getbuffer()), *checksums), pickler.held)
+
+
+def _inside(estimator: Any) -> Any:
+    """The estimator in an mlflow package. An ONNX session cannot change."""
+    inner = estimator_of(unpackaged(estimator))
+    return estimator if isinstance(unwrap(inner)[1], Session) else inner
 
 
 class _Pickler(pickle.Pickler):

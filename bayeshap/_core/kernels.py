@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def kernel(function: F) -> F:
     """Compiled at its first call, and cached on disk where numba finds a folder to write in."""
-    options = {"nogil": True, "error_model": "numpy"}
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         # numba notices a change only in the kernel's own file, but it also compiles in functions,
         # constants and tuples from other files. It names the cache after the function.

@@ -161,3 +161,29 @@ def test_with_no_background_the_contributions_are_catboosts_own(most, monkeypatc
     np.testing.assert_allclose(found.values, own[:, :-1], atol=1e-9)
     np.testing.assert_allclose(found.base_values, own[:, -1], atol=1e-9)
     assert "CatBoost's own" in " ".join(str(found).split())
+
+
+def test_contributions_of_catboost_that_do_not_add_up_are_refused(monkeypatch):
+    """As its own do not, in version 1.2.10, for trees with leaves at different depths."""
+    model, own = fitted("defaults"), CatBoostRegressor.get_feature_importance
+    monkeypatch.setattr(
+        CatBoostRegressor, "get_feature_importance", lambda *a, **k: 1.001 * own(*a, **k)
+    )
+    with pytest.raises(ValueError, match=r"do not add up.*background=train"):
+        bs.explain(model, ROWS)
+
+
+def test_a_score_that_catboost_has_no_contributions_for_is_refused():
+    model = CatBoostRegressor(3, loss_function="RMSEWithUncertainty", **QUIET).fit(X, Y)
+    with pytest.raises(ValueError, match=r"no contributions.*background=train"):
+        bs.explain(model, ROWS)
+    found = bs.explain(model, ROWS, output=0)
+    np.testing.assert_allclose(found.values.sum(axis=1) + found.base_values, raw(model)(ROWS)[:, 0])
+
+
+def test_targets_of_very_different_sizes_each_keep_their_precision():
+    sizes = np.array([1e12, 1e-4])
+    model = CatBoostRegressor(4, depth=3, loss_function="MultiRMSE", **QUIET)
+    model.fit(X, np.outer(Y, sizes))
+    found = bs.explain(model, ROWS[:2], BACKGROUND).values
+    np.testing.assert_allclose(found / sizes, exact(model.predict, ROWS[:2]) / sizes, atol=1e-9)

@@ -1,6 +1,9 @@
 """A reading is right by construction, a wrong one is caught, and a changed model is noticed."""
 
+import pickle
+
 import catboost
+import category_encoders
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -13,6 +16,7 @@ from sklearn import ensemble, linear_model, tree
 from sklearn import preprocessing as pre
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline, make_union
 from tree_cases import enumerated, loans
@@ -159,6 +163,36 @@ def test_small_amounts_under_a_log_link_are_no_probabilities():
     assert_right(model, lambda x: np.log(model.predict(x)), NUMBERS, tolerance=1e-4, link="log")
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        ensemble.RandomForestRegressor(3, max_depth=4, random_state=0),
+        MultiOutputRegressor(lightgbm.LGBMRegressor(**LIGHT)),
+    ],
+)
+def test_targets_of_very_different_sizes_each_keep_their_precision(model):
+    sizes = np.array([1e12, 1e-4])
+    model.fit(NUMBERS, np.column_stack([SCORE, NUMBERS.debt]) * sizes)
+    found = bs.explain(model, NUMBERS[:2], NUMBERS[2:12]).values
+    expected = enumerated(model.predict, NUMBERS[:2], NUMBERS[2:12])
+    np.testing.assert_allclose(found / sizes, expected / sizes, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "said"),
+    [
+        ({"categorical_feature": [1, 3]}, {}, "both as a category and as a number"),
+        ({}, {"zero_as_missing": True}, "take 0 for missing, and others do not"),
+    ],
+)
+def test_boosting_that_went_on_with_another_coding_of_its_columns(data, options, said):
+    cells, usual = NUMBERS.to_numpy(float), {"verbose": -1, "num_threads": 1}
+    first = lightgbm.train(usual, lightgbm.Dataset(cells, cells[:, 1] + cells[:, 3]), 2)
+    options = usual | options | {"min_data_per_group": 5}
+    model = lightgbm.train(options, lightgbm.Dataset(cells, SCORE, **data), 2, init_model=first)
+    assert_right(model, model.predict, cells, said)
+
+
 def test_the_margin_of_a_lightgbm_forest_is_its_log_odds():
     model = lightgbm.LGBMClassifier(**LIGHT, boosting_type="rf", subsample=0.6, subsample_freq=1)
     model.fit(NUMBERS, SCORE > 0)
@@ -191,7 +225,7 @@ def test_estimators_that_find_their_columns_by_name(model):
 
 @pytest.mark.parametrize("name", ["OneHot", "Binary", "Helmert", "Target", "Count", "RankHot"])
 def test_steps_of_category_encoders(name):
-    encoder = getattr(pytest.importorskip("category_encoders"), f"{name}Encoder")
+    encoder = getattr(category_encoders, f"{name}Encoder")
     frame = FRAME.astype({"region": object, "plan": int})
     model = make_pipeline(encoder(cols=["plan", "region"]), linear_model.Ridge())
     assert_right(model.fit(frame, SCORE), model.predict, frame)
@@ -254,3 +288,12 @@ def test_an_explainer_follows_a_model_that_is_edited_in_place(name, monkeypatch)
         result = explainer.explain(NUMBERS[:1], until=bs.Width(absolute=1e-12))
     expected = enumerated(model.predict, NUMBERS[:1], NUMBERS[:60])
     np.testing.assert_allclose(result.values, expected, rtol=0, atol=1e-5)
+
+
+def test_a_new_fit_of_one_unpickled_pipeline_leaves_the_other_copies_as_they_were():
+    model = make_pipeline(pre.StandardScaler(), tree.DecisionTreeRegressor(max_depth=4))
+    pickled = pickle.dumps((model.fit(NUMBERS, SCORE), bs.Explainer(model, NUMBERS)))
+    (own, first), (_, second) = pickle.loads(pickled), pickle.loads(pickled)
+    before = first.explain(NUMBERS[:3]).values
+    own.fit(NUMBERS * 1.3, SCORE)
+    np.testing.assert_array_equal(second.explain(NUMBERS[:3]).values, before)

@@ -68,6 +68,15 @@ def test_a_signature_orders_the_columns_of_an_estimator_fitted_on_arrays(logged)
     np.testing.assert_allclose(result.values, (turned[:1] - turned[1:].mean()) * [100, 10, 1])
 
 
+@pytest.mark.slow
+def test_an_explainer_follows_a_new_fit_of_the_estimator_in_a_pyfunc(logged):
+    pyfunc = logged(LinearRegression().fit(X, X.tide))
+    explainer = bs.Explainer(pyfunc, X)
+    before = explainer.explain(X[:2]).values
+    pyfunc.get_raw_model().fit(X, -X.tide)
+    np.testing.assert_allclose(explainer.explain(X[:2]).values, -before, atol=1e-9)
+
+
 def test_a_session_gives_its_scores_by_class(session):
     result = bs.explain(session, X[:1], X[1:9])
     assert result.output_names == ["1", "2", "5"]

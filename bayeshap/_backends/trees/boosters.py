@@ -92,7 +92,8 @@ def _tree(field: Callable[[str], Any], margin: int, width: int, scale: float) ->
     feature = np.array(field("split_index"))
     # LightGBM's contributions weight a branch by its rows, and XGBoost's by its Hessian.
     weights = field("data_count") if len(field("data_count")) else field("sum_hess")
-    cover = np.array(weights, float) if len(weights) else np.ones(len(left))
+    unrecorded = np.ones(1) if len(left) == 1 else None  # a lone leaf needs no weights
+    cover = np.array(weights, float) if len(weights) else unrecorded
     splits = left, right, feature, threshold, missing_left
     return Tree(*splits, values * scale, margin, categories, cover)
 
@@ -117,6 +118,8 @@ def _zero_as_missing(text: str) -> tuple[str, Ints]:
     )
     # Bit 0 marks a categorical split. Bits 2 and 3 say what is missing: 1 for zero, 2 for NaN.
     zero = kinds & 0b1101 == 0b0100
+    if np.isin(features[~zero], features[zero]).any():
+        raise Unreadable("some of its splits on a column take 0 for missing, and others do not")
     if zero.any():
         changed = iter(kinds + 0b0100 * zero)
 

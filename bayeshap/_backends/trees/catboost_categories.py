@@ -37,6 +37,7 @@ MOST_DEPTH = 16  # CatBoost's own limit for oblivious trees
 # A row's exact values visit each leaf once for each coalition of its tree's features. These bound
 # the visits in one tree, and in all: 2^26 take about 50 ms.
 MOST_IN_A_TREE, MOST_IN_ALL = 2**20, 2**26
+REMEDY = "Pass the rows to compare with: bs.explain(model, X, background=train)."
 
 
 def as_json(model: Any, pool: Any = None) -> Json:
@@ -93,26 +94,43 @@ class _Contributions(Marginal):
         self._players = (owners[:, None] == np.arange(d)).astype(float)  # (features, players)
         self.base = np.zeros(len(margins))
         if model is not None:
-            self.base = self._asked(np.zeros((1, len(inputs))), "ShapValues", 1)[0, :, -1]
+            self.base = self._asked(self._pool(np.zeros((1, len(inputs)))), 1)[0, :, -1]
 
-    def _asked(self, rows: Floats, kind: str, workers: int) -> Floats:
+    def _pool(self, rows: Floats) -> Any:
+        return self._encoder.pool(rows, self._inputs, len(self._model.feature_names_))
+
+    def _asked(self, pool: Any, workers: int, pairs: bool = False) -> Floats:
         """(m, margins, ...) with an axis over the model's columns and its base value, or two."""
-        pool = self._encoder.pool(rows, self._inputs, len(self._model.feature_names_))
+        kind = "ShapInteractionValues" if pairs else "ShapValues"
         found = np.asarray(self._model.get_feature_importance(pool, kind, thread_count=workers))
-        axes = 1 if kind == "ShapValues" else 2
-        return found.reshape(len(rows), -1, *found.shape[-axes:])[:, self._margins]
+        found = found.reshape(pool.num_row(), -1, *found.shape[-1 - pairs :])
+        if found.shape[1] <= self._margins.max():
+            raise ValueError(f"CatBoost has no contributions for some of these outputs. {REMEDY}")
+        return found[:, self._margins]
 
     def values(self, rows: Cells, workers: int, report: Callable[[float], None]) -> Floats:
+        from catboost import CatBoost
+
         if self._model is None:
             return np.zeros((len(rows), self._players.shape[1], len(self._margins)))
-        found = self._asked(rows, "ShapValues", workers)[..., self._inputs]
+        pool = self._pool(rows)
+        found = self._asked(pool, workers)[..., self._inputs]
+        # CatBoost 1.2.10 errs where a tree's leaves are at different depths. It also moves its
+        # base value with the rows, if a leaf has a value but no training weight.
+        scores = CatBoost.predict(self._model, pool, "RawFormulaVal", thread_count=workers)
+        scores = scores.reshape(len(rows), -1)[:, self._margins]
+        size = np.abs(found).sum(axis=2) + np.abs(self.base)
+        if (np.abs(found.sum(axis=2) + self.base - scores) > 1e-9 * size.max(axis=0)).any():
+            raise ValueError(
+                f"CatBoost's own contributions do not add up to this model's predictions. {REMEDY}"
+            )
         return np.asarray(found @ self._players).swapaxes(1, 2)
 
     def index(self, rows: Cells, workers: int, report: Callable[[float], None]) -> Floats:
         first, second = np.triu_indices(self._players.shape[1], 1)
         if self._model is None:
             return np.zeros((len(rows), len(first), len(self._margins)))
-        halves = self._asked(rows, "ShapInteractionValues", workers)
+        halves = self._asked(self._pool(rows), workers, pairs=True)
         halves = self._players.T @ halves[..., self._inputs[:, None], self._inputs] @ self._players
         return np.asarray(halves[..., first, second] + halves[..., second, first]).swapaxes(1, 2)
 

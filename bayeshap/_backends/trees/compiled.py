@@ -15,8 +15,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def inlined(function: F) -> F:
     """A part of a kernel, which makes no array. So it need not count references to those that it
-    is passed, which would take longer than its work."""
-    return cast(F, numba.njit(_nrt=False, forceinline=True, error_model="numpy")(function))
+    is passed, which would take longer than its work. Only kernels can call it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    return cast(F, numba.njit(_nrt=False, forceinline=True, **options)(function))
 
 
 def _count_ones(context: Any, word: Any) -> Any:

@@ -79,6 +79,15 @@ def joined(trees: Sequence[Tree]) -> tuple[Forest, Ints]:
     return forest, used if len(used) else np.zeros(1, np.intp)
 
 
+def on_grid(values: Floats, bounds: Floats) -> Floats:
+    """Rounded so that every sum of them up to `bounds` is exact, in whatever order it is added.
+
+    Each margin has a bound of its own, since a model's targets may differ widely in size.
+    """
+    grid = np.spacing(np.where(bounds > 0, bounds, 1.0))
+    return np.asarray(np.round(values / grid) * grid)
+
+
 def separate(forest: Forest, inputs: Ints) -> list[Tree]:
     """The inverse of `joined`."""
     trees, coded, feature = [], np.diff(forest.categories) > 0, inputs[forest.feature]

@@ -16,7 +16,7 @@ from bayeshap._backends.additive import (
     numbers,
     single,
 )
-from bayeshap._backends.trees.forest import Tree, joined, of_margins, separate
+from bayeshap._backends.trees.forest import Tree, joined, of_margins, on_grid, separate
 from bayeshap._backends.trees.games import Leaves, PathDependent
 from bayeshap._backends.trees.masks import Bins, Masks, masks_of, of_bins
 from bayeshap._backends.trees.patterns import paths_of
@@ -44,14 +44,18 @@ class Trees(Additive):
         self.intercept: Floats = np.ravel(intercept).astype(float)
         self.n_margins, self.n_trees, self._encoder = len(self.intercept), len(trees), encoder
         self.takes_missing, self.has_splits = takes_missing, len(self.forest.left) > len(trees)
-        largest = np.maximum.reduceat(np.abs(self.forest.values), self.forest.roots[:-1])
-        sums = np.bincount(self.forest.margin, largest.max(axis=1))
-        self._magnitude = float(sums.max() + np.abs(self.intercept).max())
-        # On this grid every sum of leaves is exact, so the order of adding them changes nothing.
-        grid = np.spacing(2 * sums.max() or 1.0)
-        self.forest = self.forest._replace(values=np.round(self.forest.values / grid) * grid)
-        if len(sums) + largest.shape[1] - 1 > self.n_margins:  # the kernels check no bounds
+        forest = self.forest
+        margins = forest.margin[:, None] + np.arange(forest.values.shape[1])  # (trees, width)
+        if margins.max() >= self.n_margins:  # the kernels check no bounds
             raise ValueError("its trees have more outputs than it has")
+        numeric = (forest.left >= 0) & (np.diff(forest.categories) == 0)
+        if self.categorical[forest.feature[numeric]].any():
+            raise Unreadable("it splits a column both as a category and as a number")
+        largest = np.maximum.reduceat(np.abs(forest.values), forest.roots[:-1])
+        sums = np.bincount(margins.ravel(), largest.ravel())
+        self._magnitude = float(sums.max() + np.abs(self.intercept).max())
+        bounds = sums[margins].repeat(np.diff(forest.roots), axis=0)
+        self.forest = forest._replace(values=on_grid(forest.values, 2 * bounds))
 
     @property
     def coding(self) -> Encoder:

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 from bayeshap._backends.additive import Additive, Cells, Marginal, Mixer
 from bayeshap._backends.trees.compiled import count_ones, inlined, kernel, lowest_one
+from bayeshap._backends.trees.forest import on_grid
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.prefixes import Prefixes
 
@@ -95,12 +96,10 @@ class Oblivious(Additive):
     ) -> None:
         self.inputs, self.intercept, self._encoder = inputs, intercept, encoder
         self.n_margins, self.n_trees = len(intercept), len(trees)
-        largest = sum(float(np.abs(tree.values).max()) for tree in trees)
-        self._magnitude = largest + float(np.abs(intercept).max())
+        largest = np.sum([np.abs(tree.values).max(axis=0) for tree in trees], axis=0)
+        self._magnitude = float(largest.max() + np.abs(intercept).max())
         packed = _packed(trees, self.inputs)
-        # On this grid every sum of leaves is exact, so the order of adding them changes nothing.
-        grid = np.spacing(4 * largest or 1.0)
-        self.packed = packed._replace(values=np.round(packed.values / grid) * grid)
+        self.packed = packed._replace(values=on_grid(packed.values, 4 * largest))
 
     def encode(self, batch: Any) -> Cells:
         return np.ascontiguousarray(self._encoder(batch, self.inputs), float)

@@ -5,6 +5,7 @@ treelite takes neither a lone tree nor histogram boosting on strings, so it is n
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -27,7 +28,7 @@ def read_forest(estimator: Any) -> Trees:
     trees = [_tree(member.tree_, 1 / len(members)) for member in members]
     encoder: Encoder = single_cells
     if getattr(estimator, "is_categorical_", None) is not None:
-        encoder = partial(_preprocessed_cells, estimator)
+        encoder = partial(_preprocessed_cells, copy.copy(estimator))  # safe from a new fit
     return Trees(trees, np.zeros(trees[0].values.shape[1]), encoder, _takes_missing(members[0]))
 
 
