@@ -181,15 +181,16 @@ def test_targets_of_very_different_sizes_each_keep_their_precision(model):
 @pytest.mark.parametrize(
     ("data", "options", "said"),
     [
-        ({"categorical_feature": [1, 3]}, {}, "both as a category and as a number"),
+        ({"categorical_feature": [1]}, {}, "both as a category and as a number"),
         ({}, {"zero_as_missing": True}, "take 0 for missing, and others do not"),
     ],
 )
 def test_boosting_that_went_on_with_another_coding_of_its_columns(data, options, said):
     cells, usual = NUMBERS.to_numpy(float), {"verbose": -1, "num_threads": 1}
-    first = lightgbm.train(usual, lightgbm.Dataset(cells, cells[:, 1] + cells[:, 3]), 2)
+    first = lightgbm.train(usual, lightgbm.Dataset(cells, cells[:, 1]), 2)
     options = usual | options | {"min_data_per_group": 5}
-    model = lightgbm.train(options, lightgbm.Dataset(cells, SCORE, **data), 2, init_model=first)
+    later = lightgbm.Dataset(cells, 9 * (cells[:, 1] % 2), **data)
+    model = lightgbm.train(options, later, 2, init_model=first)
     assert_right(model, model.predict, cells, said)
 
 
