@@ -37,6 +37,7 @@ MULTIPLIER = np.uint64(0x4906BA494954CB65)  # that of CatBoost's hash of a combi
 MOST_AFFORDABLE = 2**25
 ROWS_AT_ONCE = 2**11
 _signed: Any = np.intp
+_u: Any = np.uint64
 
 
 class Term(NamedTuple):
@@ -84,6 +85,7 @@ class Packed(NamedTuple):
     use: Ints  # (levels,) 32 tree + level, for each split
     word_starts: Ints  # (features + 1,)
     word: Ints  # those that read each feature
+    combines: Bools  # (words,) whether it reads more than one feature
 
 
 class Oblivious(Additive):
@@ -100,6 +102,7 @@ class Oblivious(Additive):
         self._magnitude = float(largest.max() + np.abs(intercept).max())
         packed = _packed(trees, self.inputs)
         self.packed = packed._replace(values=on_grid(packed.values, 4 * largest))
+        self._players: dict[bytes, list[_Players]] = {}  # by the features' owners
 
     def encode(self, batch: Any) -> Cells:
         return np.ascontiguousarray(self._encoder(batch, self.inputs), float)
@@ -115,7 +118,11 @@ class Oblivious(Additive):
         self, background: Cells, weights: Floats, owners: Ints, n_players: int, margins: Ints
     ) -> Marginal:
         packed = self.packed._replace(values=np.ascontiguousarray(self.packed.values[:, margins]))
-        return Histograms(packed, background, weights, owners.astype(np.intp), n_players)
+        owners = owners.astype(np.intp)
+        if (key := owners.tobytes()) not in self._players:
+            trees = range(len(packed.leaf_starts) - 1)
+            self._players[key] = [_Players.of(packed, owners, tree) for tree in trees]
+        return Histograms(packed, background, weights, self._players[key], n_players)
 
     def mixer(self, background: Floats) -> Mixer:
         return Walker(self, background)
@@ -125,6 +132,10 @@ class Walker(Mixer):
     """Along a permutation, only the trees whose splits change their outcomes are visited."""
 
     _additive: Oblivious
+
+    def __init__(self, trees: Oblivious, background: Floats) -> None:
+        super().__init__(trees, np.ascontiguousarray(background))
+        self._words = np.ascontiguousarray(_words(trees.packed, self.background).T)
 
     def along(self, row: Cells, owners: Ints, prefixes: Prefixes, start: int, stop: int) -> Floats:
         offsets, trees = prefixes.offsets, self._additive
@@ -136,10 +147,10 @@ class Walker(Mixer):
         packed, row = trees.packed, np.array(row, float)
         words = _words(packed, row[None])
         margins = np.empty((offsets[last] - offsets[first], trees.n_margins))
-        mix = row.copy(), words[:, 0].copy(), _own_leaves(packed, words), _margins(packed, words)[0]
+        mix = row, words[:, 0].copy(), _own_leaves(packed, words), _margins(packed, words)[0]
         lengths, skip = prefixes.lengths[first:last].astype(np.intp), int(not prefixes.with_ends)
-        others = self.background[prefixes.rows[first:last]]
-        _along(packed, *mix, row, others, steps, lengths, skip, margins)
+        others = self.background, self._words, prefixes.rows[first:last].astype(np.intp)
+        _along(packed, *mix, *others, steps, lengths, skip, margins)
         return margins[start - offsets[first] : stop - offsets[first]] + trees.intercept
 
 
@@ -147,12 +158,11 @@ class Histograms(Marginal):
     has_each = False  # a permutation is far quicker
 
     def __init__(
-        self, packed: Packed, background: Floats, weights: Floats, owners: Ints, n_players: int
+        self, packed: Packed, background: Floats, weights: Floats, trees: list[_Players], d: int
     ) -> None:
-        self._packed, self._weights, self._d = packed, weights, n_players
+        self._packed, self._weights, self._trees, self._d = packed, weights, trees, d
         self._background = np.ascontiguousarray(background)
         self._words = _words(packed, self._background)
-        self._trees = [_Players.of(packed, owners, t) for t in range(len(packed.leaf_starts) - 1)]
         coalitions = sum(2 ** tree.combined.bit_count() for tree in self._trees)
         self.affordable = coalitions * len(background) <= MOST_AFFORDABLE
 
@@ -233,7 +243,9 @@ def _packed(trees: Sequence[Levels], inputs: Ints) -> Packed:
     for split in (split for tree in trees for split in tree.splits):
         key = split.terms[0].column if split.keys is None else (split.terms, id(split.keys))
         alike.setdefault(key, {})[split] = None
-    words = [list(some)[at : at + 64] for some in alike.values() for at in range(0, len(some), 64)]
+    # In this order, the outcomes that differ between two rows are mostly next to each other.
+    ordered = [sorted(some, key=_strictness) for some in alike.values()]
+    words = [some[at : at + 64] for some in ordered for at in range(0, len(some), 64)]
     number = {s: 64 * w + bit for w, word in enumerate(words) for bit, s in enumerate(word)}
     terms = [[s.terms[0] for s in w] if w[0].keys is None else w[0].terms for w in words]
     flat = np.array([term for own in terms for term in own], float).reshape(-1, 3)
@@ -263,7 +275,12 @@ def _packed(trees: Sequence[Levels], inputs: Ints) -> Packed:
         np.array(uses, np.intp)[np.argsort(splits, kind="stable")],
         read.searchsorted(np.arange(len(inputs) + 1)),
         word.astype(np.intp),
+        np.bincount(word, minlength=len(words)) > 1,
     )
+
+
+def _strictness(split: Split) -> float:
+    return split.terms[0].value if split.outcomes is None else -float(split.outcomes.sum())
 
 
 def _table(word: Sequence[Split]) -> tuple[Words, Words]:
@@ -371,12 +388,13 @@ def _margins(p: Packed, words: Words) -> Floats:
 @kernel
 def _along(
     p: Packed,
-    cells: Floats,
-    words: Words,
+    row: Floats,
+    row_words: Words,
     leaves: Ints,
     margin: Floats,
-    row: Floats,
-    others: Floats,
+    background: Floats,
+    background_words: Words,
+    others: Ints,
     steps: Ints,
     lengths: Ints,
     skip: int,
@@ -384,40 +402,55 @@ def _along(
 ) -> None:
     """The `margins` of the cells of `Prefixes`. `steps` (n, features) is when each feature changes.
 
-    The mix, `cells` to `margin`, starts as the row, turns into the background row one player at a
-    time, and turns back in the same order. It passes each prefix's complement, then each prefix.
+    The mix, with its `leaves` and `margin`, starts as the row, turns into the background row one
+    player at a time, and turns back in the same order. It passes each prefix's complement, then
+    each prefix. Indices are unsigned, since numba tests a signed one for being negative.
     """
-    values, use, use_starts, leaf_starts = p.values, p.use, p.use_starts, p.leaf_starts
-    later, done = np.empty(len(row), np.intp), 0
+    values, use, use_starts, leaf_starts, u = p.values, p.use, p.use_starts, p.leaf_starts, _u
+    cells, words = np.empty(len(row)), np.empty(len(row_words), np.uint64)
+    for j in range(len(row)):
+        cells[j] = row[j]
+    for word in range(len(words)):
+        words[word] = row_words[word]
+    later = np.empty(len(row), np.intp)
+    done, first = 0, margin[0]  # the first margin is kept in a register
     for i in range(len(others)):
+        other, other_words = background[others[i]], background_words[others[i]]
         heads = np.empty(lengths[i], np.intp)  # of each step's linked list of features
         for step in range(lengths[i]):
             heads[step] = -1
         for j in range(len(row)):
-            if steps[i, j] >= 0 and others[i, j] != row[j]:
-                later[j], heads[steps[i, j]] = heads[steps[i, j]], j
+            if steps[i, j] >= 0 and other[j] != row[j]:
+                later[j], heads[u(steps[i, j])] = heads[u(steps[i, j])], j
         for back in range(2):
             for step in range(lengths[i]):
+                margin[0] = first
                 for k in range(len(margin) if step >= skip else 0):
-                    margins[done + 2 * (step - skip) + 1 - back, k] = margin[k]
+                    margins[u(done + 2 * (step - skip) + 1 - back), k] = margin[k]
                 j = heads[step]
                 while j >= 0:
-                    cells[j] = row[j] if back else others[i, j]
-                    for reader in range(p.word_starts[j], p.word_starts[j + 1]):
-                        word = p.word[reader]
-                        changed = words[word] ^ _word(p, word, cells)
-                        words[word] ^= changed
-                        while changed:
-                            split = 64 * word + np.intp(lowest_one(changed))
-                            changed &= changed - np.uint64(1)
-                            for at in range(use_starts[split], use_starts[split + 1]):
-                                tree = use[at] >> 5
-                                old = leaf_starts[tree] + leaves[tree]
-                                leaves[tree] ^= 1 << (use[at] & 31)
-                                new = leaf_starts[tree] + leaves[tree]
-                                for k in range(len(margin)):
+                    cells[u(j)] = row[u(j)] if back else other[u(j)]
+                    for reader in range(p.word_starts[u(j)], p.word_starts[u(j + 1)]):
+                        at = u(p.word[u(reader)])
+                        if p.combines[at]:
+                            changed = words[at] ^ _word(p, _signed(at), cells)
+                            words[at] ^= changed
+                        else:
+                            changed = row_words[at] ^ other_words[at]
+                        while changed:  # a run of bits at a time, whose uses are one stretch
+                            above = changed + (changed & -changed)
+                            start = use_starts[u(64) * at + lowest_one(changed)]
+                            stop = use_starts[u(64) * at + lowest_one(above)]
+                            changed &= above
+                            for place in range(u(start), u(stop)):
+                                tree, bit = u(use[place] >> 5), 1 << (use[place] & 31)
+                                old = u(leaf_starts[tree] + leaves[tree])
+                                new = u(leaf_starts[tree] + (leaves[tree] ^ bit))
+                                leaves[tree] ^= bit
+                                first += values[new, 0] - values[old, 0]
+                                for k in range(1, len(margin)):
                                     margin[k] += values[new, k] - values[old, k]
-                    j = later[j]
+                    j = later[u(j)]
         done += 2 * max(lengths[i] - skip, 0)
 
 
