@@ -2,8 +2,6 @@
 
 from bayeshap import fairness
 from bayeshap._api.calibration import check_calibration
-from bayeshap._api.compare import compare
-from bayeshap._api.concat import concat
 from bayeshap._api.ensemble import Ensemble
 from bayeshap._api.explainer import Explainer
 from bayeshap._api.fastshap.explainer import FastSHAP
@@ -11,9 +9,9 @@ from bayeshap._api.game import explain_game
 from bayeshap._api.generation import explain_generation
 from bayeshap._api.gradients import jax_gradient
 from bayeshap._api.image import explain_image
-from bayeshap._api.load import load
 from bayeshap._api.local import explain
 from bayeshap._api.loss import explain_global, explain_loss
+from bayeshap._api.results import compare, concat, load
 from bayeshap._api.study import Study
 from bayeshap._api.text import explain_text
 from bayeshap._estimators.conjugate import Conjugate

@@ -26,8 +26,7 @@ from bayeshap._models.members import Members
 from bayeshap._models.method import estimator_of
 from bayeshap._models.model import Model, Outputs
 from bayeshap._models.packaged import unpackaged
-from bayeshap._result.explanation import Explanation
-from bayeshap._result.solve import solved
+from bayeshap._result.explanation import Explanation, solved
 from bayeshap._run.own_gradient import with_own_gradient
 from bayeshap._run.refits import check_refits
 from bayeshap._stopping.rule import Rule

@@ -12,8 +12,7 @@ from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.plain import PlainProblem
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation
-from bayeshap._result.solve import solved
+from bayeshap._result.explanation import Explanation, solved
 from bayeshap._stopping.rule import Rule
 
 

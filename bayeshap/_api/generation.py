@@ -10,8 +10,7 @@ from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings, for_slow_model
 from bayeshap._games.generation import generation_problem
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation
-from bayeshap._result.solve import solved
+from bayeshap._result.explanation import Explanation, solved
 from bayeshap._run.plan import check_execution
 from bayeshap._stopping.rule import Rule
 

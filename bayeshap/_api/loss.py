@@ -14,8 +14,7 @@ from bayeshap._games.local import table_problem
 from bayeshap._games.loss import GlobalProblem, LossProblem
 from bayeshap._games.losses import read_loss
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.explanation import Explanation
-from bayeshap._result.solve import solved
+from bayeshap._result.explanation import Explanation, solved
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import LimitedByData
 

@@ -18,8 +18,7 @@ from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Settings
 from bayeshap._games.plain import PlainProblem
 from bayeshap._io import archive, schema
-from bayeshap._io.codec import Decoder, Encoder
-from bayeshap._io.part import Part
+from bayeshap._io.codec import Decoder, Encoder, Part
 from bayeshap._result.explanation import Explanation
 from bayeshap._run.cautions import give_warnings
 from bayeshap._run.plan import check_plan

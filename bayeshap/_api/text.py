@@ -15,7 +15,7 @@ from bayeshap._games.text import text_problem
 from bayeshap._models.hugging_face import require_scores_of_texts
 from bayeshap._models.model import Model, Outputs
 from bayeshap._models.targets import one_target_each
-from bayeshap._result.solve import solved
+from bayeshap._result.explanation import solved
 from bayeshap._run.long_wait import in_parts
 from bayeshap._stopping.rule import Rule
 

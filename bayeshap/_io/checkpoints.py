@@ -16,7 +16,7 @@ from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.base import Problem
 from bayeshap._games.removal import Removal
 from bayeshap._io import schema
-from bayeshap._io.part import Part
+from bayeshap._io.codec import Part
 from bayeshap._io.tables.trees import to_plain
 from bayeshap._models.model import Outputs
 from bayeshap._run.checkpoint import Checkpoint

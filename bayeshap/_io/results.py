@@ -7,8 +7,15 @@ from dataclasses import replace
 
 from bayeshap._io import format1, format2, schema
 from bayeshap._io.archive import damaged, reading, writing
-from bayeshap._io.codec import Decoder, Encoder, SectionReader, SectionWriter
-from bayeshap._io.part import ANSWER, CACHE, EVALUATIONS
+from bayeshap._io.codec import (
+    ANSWER,
+    CACHE,
+    EVALUATIONS,
+    Decoder,
+    Encoder,
+    SectionReader,
+    SectionWriter,
+)
 from bayeshap._io.stripped import for_sharing, reported
 from bayeshap._run.record import Record
 from bayeshap._version import __version__

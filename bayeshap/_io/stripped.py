@@ -17,9 +17,11 @@ from bayeshap._core.types import Ints
 from bayeshap._estimators.conjugate import Conjugate
 from bayeshap._estimators.priors import cut
 from bayeshap._estimators.settings import Settings
+from bayeshap._games.local import TableProblem
+from bayeshap._run.digest import digest
+from bayeshap._run.ensemble import member_record, pooled_of
 from bayeshap._run.held_out import MOST_CHECKED, held_out_counts
-from bayeshap._run.identity import background_of
-from bayeshap._run.members import member_record, pooled_of
+from bayeshap._run.journal.input_digests import background_digest
 from bayeshap._run.record import Record
 from bayeshap._stopping.sign import Sign
 from bayeshap._stopping.topk import TopK
@@ -57,6 +59,22 @@ def _checked(record: Record, most: int) -> Answers:
 
 def _answer_of(run: Run) -> Answer:
     return Answer(**{field.name: getattr(run, field.name) for field in fields(Answer)})
+
+
+def background_of(record: Record) -> dict[str, Any] | None:
+    """What identifies the background once it is left out: its size, and a digest of its cells
+    and weights. None for a result that has no background."""
+    if not record.has_evidence:
+        return None if record.background is None else dict(record.background)
+    problem = next(find(record.problem, TableProblem), None)
+    if problem is None or not problem.table.n_background:
+        return None
+    cells = background_digest(problem.table)
+    return {
+        "rows": problem.table.n_background,
+        "columns": len(problem.table.columns),
+        "digest": cells if problem.weights is None else digest(cells, problem.weights),
+    }
 
 
 def for_sharing(record: Record) -> Record:

@@ -11,7 +11,7 @@ import numpy as np
 from bayeshap._core.nested import field_values, is_record
 from bayeshap._core.query import UserFunction
 from bayeshap._estimators.settings import Settings
-from bayeshap._run.identity import background_of
+from bayeshap._io.stripped import background_of
 from bayeshap._run.record import Record
 
 

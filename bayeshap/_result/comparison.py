@@ -12,8 +12,8 @@ from bayeshap._core.checks import position
 from bayeshap._core.types import Ints
 from bayeshap._result.alike import require_alike
 from bayeshap._result.frame import Report
+from bayeshap._run.ensemble import pooled_of
 from bayeshap._run.journal.input_digests import input_digests
-from bayeshap._run.members import pooled_of
 from bayeshap._run.record import Record
 from bayeshap._stats.difference import difference, same_members
 from bayeshap._stats.row_mean import RowMean

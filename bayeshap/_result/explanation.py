@@ -16,10 +16,12 @@ from bayeshap._core.checks import one_of, probability, whole
 from bayeshap._core.nested import rebuilt
 from bayeshap._core.types import Floats
 from bayeshap._estimators.engine import Engine
-from bayeshap._estimators.settings import Execution
+from bayeshap._estimators.settings import Execution, Settings
+from bayeshap._games.base import Problem
 from bayeshap._games.plain import PlainProblem
 from bayeshap._io.checkpoints import with_identity
 from bayeshap._io.stripped import for_sharing
+from bayeshap._models.members import Members
 from bayeshap._models.model import Model
 from bayeshap._result import selection
 from bayeshap._result.audit_record import audit_record
@@ -30,7 +32,7 @@ from bayeshap._result.plotting import Plots
 from bayeshap._result.reasons import Texts, reasons_table
 from bayeshap._result.tables import Tables
 from bayeshap._result.zoom import settings_for, zoomed
-from bayeshap._run.members import pooled_of
+from bayeshap._run.ensemble import pooled_of
 from bayeshap._run.own_gradient import own_gradient
 from bayeshap._run.record import Record
 from bayeshap._run.refining.handed_back import require_same_background, with_functions
@@ -889,15 +891,17 @@ class Explanation:
         return Tables(self._record, self._has_rows)
 
 
-def records_of(results: Mapping[str, Any], action: str) -> dict[str, Record]:
-    """The keys name the results in errors."""
-    for name, result in results.items():
-        if not isinstance(result, Explanation):
-            raise TypeError(
-                f"{action} takes results of explain or its kin, and {name} is a "
-                f"{type(result).__name__}."
-            )
-    return {name: result._record for name, result in results.items()}
+def solved(
+    problem: Problem,
+    model: Model,
+    settings: Settings,
+    execution: Execution,
+    refits: Members | None = None,
+) -> Explanation:
+    """Where every entry point ends."""
+    model.noisy = settings.noisy
+    execution = with_identity(execution)
+    return Explanation(solve(problem, model, settings, execution, keep_partial, refits=refits))
 
 
 def keep_partial(error: BaseException, record: Record, one_row: bool = False) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 
-from bayeshap._run.members import out_of_reach, pooled_of
+from bayeshap._run.ensemble import out_of_reach, pooled_of
 from bayeshap._run.record import Record
 from bayeshap._stopping.width import in_words
 

@@ -12,7 +12,7 @@ from bayeshap._core.checks import listing, whole
 from bayeshap._core.pooled import Pooled
 from bayeshap._core.types import Ints
 from bayeshap._result import notes
-from bayeshap._run.members import pooled_of
+from bayeshap._run.ensemble import pooled_of
 from bayeshap._run.record import Record
 from bayeshap._stats.reasons import CUT_SHORT, TIED, Reasons, support
 from bayeshap._stopping.topk import TopK

@@ -11,7 +11,7 @@ import numpy as np
 from bayeshap._core.answers import Answer, ExactAnswers, Listed
 from bayeshap._core.checks import warn
 from bayeshap._estimators.settings import Execution
-from bayeshap._run.members import out_of_reach, pooled_of
+from bayeshap._run.ensemble import out_of_reach, pooled_of
 from bayeshap._run.record import Record
 from bayeshap._run.repeats import RANDOM
 from bayeshap._stopping.importance import Importance, needs

@@ -16,7 +16,7 @@ from bayeshap._estimators.settings import Settings
 from bayeshap._games.base import Problem
 from bayeshap._models.model import Outputs
 from bayeshap._run.digest import digest
-from bayeshap._run.evaluate import Evaluator, evaluate
+from bayeshap._run.evaluate import Evaluator, Request, evaluate
 from bayeshap._run.fingerprint import (
     Question,
     about_input,
@@ -26,10 +26,8 @@ from bayeshap._run.fingerprint import (
     explained_rows,
     noise_bound,
 )
-from bayeshap._run.journal.database import Entry, Journal
+from bayeshap._run.journal.database import Answered, Entry, Journal
 from bayeshap._run.journal.input_digests import input_digests
-from bayeshap._run.journal.recall import Answered
-from bayeshap._run.request import Request
 from bayeshap._run.task import Task
 from bayeshap._run.threads import one_thread
 

@@ -15,8 +15,7 @@ from bayeshap._core.run import Fingerprint
 from bayeshap._core.types import Bools, Floats
 from bayeshap._games.base import Game, Problem
 from bayeshap._models.model import Model
-from bayeshap._run.evaluate import evaluate
-from bayeshap._run.request import Request, ranges
+from bayeshap._run.evaluate import Request, evaluate, ranges
 from bayeshap._tables.base import Table
 
 CANDIDATES = 256  # the first evaluations of a run, from which its fingerprint is chosen

@@ -10,7 +10,7 @@ from bayeshap._core.evidence import Pairs, Permutations
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators import conjugate
 from bayeshap._estimators.permutations import fit as background
-from bayeshap._run.members import pooled_of
+from bayeshap._run.ensemble import pooled_of
 from bayeshap._run.record import Record
 
 MOST_CHECKED = 20  # rows whose regression is checked, since each check is a fit

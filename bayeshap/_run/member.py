@@ -25,16 +25,15 @@ from bayeshap._models.each import Each
 from bayeshap._models.model import Model
 from bayeshap._run.checkpoint import bind_reading, check_initial, check_rounds, open_journal
 from bayeshap._run.digest import digest
-from bayeshap._run.evaluate import Evaluator
+from bayeshap._run.ensemble import NOT_BEGUN
+from bayeshap._run.evaluate import Evaluator, Request
 from bayeshap._run.exact import Report, solve_exactly
 from bayeshap._run.fingerprint import about_request, contradiction, require_not_transposed
 from bayeshap._run.journal.database import INITIAL, Journal
-from bayeshap._run.members import NOT_BEGUN
 from bayeshap._run.paths import Path, Quickest, choose_path, see
 from bayeshap._run.plan import blank_record, check_plan
 from bayeshap._run.progress import Progress
 from bayeshap._run.record import Record
-from bayeshap._run.request import Request
 from bayeshap._run.same_model import require_same_model, require_same_predictions
 from bayeshap._run.task import Order, Task
 from bayeshap._run.threads import one_thread

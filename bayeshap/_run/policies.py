@@ -23,8 +23,7 @@ from bayeshap._models.members import require_alike
 from bayeshap._models.model import Model
 from bayeshap._run import multilevel
 from bayeshap._run.cautions import give_warnings
-from bayeshap._run.member import Member, Start
-from bayeshap._run.members import (
+from bayeshap._run.ensemble import (
     SMALL_ERROR,
     Case,
     corrected,
@@ -32,6 +31,7 @@ from bayeshap._run.members import (
     ensemble_record,
     is_multilevel,
 )
+from bayeshap._run.member import Member, Start
 from bayeshap._run.paths import Quickest
 from bayeshap._run.record import Record
 from bayeshap._run.task import Order

@@ -14,8 +14,8 @@ from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._models.members import Members
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import cautions_of, rows_without_values
+from bayeshap._run.ensemble import SMALL_ERROR, ends_with_the_data
 from bayeshap._run.member import Member, Start
-from bayeshap._run.members import SMALL_ERROR, ends_with_the_data
 from bayeshap._run.policies import Endings, Plan, Policy, Pooling, pooling
 from bayeshap._run.record import Record
 from bayeshap._stopping.importance import Importance

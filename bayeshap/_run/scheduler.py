@@ -27,11 +27,11 @@ from bayeshap._models.links import CLIP_CAUTION
 from bayeshap._models.members import Members
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import rows_without_values, warn_if_late
+from bayeshap._run.ensemble import with_default_rule
 from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.long_wait import announce
 from bayeshap._run.loop import Group, Turn, noting
 from bayeshap._run.member import Member
-from bayeshap._run.members import with_default_rule
 from bayeshap._run.paths import Quickest
 from bayeshap._run.plan import check_execution
 from bayeshap._run.policies import Plan, Policy, policy_for

@@ -15,7 +15,7 @@ from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.gap import GapProblem
 from bayeshap._games.local import table_problem
 from bayeshap._models.model import Model, Outputs
-from bayeshap._result.solve import solved
+from bayeshap._result.explanation import solved
 from bayeshap._run.evaluate import evaluate
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import LimitedByData, Width

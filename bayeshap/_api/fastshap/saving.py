@@ -10,8 +10,7 @@ from bayeshap._api.fastshap.conformal import Errors
 from bayeshap._api.fastshap.features import Features, Support
 from bayeshap._api.fastshap.trained import Reader, Trained
 from bayeshap._io import archive, format1, schema
-from bayeshap._io.codec import Decoder, Encoder
-from bayeshap._io.part import Part
+from bayeshap._io.codec import Decoder, Encoder, Part
 from bayeshap._tables.compact import background_alone
 from bayeshap._version import __version__
 

@@ -10,7 +10,7 @@ from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 
-from bayeshap._io.part import Part
+from bayeshap._io.codec import Part
 
 FORMAT = "bayeshap"
 VERSION = 3

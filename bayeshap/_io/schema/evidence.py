@@ -22,7 +22,7 @@ from bayeshap._estimators.interactions.survey import Doubt
 from bayeshap._estimators.noisy.evidence import Repeated
 from bayeshap._estimators.permutations.margin import Margins
 from bayeshap._estimators.permutations.two_stage import Sampled
-from bayeshap._io.part import Part
+from bayeshap._io.codec import Part
 
 PERMUTATIONS = "rows ranks contributions rounds half_gaps strata inclusion known units"
 GRADIENTS = "sites coalitions slopes horizon networks sizes proxies proxy_mean proxy_scale"

@@ -15,7 +15,7 @@ from bayeshap._games.plain import PlainProblem
 from bayeshap._games.removal import ByBranches, Removal
 from bayeshap._games.targeted import TargetedProblem
 from bayeshap._games.text import TextProblem
-from bayeshap._io.part import Part
+from bayeshap._io.codec import Part
 from bayeshap._models.language import FixedAnswer
 from bayeshap._tables.players import Players
 from bayeshap._tables.tensors import TensorType

@@ -6,8 +6,8 @@ from bayeshap._core.posterior import Posterior
 from bayeshap._core.run import Evaluations, Fingerprint, Receipt, Run
 from bayeshap._core.selected import Selected
 from bayeshap._games.description import Description, Image, Rows, TableRows, Text
+from bayeshap._io.codec import Part
 from bayeshap._io.format2 import JoinedProblem, SelectedProblem
-from bayeshap._io.part import Part
 from bayeshap._run.record import Record
 
 ANSWER = """

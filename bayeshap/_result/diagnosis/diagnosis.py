@@ -12,7 +12,7 @@ from bayeshap._result.diagnosis import members as member_findings
 from bayeshap._result.diagnosis.findings import Finding
 from bayeshap._result.diagnosis.stability import Correlated, Stability
 from bayeshap._result.reasons import percent
-from bayeshap._run.members import pooled_of
+from bayeshap._run.ensemble import pooled_of
 from bayeshap._run.record import Record
 
 FAILED = "FAILED: "

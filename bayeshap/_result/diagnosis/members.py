@@ -13,7 +13,7 @@ from bayeshap._core.posterior import DATA_ROWS, MODELS
 from bayeshap._core.spread import MANY
 from bayeshap._result.diagnosis import findings as find
 from bayeshap._result.diagnosis.findings import Finding
-from bayeshap._run.members import member_record, out_of_reach, pooled_of
+from bayeshap._run.ensemble import member_record, out_of_reach, pooled_of
 from bayeshap._run.record import Record
 
 WORTH_IT = 0.1  # of the width: the least gain for which more of something is advised

@@ -15,8 +15,8 @@ from bayeshap._core.run import Evaluations
 from bayeshap._games.description import Description
 from bayeshap._games.plain import PlainProblem
 from bayeshap._result.frame import of_one_type
+from bayeshap._run.evaluate import Request
 from bayeshap._run.record import Record
-from bayeshap._run.request import Request
 from bayeshap._run.task import Task
 
 _NUMBERS = (Real, np.bool_)

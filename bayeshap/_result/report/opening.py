@@ -16,7 +16,7 @@ from bayeshap._result.audit_record import audit_record
 from bayeshap._result.diagnosis.diagnosis import FAILED, concluded
 from bayeshap._result.diagnosis.stability import Correlated, Stability
 from bayeshap._result.reasons import member_name
-from bayeshap._run.members import pooled_of
+from bayeshap._run.ensemble import pooled_of
 from bayeshap._run.record import MOST_NAMED, Record
 from bayeshap._stopping.rule import Rule
 from bayeshap._stopping.width import in_words

@@ -11,6 +11,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, NoReturn
 from urllib.parse import quote
@@ -18,9 +19,8 @@ from urllib.parse import quote
 import numpy as np
 
 from bayeshap._core.run import Receipt
-from bayeshap._core.types import Floats
-from bayeshap._run.journal.input_digests import KEY
-from bayeshap._run.journal.recall import Answered, Stock
+from bayeshap._core.types import Floats, Ints
+from bayeshap._run.journal.input_digests import KEY, Keys
 
 Place = tuple[int, int]  # a game and one of its rounds
 INITIAL: Place = (-1, 0)
@@ -29,6 +29,7 @@ APPLICATION = int.from_bytes(b"bshp")
 VERSION = 2
 MOST_STOCKS = 256  # games whose answers are held in memory
 GAMES = 2**32  # member m's game g is stored as game m * GAMES + g
+_FREE = np.iinfo(np.int64).max  # in place of a round, for an answer that has not been served
 _FORMAT_1 = (
     f"PRAGMA application_id = {APPLICATION}",
     "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT)",
@@ -41,6 +42,48 @@ _FORMAT_2 = (
     "ALTER TABLE answers ADD COLUMN inputs BLOB",
     f"PRAGMA user_version = {VERSION}",
 )
+
+
+@dataclass(frozen=True)
+class Answered:
+    """Some inputs of one query, and the answers to them."""
+
+    keys: Keys  # (m,)
+    values: Floats  # (m, width)
+
+
+class Stock:
+    """One game's stored answers from one function, each of which is served once.
+
+    So the k-th asking of an input gets its k-th answer, and a noisy model's stay independent.
+    """
+
+    def __init__(self, stored: Sequence[Answered]) -> None:
+        keys = np.concatenate([one.keys for one in stored])
+        order = np.argsort(keys, kind="stable")
+        self._keys = keys[order]
+        self._values = np.concatenate([one.values for one in stored])[order]
+        self._served_in = np.full(len(keys), _FREE)
+
+    def begin(self, round_: int) -> None:
+        """What earlier rounds took is gone. What this one took before is served again."""
+        left = self._served_in >= round_
+        self._keys, self._values = self._keys[left], self._values[left]
+        self._served_in = np.full(len(self._keys), _FREE)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def serve(self, keys: Keys, round_: int) -> tuple[Ints, Floats]:
+        """The positions among `keys` that have an answer, and those answers."""
+        free = np.flatnonzero(self._served_in == _FREE)
+        held, order = self._keys[free], np.argsort(keys, kind="stable")
+        asked = keys[order]
+        places = held.searchsorted(asked) + np.arange(len(asked)) - asked.searchsorted(asked)
+        found = places < held.searchsorted(asked, "right")
+        taken = free[places[found]]
+        self._served_in[taken] = round_
+        return order[found], self._values[taken]
 
 
 class Entry(NamedTuple):

@@ -17,8 +17,7 @@ from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._models.members import Members
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import give_warnings
-from bayeshap._run.member import Start
-from bayeshap._run.members import (
+from bayeshap._run.ensemble import (
     NOT_BEGUN,
     ensemble_record,
     member_records,
@@ -26,6 +25,7 @@ from bayeshap._run.members import (
     pooled_of,
     with_default_rule,
 )
+from bayeshap._run.member import Start
 from bayeshap._run.plan import check_execution
 from bayeshap._run.policies import Endings, budget_shares, policy_for, verdicts
 from bayeshap._run.record import Record

@@ -15,9 +15,9 @@ from bayeshap._estimators.choose import choose_estimator, takes_repeats
 from bayeshap._estimators.coalitions.estimator import unseen_pairs
 from bayeshap._estimators.coalitions.sampler import least_pairs
 from bayeshap._estimators.settings import Settings
+from bayeshap._run.ensemble import NOT_BEGUN
 from bayeshap._run.fingerprint import explained_rows
 from bayeshap._run.member import Start
-from bayeshap._run.members import NOT_BEGUN
 from bayeshap._run.plan import check_plan
 from bayeshap._run.record import Record
 from bayeshap._run.task import Order, Task

@@ -1,18 +1,101 @@
-"""Join results, such as those of folds or chunks."""
+"""Entry points that take finished results: read one, compare two, or join several."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from bayeshap._core.answers import Answers, Joined
+from bayeshap._core.checks import one_of, probability
 from bayeshap._core.pooled import Pooled
 from bayeshap._games.description import joined
+from bayeshap._io.results import read
 from bayeshap._io.stripped import reported
 from bayeshap._result.alike import require_alike
-from bayeshap._result.explanation import Explanation, records_of
+from bayeshap._result.explanation import Explanation
 from bayeshap._run.digest import digest
 from bayeshap._run.record import Record, refuse_selection
+
+if TYPE_CHECKING:
+    from bayeshap._result.comparison import Comparison
+
+
+def load(path: str | os.PathLike[str]) -> Explanation:
+    """The result that `Explanation.save` wrote, in this or any earlier release.
+
+    Nothing in the file is unpickled or run.
+
+    Parameters
+    ----------
+    path : path
+        The file.
+
+    Returns
+    -------
+    Explanation
+        `refine` can go on with it, unless it was saved with `evidence=False`.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a saved result, or needs a newer bayeshap.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import bayeshap as bs
+    >>> game = lambda s: s.sum(axis=1) ** 3 * s[:, 0]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     bs.explain_game(game, 10, budget=100).save(f"{folder}/game.bayeshap")
+    ...     result = bs.load(f"{folder}/game.bayeshap")
+    >>> result.refine(game, budget=2**10).stop_reason
+    'exact'
+    """
+    record, one_row = read(path)
+    return Explanation(record, one_row=one_row)
+
+
+def compare(
+    a: Explanation, b: Explanation, of: str = "importance", level: float = 0.95
+) -> Comparison:
+    """Which features matter more, or less, in `b` than in `a`.
+
+    The comparison is about the populations that the rows were independently drawn from. It is
+    paired where both results explain the same rows, as for a champion and a challenger. It allows
+    for the estimator's error too, and for the spread between an `Ensemble`'s members. Two games,
+    or two results of one row, are compared as they are.
+
+    Parameters
+    ----------
+    a, b : Explanation
+        With the same features and outputs. For drift, explain both against one background.
+    of : {"importance", "value"}
+        The mean over the rows of the absolute values, or of the values themselves.
+    level : float
+        The chance that all the intervals hold together. So where nothing differs, the chance
+        that any feature is said to is at most `1 - level`.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by (output,) feature, largest difference first, with `a`, `b`, `difference`
+        (`b - a`), its `lower` and `upper` ends, and `differs`. Its `plot()` draws them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bayeshap as bs
+    >>> then, now = np.random.default_rng(0).normal(size=(2, 100, 2))
+    >>> explainer = bs.Explainer(lambda x: x.sum(axis=1), [[0.0, 0.0]])
+    >>> bs.compare(explainer.explain(then), explainer.explain(now * [1, 3]))["differs"].to_dict()
+    {'x1': True, 'x0': False}
+    """
+    from bayeshap._result.comparison import compared
+
+    one_of("of", of, ("importance", "value"))
+    return compared(_records_of({"a": a, "b": b}, "compare"), of, probability("level", level))
 
 
 def concat(results: Iterable[Explanation]) -> Explanation:
@@ -42,7 +125,7 @@ def concat(results: Iterable[Explanation]) -> Explanation:
     named = {f"results[{place}]": result for place, result in enumerate(results)}
     if not named:
         raise ValueError("concat got no results. Give at least one.")
-    given = records_of(named, "concat")
+    given = _records_of(named, "concat")
     require_alike(given, "concat", ordered=True)
     for name, record in given.items():
         if record.features is not None:
@@ -54,6 +137,17 @@ def concat(results: Iterable[Explanation]) -> Explanation:
             "Only some of these results have refits. Explain them all with refits=, or none."
         )
     return Explanation(_joined_records([reported(record) for record in given.values()]))
+
+
+def _records_of(results: Mapping[str, Any], action: str) -> dict[str, Record]:
+    """The keys name the results in errors."""
+    for name, result in results.items():
+        if not isinstance(result, Explanation):
+            raise TypeError(
+                f"{action} takes results of explain or its kin, and {name} is a "
+                f"{type(result).__name__}."
+            )
+    return {name: result._record for name, result in results.items()}
 
 
 def _joined_records(records: Sequence[Record]) -> Record:
