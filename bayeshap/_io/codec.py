@@ -26,8 +26,6 @@ from bayeshap._tables.compact import compacted
 
 # A document ends at whichever comes first, which bounds the memory of writer and reader.
 MOST_BYTES, MOST_ITEMS = 2**24, 512
-
-
 ANSWER, EVALUATIONS, CACHE = "runs", "evaluations", "cache"  # the sections of a saved result
 
 

@@ -77,10 +77,7 @@ def ranks(
     view: View, *, by: str | None = None, ax: Axes | None = None, max_features: int | None = 10
 ) -> Axes:
     if by is None:
-        rule = view.record.settings.rule
-        leaves = () if rule is None else rule._leaves()
-        usual = view.record.description.ranking
-        by = next((leaf.by for leaf in leaves if isinstance(leaf, TopK)), usual)
+        by = view.record.top_rule(TopK(1, view.record.description.ranking)).by
     one_of("by", by, tuple(ORDERS))
     view = view.one_row()
     chances = rank_chances(view.joint, by)[0, ..., view.output]

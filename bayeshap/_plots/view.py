@@ -17,6 +17,7 @@ from bayeshap._core.pair_answers import pairs_of
 from bayeshap._core.pooled import ERROR_DRAWERS, Pooled
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.spread import Spread
+from bayeshap._core.student import mean_dof
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._games.description import Description
 from bayeshap._run.record import Record
@@ -318,7 +319,7 @@ def _sum(posterior: Posterior, features: Ints, output: int, level: float) -> Flo
     scale = posterior.scale[output][np.ix_(features, features)]
     if not scale.sum() > 0:
         return np.full(3, mean)
-    dof = 1 / np.average(1 / posterior.dof[features, output], weights=np.abs(np.diag(scale)))
+    dof = mean_dof(np.abs(np.diag(scale)), posterior.dof[features, output])
     half = -stdtrit(dof, tail) * np.sqrt(scale.sum())
     return np.array([mean, mean - half, mean + half])
 

@@ -1,11 +1,13 @@
-"""The one result type. Its methods check their options, and hand the work on."""
+"""The one result type, and `solved`, which makes one.
+
+The methods document the public interface. They check their options, and hand the work on.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -13,7 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeshap._core.checks import one_of, probability, whole
-from bayeshap._core.nested import rebuilt
 from bayeshap._core.types import Floats
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.settings import Execution, Settings
@@ -33,15 +34,14 @@ from bayeshap._result.reasons import Texts, reasons_table
 from bayeshap._result.tables import Tables
 from bayeshap._result.zoom import settings_for, zoomed
 from bayeshap._run.ensemble import pooled_of
-from bayeshap._run.own_gradient import own_gradient
 from bayeshap._run.record import Record
-from bayeshap._run.refining.handed_back import require_same_background, with_functions
+from bayeshap._run.refining.handed_back import handed_back, with_functions
 from bayeshap._run.refining.refine import Changes, refine, refit
 from bayeshap._run.scheduler import solve
 from bayeshap._run.spans import of_part
 from bayeshap._stopping.importance import needs
 from bayeshap._stopping.rule import Rule
-from bayeshap._tables.compact import noting_masked_categories, unmasked
+from bayeshap._tables.compact import noting_masked_categories
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -659,17 +659,11 @@ class Explanation:
             Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
         )
         one_of("noisy", noisy, (True, False))
-        if gradient is True:
-            gradient = own_gradient(Model(model, self._record.outputs))
         functions = {"loss": loss, "removal": removal, "gradient": gradient, "prior": prior}
-        record = with_functions(self._record, functions | {"template": template})
+        record = handed_back(self._record, model, functions | {"template": template}, background)
         if isinstance(record.problem, PlainProblem):
             model = record.problem.model_from(model, noisy or record.settings.noisy)
-        if background is not None:
-            unmask = partial(unmasked, background=background)
-            record = replace(record, problem=rebuilt(record.problem, unmask))
-            require_same_background(record, background)
-        salvage = partial(keep_partial, one_row=not self._has_rows)
+        salvage = partial(_keep_partial, one_row=not self._has_rows)
         changes = Changes(budget, until, order, noisy)
         with noting_masked_categories(record.problem):
             return self._like(refine(record, model, refits, changes, execution, salvage))
@@ -763,7 +757,7 @@ class Explanation:
         problem = zoomed(record, parts, self._tables._order(None))
         settings = settings_for(record, len(problem.players), budget, until)
         asked = Model(problem.model_from(model, settings.noisy), record.outputs, settings.noisy)
-        return self._like(solve(problem, asked, settings, with_identity(execution), keep_partial))
+        return self._like(solve(problem, asked, settings, with_identity(execution), _keep_partial))
 
     def save(self, path: str | os.PathLike[str], *, evidence: bool = True) -> None:
         """Write the result to a file, which `bayeshap.load` reads.
@@ -898,13 +892,14 @@ def solved(
     execution: Execution,
     refits: Members | None = None,
 ) -> Explanation:
-    """Where every entry point ends."""
+    """Run a new call. Every entry point ends here."""
     model.noisy = settings.noisy
     execution = with_identity(execution)
-    return Explanation(solve(problem, model, settings, execution, keep_partial, refits=refits))
+    return Explanation(solve(problem, model, settings, execution, _keep_partial, refits=refits))
 
 
-def keep_partial(error: BaseException, record: Record, one_row: bool = False) -> None:
+def _keep_partial(error: BaseException, record: Record, one_row: bool = False) -> None:
+    """Attach the work done so far to the exception that ended a run."""
     with suppress(AttributeError):  # a frozen exception
         error.partial_result = Explanation(record, one_row=one_row)  # type: ignore[attr-defined]
         if PARTIAL_NOTE not in getattr(error, "__notes__", ()):

@@ -16,17 +16,10 @@ from bayeshap._result.signs import ROUNDING
 
 MOST_ROWS = 250
 MOST_COLUMNS = 16
-IN_MODEL_UNITS: tuple[str, ...] = (
-    "value",
-    "importance",
-    "std",
-    "lower",
-    "upper",
-    "a",
-    "b",
-    "difference",
-)
-IN_MODEL_UNITS += ("refit_lower", "refit_upper")
+IN_MODEL_UNITS = (
+    "value", "importance", "std", "lower", "upper", "refit_lower", "refit_upper",
+    "a", "b", "difference",
+)  # fmt: skip
 
 
 class Report(pd.DataFrame):  # type: ignore[misc]
@@ -66,9 +59,7 @@ class Report(pd.DataFrame):  # type: ignore[misc]
                 return column.map("{:.3f}".format).mask(zero, "zero")
             if column.name == "reason":
                 return column.fillna("none yet")
-            if column.name == "prediction":
-                return column.map(_cell)
-            if column.name == "data" or column.dtype.kind != "f":
+            if column.name in ("prediction", "data") or column.dtype.kind != "f":
                 return column.map(_cell)
             return column.map("{:.3f}".format)
 

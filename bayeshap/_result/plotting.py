@@ -66,6 +66,12 @@ class Plots:
             view = view.with_all_features()
         return getattr(import_module(f"bayeshap._plots.{module}"), name)(view, **options)
 
+    def _axes(self, plot: str, output: str | int | None, level: float, **options: Any) -> Axes:
+        return cast("Axes", self._draw(plot, output, level, **options))
+
+    def _figure(self, plot: str, output: str | int | None, level: float, **options: Any) -> Figure:
+        return cast("Figure", self._draw(plot, output, level, **options))
+
     def _html(self) -> str:
         return str(self._draw("text.text_html", None, 0.95))
 
@@ -78,9 +84,7 @@ class Plots:
         max_features: int | None = 20,
     ) -> Axes:
         """Each value as a point on its interval, largest first, for one row or for many."""
-        return cast(
-            "Axes", self._draw("values.forest", output, level, ax=ax, max_features=max_features)
-        )
+        return self._axes("values.forest", output, level, ax=ax, max_features=max_features)
 
     def waterfall(
         self,
@@ -91,9 +95,7 @@ class Plots:
         max_features: int | None = 10,
     ) -> Axes:
         """One row's path from the base value to the prediction, with each step's interval."""
-        return cast(
-            "Axes", self._draw("values.waterfall", output, level, ax=ax, max_features=max_features)
-        )
+        return self._axes("values.waterfall", output, level, ax=ax, max_features=max_features)
 
     def bar(
         self,
@@ -113,9 +115,9 @@ class Plots:
         rows, _, outputs = self._record.answers.shape
         if output is None and by is None and rows > 1 and outputs > 2:
             sized = {"max_features": max_features, "population": population}
-            return cast("Axes", self._draw("importance.class_bars", None, level, ax=ax, **sized))
+            return self._axes("importance.class_bars", None, level, ax=ax, **sized)
         options = {"max_features": max_features, "population": population, "by": by}
-        return cast("Axes", self._draw("importance.bar", output, level, ax=ax, **options))
+        return self._axes("importance.bar", output, level, ax=ax, **options)
 
     def outputs(
         self,
@@ -135,7 +137,7 @@ class Plots:
             Those to show. By default the largest over all outputs.
         """
         options = {"features": features, "max_features": max_features}
-        return cast("Axes", self._draw("importance.outputs", None, level, ax=ax, **options))
+        return self._axes("importance.outputs", None, level, ax=ax, **options)
 
     def beeswarm(
         self,
@@ -146,10 +148,7 @@ class Plots:
         max_features: int | None = 15,
     ) -> Axes:
         """Every row's values on their intervals, coloured by the features' own values."""
-        return cast(
-            "Axes",
-            self._draw("dependence.beeswarm", output, level, ax=ax, max_features=max_features),
-        )
+        return self._axes("dependence.beeswarm", output, level, ax=ax, max_features=max_features)
 
     def scatter(
         self,
@@ -170,10 +169,7 @@ class Plots:
             A second feature to colour the points by, which shows an interaction. `"auto"` takes
             the strongest partner: as measured under `order=2`, and else as the values suggest.
         """
-        return cast(
-            "Axes",
-            self._draw("dependence.scatter", output, level, feature=feature, color=color, ax=ax),
-        )
+        return self._axes("dependence.scatter", output, level, feature=feature, color=color, ax=ax)
 
     def ranks(
         self,
@@ -190,10 +186,7 @@ class Plots:
         by : {"magnitude", "positive", "negative"}, optional
             What ranks first. By default as in the run's `TopK`, and else the largest in size.
         """
-        return cast(
-            "Axes",
-            self._draw("posterior.ranks", output, 0.95, by=by, ax=ax, max_features=max_features),
-        )
+        return self._axes("posterior.ranks", output, 0.95, by=by, ax=ax, max_features=max_features)
 
     def density(
         self,
@@ -211,16 +204,8 @@ class Plots:
         features : sequence of str or int, optional
             Those to show, in this order. By default the largest.
         """
-        return cast(
-            "Axes",
-            self._draw(
-                "posterior.density",
-                output,
-                level,
-                features=features,
-                ax=ax,
-                max_features=max_features,
-            ),
+        return self._axes(
+            "posterior.density", output, level, features=features, ax=ax, max_features=max_features
         )
 
     def convergence(
@@ -241,11 +226,8 @@ class Plots:
         until : Width, Sign or TopK, optional
             The rule to measure against. By default the run's own, or else `Width(relative=0.05)`.
         """
-        return cast(
-            "Figure",
-            self._draw(
-                "convergence.convergence", output, level, until=until, max_features=max_features
-            ),
+        return self._figure(
+            "convergence.convergence", output, level, until=until, max_features=max_features
         )
 
     def diagnostics(
@@ -256,15 +238,13 @@ class Plots:
         For `NumPyro`: ArviZ's trace, rank and effective sample size plots, of the values that
         mixed worst. For `Conjugate`: each observation against its prediction from the others.
         """
-        return cast(
-            "Figure", self._draw("diagnostics.diagnostics", output, 0.95, max_features=max_features)
-        )
+        return self._figure("diagnostics.diagnostics", output, 0.95, max_features=max_features)
 
     def text(
         self, *, ax: Axes | None = None, output: str | int | None = None, level: float = 0.95
     ) -> Axes:
         """A text or a context, marked with which parts are settled and which in doubt."""
-        return cast("Axes", self._draw("text.text", output, level, ax=ax))
+        return self._axes("text.text", output, level, ax=ax)
 
     def sources(
         self, *, ax: Axes | None = None, level: float = 0.95, max_features: int | None = 12
@@ -275,16 +255,16 @@ class Plots:
         """
         record, columns = by_word(self._record)
         options = {"columns": columns, "ax": ax, "max_features": max_features}
-        return cast("Axes", Plots(record)._draw("sources.sources", 0, level, **options))
+        return Plots(record)._axes("sources.sources", 0, level, **options)
 
     def series(
         self, *, time: int | None = None, output: str | int | None = None, level: float = 0.95
     ) -> Figure:
         """One row's series, shaded by value. `time` is an axis of `X`, by default the longest."""
-        return cast("Figure", self._draw("series.series", output, level, time=time))
+        return self._figure("series.series", output, level, time=time)
 
     def image(
         self, *, ax: Axes | None = None, output: str | int | None = None, level: float = 0.95
     ) -> Axes:
         """The image of `explain_image`, marked with which parts are settled and which in doubt."""
-        return cast("Axes", self._draw("image.image", output, level, ax=ax))
+        return self._axes("image.image", output, level, ax=ax)

@@ -67,10 +67,7 @@ def reasons_table(record: Record, k: int, text: Texts | None, exclude: Any) -> p
 
 def find_reasons(record: Record, k: int, excluded: Sequence[str]) -> Reasons:
     """A tie is judged with the alpha and tolerance of the record's own `TopK`, if it has one."""
-    until = record.settings.until
-    leaves = () if until is None else until._leaves()
-    rule = next((leaf for leaf in leaves if isinstance(leaf, TopK)), TopK(1))
-    allowed = allowed_features(record, excluded)
+    rule, allowed = record.top_rule(TopK(1)), allowed_features(record, excluded)
     return Reasons.of(record.answers, replace(rule, k=whole("k", k)), allowed)
 
 

@@ -146,11 +146,7 @@ class Tables:
         return self._frame(columns, order, rows=False)
 
     def _usual_top(self) -> TopK:
-        rule = self._record.settings.until
-        own = (leaf for leaf in (() if rule is None else rule._leaves()) if isinstance(leaf, TopK))
-        own = (leaf for leaf in own if leaf.of == "values")
-        by = self._record.description.ranking
-        usual = next(own, TopK(5, by))
+        usual = self._record.top_rule(TopK(5, self._record.description.ranking))
         return replace(usual, k=min(usual.k, len(self._names)))
 
     def _order(self, by: str | None) -> str:

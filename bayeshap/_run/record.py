@@ -21,6 +21,7 @@ from bayeshap._games.base import Game, Problem
 from bayeshap._games.description import Description
 from bayeshap._models.model import Outputs
 from bayeshap._run.digest import model_digest
+from bayeshap._stopping.topk import TopK
 from bayeshap._tables.compact import compacted
 from bayeshap._version import __version__
 
@@ -105,6 +106,12 @@ class Record:
         if len(self.answers) > 1 or not (labelled or self.position is not None):
             return ""
         return f"row {self.labels[0]}"
+
+    def top_rule(self, default: TopK) -> TopK:
+        """The `TopK` in the run's rule that has the same `of` as `default`, or else `default`."""
+        rule = self.settings.until
+        tops = (leaf for leaf in (() if rule is None else rule._leaves()) if isinstance(leaf, TopK))
+        return next((top for top in tops if top.of == default.of), default)
 
     def with_all_features(self) -> Self:
         """The record before any features were selected.

@@ -15,8 +15,8 @@ from bayeshap._result import notes
 from bayeshap._result.signs import chance_positive
 from bayeshap._run.record import Record
 from bayeshap._stats.ranks import scores
+from bayeshap._stats.refits import listing_shares
 from bayeshap._stats.row_mean import RowMean
-from bayeshap._stopping.rule import is_of_pairs
 from bayeshap._stopping.topk import TopK, require_top
 
 if TYPE_CHECKING:
@@ -42,13 +42,7 @@ class InteractionTables:
         return self._report(self._frame(columns, order), heading)
 
     def top(self, k: int | None, by: str | None, level: float) -> pd.DataFrame:
-        rule = self._record.settings.until
-        own = (
-            r
-            for r in (() if rule is None else rule._leaves())
-            if isinstance(r, TopK) and is_of_pairs(r)
-        )
-        usual = next(own, TopK(min(5, self._count)))
+        usual = self._record.top_rule(TopK(min(5, self._count), of="interactions"))
         k, by = usual.k if k is None else whole("k", k), by or usual.by
         require_top(k, self._count, "pairs")
         columns = self._columns(level)
@@ -97,13 +91,7 @@ class InteractionTables:
             drawn = mean[row][None]
             if std[row].any():
                 drawn = self._pairs.take(np.array([row])).draws(TOP_DRAWS, 0)[:, 0, : self._count]
-            drawn = scores(drawn, by)
-            edge = np.partition(drawn, -k, axis=1)[:, -k, None]
-            # Those level with the k-th share the places that are left.
-            level = np.abs(drawn - edge) <= 1e-10 * np.abs(drawn).max(axis=1, keepdims=True)
-            above = (drawn > edge) & ~level
-            share = (k - above.sum(axis=1, keepdims=True)) / level.sum(axis=1, keepdims=True)
-            chances[row] = (above + level * share).mean(axis=0).round(9)
+            chances[row] = listing_shares(scores(drawn, by)[None], k).mean(axis=0).round(9)
         return chances
 
     def _title(self, what: str) -> str:

@@ -4,14 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayeshap._core.nested import find, rebuilt
 from bayeshap._core.query import UserFunction
+from bayeshap._models.model import Model
+from bayeshap._run.own_gradient import own_gradient
 from bayeshap._run.record import Record
 from bayeshap._tables.base import Table, same_background
+from bayeshap._tables.compact import unmasked
+
+
+def handed_back(
+    record: Record, model: Any, functions: Mapping[str, Any], background: Any
+) -> Record:
+    """The record with the user's functions, and with the category names of `background`."""
+    if functions["gradient"] is True:
+        functions = {**functions, "gradient": own_gradient(Model(model, record.outputs))}
+    record = with_functions(record, functions)
+    if background is not None:
+        unmask = partial(unmasked, background=background)
+        record = replace(record, problem=rebuilt(record.problem, unmask))
+        _require_same_background(record, background)
+    return record
 
 
 def with_functions(record: Record, given: Mapping[str, Callable[..., Any] | None]) -> Record:
@@ -56,7 +74,7 @@ def _require_same_loss(record: Record) -> None:
             )
 
 
-def require_same_background(record: Record, background: Any) -> None:
+def _require_same_background(record: Record, background: Any) -> None:
     table = next(find(record.problem, Table), None)  # type: ignore[type-abstract]
     if table is None:
         raise ValueError("This result was made without a background. Leave out background=.")
