@@ -26,7 +26,7 @@ from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.scheduler import solve
 from bayeshap._stopping.rule import Rule
 
-FEWEST_FEATURES = 4  # with fewer, the least run is all but exact
+FEWEST_FEATURES = 4  # with fewer, even the smallest run is nearly exact
 
 
 def check_calibration(

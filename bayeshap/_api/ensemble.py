@@ -1,4 +1,4 @@
-"""Several models in the place of one, so that intervals cover the model as well."""
+"""`Ensemble`: several models, whose spread shows the model's own uncertainty."""
 
 from __future__ import annotations
 
@@ -20,12 +20,15 @@ from bayeshap._run.progress import member_bar
 
 
 class Ensemble(Members):
-    """Models that might each have been the model. It goes wherever a model goes.
+    """Several models for one task: a deployed model's refits, a posterior or a deep ensemble.
 
-    A result's `values` are then the members' mean. Its `std`, intervals and draws say where one
-    more member's exact value would fall, and its `members` holds each member's values. Each
-    member is evaluated only until the estimator's error is small beside their spread. `budget`
-    and `n_evaluations` count all members together. `ensemble[i]` is a member.
+    Pass a deployed model's refits as `refits=`, beside that model, and the values stay its own.
+
+    Pass a posterior or a deep ensemble in the model's place. A result's `values` are then the
+    members' mean. Its `std`, intervals and draws say where one more member's exact value would
+    fall, and its `members` holds each member's values. Each member is evaluated only until the
+    estimator's error is small beside their spread. `budget` and `n_evaluations` count all members
+    together. `ensemble[i]` is a member.
 
     Parameters
     ----------

@@ -32,7 +32,7 @@ from bayeshap._run.refits import check_refits
 from bayeshap._stopping.rule import Rule
 from bayeshap._tables.given import require_within_limits
 
-MOST_LAYOUTS = 4  # kept at once, since each holds the background in its own dtypes
+MOST_LAYOUTS = 4  # readings kept at once; each holds a copy of the background
 MOST_SHARED = 2  # unpickled explainers whose work a process keeps for their later copies
 _UNPICKLING = threading.Lock()
 
@@ -138,7 +138,7 @@ feature_names, axis, refits
         )
         execution = Execution(batch_size, n_jobs, progress, checkpoint, seconds=seconds)
         with self._lock:
-            self._follow_refit()
+            self._follow_changes()
             with self._work.lock:
                 problem, prepared = self._read(X)
         execution = replace(execution, prepared=prepared)
@@ -150,9 +150,9 @@ feature_names, axis, refits
         return solved(problem, model, settings, execution, self._refits)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the rows of earlier calls, which a reading holds."""
+        """The readings hold the rows of earlier calls, so the pickle has only their token."""
         with self._lock:
-            self._follow_refit()  # so that a token stands for one state of the model
+            self._follow_changes()  # so that a token stands for one state of the model
             return vars(self) | {"_work": self._work.token, "_fitted": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -167,8 +167,8 @@ feature_names, axis, refits
     def _state(self) -> State | None:
         return state_of([self._given, *(self._refits or ())])
 
-    def _follow_refit(self) -> None:
-        """Nothing that was worked out from the model outlives a change to it."""
+    def _follow_changes(self) -> None:
+        """If the model or a refit has changed, drop all that was worked out from them."""
         state = self._state()
         if state != self._fitted:
             self._model, self._work = Model(self._given, self._outputs), _Work()
@@ -179,8 +179,11 @@ feature_names, axis, refits
         return data.detach().clone() if hasattr(data, "detach") else copy.deepcopy(data)
 
     def _read(self, X: Any) -> tuple[TableProblem, Prepared]:
-        """The rows decide the features' order and, with the background, the dtypes. So a reading
-        of the background serves the rows that are laid out like its first ones."""
+        """The problem for these rows, and what earlier calls have prepared for it.
+
+        How the background is read depends on the rows' column order and dtypes. So one reading is
+        kept for each layout of rows.
+        """
         layout, options, work = _layout(X), self._options, self._work
         # The dtypes of a list or a Series show only once it is read.
         typed = isinstance(X, np.ndarray) or hasattr(X, "columns")
@@ -207,7 +210,7 @@ feature_names, axis, refits
 
 
 class SingleCall(Explainer):
-    """For one call, which needs no copy of its own, and meets no refit."""
+    """`explain`'s own. It serves one call, so it copies no background and watches for no change."""
 
     def _state(self) -> State | None:
         return None

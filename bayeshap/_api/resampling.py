@@ -22,7 +22,7 @@ from bayeshap._core.types import Floats, Ints
 MOST_CLASSES = 20  # of a numeric target, where the estimator does not say that it classifies
 MOST_CODES = 64  # distinct whole numbers in a column that an encoder may take for categories
 STOPS_EARLY = 10_000  # rows, past which scikit-learn's early_stopping="auto" is on
-FOLDS = 5  # a stratified split with scikit-learn's default number of folds needs so many of a class
+FOLDS = 5  # rows of each class, as scikit-learn's default stratified folds need
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,10 @@ class Levels:
 
     @property
     def like_ids(self) -> bool:
-        """Whether the levels that a half lacks by chance would take up over a quarter of it."""
+        """Whether so many levels are rare that keeping them all would fix a quarter of each half.
+
+        A level that h clusters hold is missing from a random half with a chance of 2^-h.
+        """
         holders = np.bincount(self.level)
         return bool((0.5 ** holders[holders > 0]).sum() > max(1, (self.cluster.max() + 1) / 8))
 
@@ -146,7 +149,7 @@ def unfitted(estimator: Any, n_rows: int) -> Any:
 
 
 def _reseeded(model: Any, rng: np.random.Generator) -> Any:
-    """With seeds of its own, since training again also draws anew."""
+    """Give the model new seeds, so that the refits also vary by the training's own randomness."""
     for part in _parts(model):
         options = part.get_params(deep=False)
         names = [name for name in ("random_state", "random_seed", "seed") if name in options]
@@ -225,7 +228,11 @@ def _classes(estimator: Any, y: Any) -> Iterator[Ints]:
 
 
 def _categories(estimator: Any, X: Any, frame: nw.DataFrame[Any] | None) -> Iterator[Ints]:
-    """An encoder may refuse a category that it was not fitted on, and numbers may be categories."""
+    """The codes of each categorical column.
+
+    Columns of few distinct numbers count too, if an encoder would refuse a level that it had not
+    been fitted on.
+    """
     strict = any(getattr(part, "handle_unknown", None) == "error" for part in _parts(estimator))
     columns: Iterator[tuple[Any, bool]] = iter(())
     if frame is not None:

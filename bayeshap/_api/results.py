@@ -173,7 +173,11 @@ def _joined_records(records: Sequence[Record]) -> Record:
 
 
 def _joined(parts: Sequence[Answers]) -> Answers:
-    """Ensembles are joined member by member. That is right whether they are one or unrelated."""
+    """Ensembles are joined member by member.
+
+    That keeps the correlation between rows if both parts used one ensemble, and adds none if they
+    used unrelated ones.
+    """
     ensembles = [part for part in parts if isinstance(part, Pooled)]
     if not ensembles:
         return Joined.of(parts)

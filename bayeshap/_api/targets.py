@@ -60,7 +60,7 @@ def choose_output(problem: PlainProblem, model: Model, target: Any, settings: Se
 
 
 def _predicted(model: Model, query: Query, batch_size: int) -> Floats:
-    """The model keeps these answers for its run, so that none is paid for twice."""
+    """The rows' predictions. The model keeps them for its run, so that none is paid for twice."""
     members = model.members() or [model]
     model.predicted = [evaluate(member, [query], batch_size)[0] for member in members]
     require_alike("outputs", [member.outputs.names for member in members])

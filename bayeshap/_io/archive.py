@@ -132,7 +132,10 @@ class Reader:
             raise damaged("it lists a member more than once")
 
     def manifest(self, name: str, most: int) -> Any:
-        """That of the format `name`. Its version is checked first, as all else may differ."""
+        """The manifest of a file of the format `name`, up to version `most`.
+
+        The version is checked before the checksums, whose form a newer version may have changed.
+        """
         if MANIFEST not in self.names:
             raise Foreign
         text = self.member(MANIFEST)

@@ -25,7 +25,7 @@ def write(
     path: str | os.PathLike[str], record: Record, *, one_row: bool, evidence: bool = True
 ) -> None:
     record = for_sharing(record if evidence else reported(record))
-    if record.refits is not None:  # whose problem or description is the record's own
+    if record.refits is not None:  # they share the record's problem, which is written once
         record = replace(record, refits=replace(record.refits, problem=None, described=None))  # type: ignore[arg-type]
     with writing(path) as writer:
         # Evaluations are most of a file, and deflating them would take most of the time.

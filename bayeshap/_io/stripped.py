@@ -97,7 +97,7 @@ def for_sharing(record: Record) -> Record:
 
 
 def without_other_features(record: Record) -> Record:
-    """Any other outputs go too. The other features' sum takes their place."""
+    """A selection with the other features replaced by their sum, and without other outputs."""
     whole, features = record.described, record.features
     if whole is None:
         return record

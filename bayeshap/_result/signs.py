@@ -1,4 +1,4 @@
-"""What keeps a table from misleading about a value's sign."""
+"""The chance that a value is positive, and the notes on signs that tables print."""
 
 from __future__ import annotations
 

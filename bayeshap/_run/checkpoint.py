@@ -59,8 +59,10 @@ def open_journal(
 
 
 def bind_reading(journal: Journal, seen: Read) -> None:
-    """Our own evaluations take a tenth of the time that storing them would. So the file only
-    keeps the call's identity, by which it refuses other calls."""
+    """For a model that is read, the file keeps only the call's identity, to refuse other calls.
+
+    Storing our own evaluations would take ten times as long as repeating them.
+    """
     ends = digest(seen.rows.margins, seen.reading.background.margins)
     journal.bind("margins", [ends], "another model")
     if CLAIM[0] not in journal.games():  # a file with no answers is free for any call

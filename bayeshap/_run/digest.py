@@ -1,4 +1,4 @@
-"""Digests of data, which are the same in every process. Saved files hold some, so add only."""
+"""Digests of data, which are the same in every process. Files hold them, so none may change."""
 
 from __future__ import annotations
 

@@ -279,7 +279,7 @@ def arrivals(model: Model, inputs: Any, size: int) -> Generator[Arrival, None, N
 
 @dataclass
 class ModelCall:
-    """A worker's job, which brings home what its copy of the model has learnt."""
+    """A worker's job: one batch. It also brings back the outputs' names, and any clipping."""
 
     number: int
     inputs: Any

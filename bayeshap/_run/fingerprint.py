@@ -1,4 +1,4 @@
-"""Knowing a model again, by asking it a few inputs whose answers are kept."""
+"""Recognising a model, by asking it again for a few answers that were kept."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _QUARTILES: Any = ((0.25, "lower"), (0.5, "linear"), (0.75, "higher"))
 def fingerprint_of(
     game: Game, queries: Sequence[Query], answers: Sequence[Floats]
 ) -> Fingerprint | None:
-    """From a round's answers. Estimators keep sums of values, and not the values."""
+    """Two of a round's answers, kept because an estimator's evidence may hold only their sums."""
     for query, answer in zip(queries, answers, strict=True):
         if query.size and (origin := query.origin) is not None:
             return _most_telling(game, origin.cells, origin.values([answer])[:CANDIDATES])
@@ -64,7 +64,7 @@ def about_input(query: Query, index: int, known: Floats, noise: float) -> Questi
 
 
 def require_not_transposed(model: Model, query: Query) -> None:
-    """For a call that ends with its initial inputs. The answer to one input is never square."""
+    """A square answer may be (outputs, inputs). The answer to a single input settles that."""
     if model.may_be_transposed:
         evaluate(model, [replace(query, size=1)], 1)
 
@@ -101,7 +101,10 @@ def about_request(request: Request, noisy: bool, count: int = 2) -> list[Questio
 
 
 def noise_bound(answers: Floats) -> float:
-    """Many noisy answers differ among themselves by at least as much as two to one input."""
+    """A bound on how far two noisy answers to one input differ: twice the range of all answers.
+
+    With under 16 answers, or no range, nothing is known, and the bound is infinite.
+    """
     spread = float(np.ptp(answers, axis=0).max()) if len(answers) >= 16 else 0.0
     return 2 * spread or np.inf
 
@@ -134,6 +137,9 @@ def contradiction(model: Model, questions: Sequence[Question], batch_size: int) 
 
 
 def precision(known: Floats) -> float:
-    """That of long sums in float32, or in half precision where the answers evidently are."""
+    """The relative rounding error to allow: that of long sums in float32.
+
+    Where all the answers fit in half precision, and are not merely round numbers, it is larger.
+    """
     short = np.frexp(known)[0] * 2**11 % 1 == 0
     return 2e-2 if short.all() and (known * 16 % 1).any() else 1e-5

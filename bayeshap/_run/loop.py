@@ -16,7 +16,7 @@ from bayeshap._run.record import Record
 from bayeshap._run.task import Order, Proposal, Task
 from bayeshap._run.threads import one_thread
 
-MOST_AT_ONCE = 2**20  # evaluations: further runs wait, as the answers of a round are all held
+MOST_AT_ONCE = 2**20  # evaluations in a group's round, all held in memory; further runs wait
 # Told of each state of each run: its member, its row, the run, and its task if it goes on.
 Report = Callable[[int, int, Run, Task | None], None]
 
@@ -107,7 +107,7 @@ def noting(name: str) -> Iterator[None]:
 
 
 def _ask(task: Task, run: Run, turn: Turn | None) -> Proposal | None:
-    """A turn shrinks a round, but not below an eighth of the run so far, which is worth a fit."""
+    """A time limit shrinks a round, but not below an eighth of the run: less is not worth a fit."""
     if turn is None or turn.evaluations >= task.left(run):
         return task.ask(run)
     most = max(turn.evaluations, (run.spent - run.upfront) // 8, 1)

@@ -39,7 +39,9 @@ from bayeshap._run.task import Order, Task
 from bayeshap._run.threads import one_thread
 from bayeshap._run.workers import count_workers
 
-RECALL_CHECKS = 8  # more than the two extremes, which are 0 and 1 for any sure classifier
+# Kept predictions of the background that are asked again. The lowest and the highest alone would
+# not do: they are 0 and 1 for any confident classifier.
+RECALL_CHECKS = 8
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Start:
 
 
 class Member:
-    """Whatever is raised, it holds all that was paid for.
+    """One model's runs or exact answers. After any exception it holds all that was paid for.
 
     Attributes
     ----------
@@ -63,7 +65,7 @@ class Member:
     exact
         The answers, on the exact path.
     path
-        The last that it chose.
+        The path that it chose last.
     loaded
         What the loop needs, once there is work: the record on the chosen path, and an evaluator.
     """
@@ -167,7 +169,7 @@ class Member:
         self.runs[row], self.endings[row] = self.runs[row].ended(reason), reason
 
     def conclude(self) -> None:
-        """A call that ended with its initial inputs may have seen only square answers."""
+        """If the initial inputs were all that was asked, check that no answer was transposed."""
         if self.loaded is not None and set(self.endings) == {"exact"}:
             record, evaluator = self.loaded
             if all(run.spent == run.upfront for run in self.runs):
@@ -190,7 +192,10 @@ class Member:
         return path
 
     def _complete_exactly(self, rows: Ints, report: Report) -> None:
-        """A row that has its values is solved again, to check the model."""
+        """Answer the rows that a time limit left out.
+
+        One row that has its values already is solved again, to check that the model is the same.
+        """
         assert self.exact is not None
         rows = np.union1d(rows, np.flatnonzero(~self.exact.late)[:1])
         problem = self.record.problem.take(rows)

@@ -1,4 +1,4 @@
-"""Where the choice of estimator sees the model.
+"""Which path a member takes: exact, or one of three sampled ones.
 
 A model on a table takes the first of these paths that is open to it:
 
@@ -122,6 +122,7 @@ def _on_reading(kind: Kind, seen: Read, model: Model, why: str = "") -> ModelPat
 
 
 def _enumerates_the_model(seen: Read, settings: Settings) -> bool:
+    """Whether `method="exact"` should call a float32 model, whose rounding our sums don't have."""
     table, players = seen.problem.table, len(seen.problem.feature_names)
     cost = table.n_rows * table.n_background * 2**players
     affordable = cost <= min(FEW_EVALUATIONS, settings.budget or FEW_EVALUATIONS)

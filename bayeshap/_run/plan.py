@@ -67,7 +67,7 @@ def check_plan(problem: Problem, settings: Settings, sharers: int = 1) -> None:
 
 
 def least_budget(problem: Problem, settings: Settings) -> int:
-    """That of the game with the most players."""
+    """The least budget that gives an estimate, for the row with the most players."""
     own, shared = _unanswered(problem)
     games = (problem.game(index, own, shared, settings.noisy) for index in range(len(problem)))
     task = Task(max(games, key=lambda game: game.n_players), settings, problem.feature_names)

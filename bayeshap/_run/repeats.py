@@ -48,12 +48,12 @@ class Finding:
 
 
 def may_be_random(game: Game) -> bool:
-    """Our own evaluation of a model never is."""
+    """A compiled model is never random, since we evaluate it ourselves."""
     return bool(game.n_players) and not compiled_of(game)
 
 
 def count_repeats(game: Game, noisy: bool, left: int, least: int) -> int:
-    """How many inputs to repeat. They never stand between a budget and a first or exact answer."""
+    """How many inputs to repeat: never so many that the budget misses a first or exact answer."""
     if not may_be_random(game) or left < min(16 * FEWEST, 2 * game.n_players, exact_cost(game)):
         return 0
     if noisy and game.n_rows > 1:
@@ -141,8 +141,11 @@ def with_unseen_noise(fit: Posterior, game: Game, evaluations: int) -> Posterior
 
 
 def doubted(fit: Posterior, jitter: float) -> Posterior:
-    """The posterior of a model that jitters. The error of each coalition's one evaluation, times
-    its weight in the Shapley formula, gives an enumeration the least width that it can have."""
+    """The posterior of a model that has turned out to be random, with a caution.
+
+    An enumeration is then not exact. Each coalition's one evaluation has an error of `jitter`,
+    which enters the values with that coalition's weight in the Shapley formula.
+    """
     fit = replace(fit, cautions=(*fit.cautions, RANDOM))
     if not fit.exact:
         return fit

@@ -69,7 +69,7 @@ def require_same_predictions(now: Answers, before: Answers) -> None:
 
 
 def _about_background(record: Record, index: int, known: Floats, noise: float) -> list[Question]:
-    """The run's initial input whose answer is least like that to its first."""
+    """A question on the initial input whose answer differs most from the row's prediction."""
     if len(known) == 1:
         return []
     own, shared = record.problem.initial_queries()

@@ -129,7 +129,8 @@ class _Scheduler:
         self._progress.close()
 
     def _announce(self, left: float) -> None:
-        """Any later parts of the call are taken to be as long as this one."""
+        """Give notice of a long call. Any later parts, such as the other texts of a list, are
+        assumed to take as long as this one."""
         if left:
             left += self._execution.later_parts * (time.time() - self._began + left)
             first = self._members[0]
@@ -188,7 +189,7 @@ class _Scheduler:
     def _jobs(
         self, groups: Sequence[tuple[Member, list[int]]], plan: Plan, unreached: int
     ) -> Iterator[Group]:
-        """They are made as they fall due, so that each knows the time left.
+        """A job for each group. Each is made when it falls due, so that it knows the time left.
 
         `unreached` counts the tasks of later parts, which will need their share of that time.
         """

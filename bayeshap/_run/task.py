@@ -163,7 +163,11 @@ class Task:
         return Proposal(run, step, repeats.repeated(self.own, step.queries, count, noisy))
 
     def round_size(self, run: Run, left: int) -> int:
-        """Under `rounds=`, the fewest evaluations in the next round for the last to end the run."""
+        """Under `rounds=`, the least size of the next round.
+
+        Each round doubles the evaluations so far, and the last one reaches the budget or the
+        rule's forecast need.
+        """
         if self.settings.rounds is None:
             return 0
         rule, used = self.settings.rule, run.spent - run.upfront
@@ -212,7 +216,7 @@ class Task:
         return new
 
     def _rechecked(self, run: Run, moves: Floats) -> Run:
-        """The run's last round again, with its suspects' cost and what they showed."""
+        """Fit the last round again, once its suspects have been asked a second time."""
         jitter = float(np.sqrt((moves**2).mean(axis=0).max() / 2))
         checks = run.owed + len(moves)
         paid = run.but(suspects=None, pending=(), owed=0, checks=run.checks + checks)

@@ -64,7 +64,8 @@ def count_workers(n_jobs: int | None) -> int:
 class Workers:
     """The workers of one call. The payload is pickled once, and each worker unpickles it once.
 
-    `needed` is whatever the payload's pickle would leave out, if it could not be pickled.
+    `needed` has the user's functions. A payload's pickle silently leaves out any that can't be
+    pickled, so they are tried by themselves first.
     """
 
     def __init__(self, count: int, payload: tuple[Any, ...], needed: Iterable[Any] = ()) -> None:

@@ -1,4 +1,4 @@
-"""What exact values leave open: whether the reasons recur in refits, and arbitrary credit."""
+"""Two findings that apply to exact values too: unstable reasons, and dependent features."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ class Stability:
     recurring: Ints
     n_members: int
     member: str  # what one is called
+    column: str  # of `reasons()`, which has each reason's own share
 
     @classmethod
     def of(
@@ -56,7 +57,8 @@ class Stability:
         )
         if not listed.any():
             return None
-        return cls(listed, recurring, len(members.members), member_name(record))
+        column = "p_top" if record.refits is None else "p_refit"
+        return cls(listed, recurring, len(members.members), member_name(record), column)
 
     @property
     def total(self) -> int:
@@ -75,13 +77,13 @@ class Stability:
         return self.share < FEW_STABLE
 
     def finding(self) -> Finding:
-        column = "p_refit" if self.member == "refit" else "p_top"
         return Finding(
             f"{percent(self.share)} of the reasons ({self.stable:,} of {self.total:,}, up to "
             f"{REASONS} a row) are stable: at least {STABLE:.0%} of the {self.n_members:,} "
             f"{self.member}s list them too.",
-            f"Before you quote a reason, read its {column} in reasons(). Fewer reasons a row, more "
-            f"training data or a steadier model would make more of them stable." * self.few,
+            f"Before you quote a reason, read its {self.column} in reasons(). Fewer reasons a "
+            f"row, more training data or a steadier model would make more of them stable."
+            * self.few,
         )
 
 

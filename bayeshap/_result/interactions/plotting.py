@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, cast
 
+from bayeshap._io.stripped import for_sharing
 from bayeshap._plots.view import PairView, View
 from bayeshap._run.record import Record
 
@@ -34,6 +35,9 @@ class InteractionPlots:
 
     def __init__(self, record: Record) -> None:
         self._record = record
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InteractionPlots, (for_sharing(self._record),)
 
     def __repr__(self) -> str:
         return "<InteractionPlots: heatmap, forest, network, scatter>"

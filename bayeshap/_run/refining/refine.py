@@ -106,7 +106,7 @@ def _resumed(record: Record, changes: Changes) -> tuple[Record, list[Start], End
         endings = _statuses(record.answers.reasons, CUT_SHORT)
         later = None in endings and record.version != __version__
         call = record.under(record.settings) if later else record
-        # A member's run has met no rule of its own. It can go on if its row does.
+        # An ensemble's rule is judged on its row. So a member can go on whenever its row does.
         open_ = CUT_SHORT if len(members) == 1 else (*CUT_SHORT, "met", "tied")
         starts = [
             Start(each, _statuses(each.answers.reasons, open_)) for each in member_records(call)
@@ -124,7 +124,11 @@ def _resumed(record: Record, changes: Changes) -> tuple[Record, list[Start], End
 def _resumed_refits(
     record: Record, refits: Members, call: Record, before: Settings
 ) -> tuple[Record, list[Start], Endings]:
-    """`call` is the model's, whose settings were `before`. It has the user's functions."""
+    """As `_resumed`, for the refits' `record`.
+
+    `call` is the deployed model's record under this call's settings, which were `before`. The
+    refits take its problem and its engine, because those hold the user's functions.
+    """
     _require_same_members(record, refits)
     settings = replace(record.settings, engine=call.settings.engine)
     record = replace(record, problem=call.problem, settings=settings)

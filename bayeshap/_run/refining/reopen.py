@@ -68,7 +68,7 @@ def reopened(
 
 
 def _runs_for_answers(record: Record) -> Iterator[Run]:
-    """A run for each answer of a network. Only the answer's prediction is of use to it."""
+    """A new run for each of FastSHAP's answers, from which it takes only the prediction."""
     for row, answer in enumerate(record.answers):
         task = Task(record.game(row), record.settings, record.problem.feature_names)
         yield task.begin(answer.prediction[None], 1 + len(record.shared))
