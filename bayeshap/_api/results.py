@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bayeshap._core.answers import Answers, Joined
-from bayeshap._core.checks import one_of, probability
+from bayeshap._core.checks import listing, one_of, probability
 from bayeshap._core.pooled import Pooled
 from bayeshap._games.description import joined
 from bayeshap._io.results import read
@@ -108,8 +108,8 @@ def concat(results: Iterable[Explanation]) -> Explanation:
     ----------
     results : iterable of Explanation
         Of `explain` or of `explain_loss`, with the same features, outputs, link and removal.
-        Either all are of one model each, or all of an `Ensemble` with equally many members. Rows
-        that were explained with `target=` keep their targets.
+        Either all are of one model each, or all of an `Ensemble` with equally many members.
+        Any `refits` are joined too. Rows that were explained with `target=` keep their targets.
 
     Examples
     --------
@@ -132,9 +132,11 @@ def concat(results: Iterable[Explanation]) -> Explanation:
             refuse_selection("concat")
         if not record.description.per_row:
             raise ValueError(f"{name} has no rows to join. Set two such side by side with compare.")
-    if len({record.refits is None for record in given.values()}) > 1:
+    pooled = (record.refit_answers for record in given.values())
+    if len(counts := {0 if each is None else len(each.members) for each in pooled}) > 1:
         raise ValueError(
-            "Only some of these results have refits. Explain them all with refits=, or none."
+            f"These results have different numbers of refits: {listing(sorted(counts))}. Explain "
+            f"them all with equally many, or all with none."
         )
     return Explanation(_joined_records([reported(record) for record in given.values()]))
 

@@ -18,6 +18,9 @@ from bayeshap._run.record import Record
 def audit_record(record: Record) -> Mapping[str, Any]:
     targets = record.description.targets
     target = {} if targets is None else {"target": list(targets)}
+    refits = {}
+    if record.refits is not None and (pooled := record.refit_answers) is not None:
+        refits["refits"] = {"count": len(pooled.members), "digest": record.refits.model_digest}
     return ReadOnly(
         {
             **_options(record.settings),
@@ -26,6 +29,7 @@ def audit_record(record: Record) -> Mapping[str, Any]:
             "game": record.description.game or None,
             "link": record.outputs.link,
             "model": {"name": record.outputs.source or None, "digest": record.model_digest},
+            **refits,
             "background": background_of(record),
             "version": record.version,
             "earlier": tuple(

@@ -143,9 +143,8 @@ def _notes(a: Record, b: Record, paired: bool, same: bool, level: float) -> str:
         lines.append("The intervals are for one more member of the Ensemble, on both sides.")
     elif pooled_of(a) or pooled_of(b):
         lines.append("The intervals also cover the spread between each Ensemble's members.")
-    elif a.description.kind not in ("game", "global", "gap"):
-        remedy = "explain Ensembles"
-        if a.description.kind == "prediction":
-            remedy = "explain each with refits=, and compare the results' refits"
+    elif a.description.kind not in ("game", "global", "gap") and not a.description.generation:
+        how = "explain" if a.description.kind == "prediction" else "refine"
+        remedy = f"{how} each with refits=, and compare the results' refits"
         lines.append(f"Models are taken as they are. To allow for retraining, {remedy}.")
     return "\n".join(lines)

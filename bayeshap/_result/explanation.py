@@ -210,8 +210,9 @@ class Explanation:
         """The options that made this result, and the `version` of bayeshap, as an audit record.
 
         `json.dumps(dict(result.settings))` writes it. `"model"` has the model's name and a digest
-        of its predictions, and `"background"` its size and a digest of its cells. The options of
-        the calls before the last `refine` or `refit` are under `"earlier"`.
+        of its predictions, and `"background"` its size and a digest of its cells. With `refits=`,
+        `"refits"` has their number and a digest of their predictions. The options of the calls
+        before the last `refine` or `refit` are under `"earlier"`.
 
         Examples
         --------
@@ -632,7 +633,8 @@ class Explanation:
             coalitions are kept. A sample of background rows, or an enumeration, starts afresh.
         refits : Ensemble, optional
             The result's refits, to go on with them too, or refits for a result that has none.
-            Without it, `result.refits` stays as it is.
+            That is also how a loss, a text or an image gets them. Without it, `result.refits`
+            stays as it is.
         background : array or DataFrame, optional
             Checked against the background that the result keeps. It also gives back the names
             of the unused categories, which the file or the pickle of some rows leaves out.
@@ -644,7 +646,7 @@ class Explanation:
         Raises
         ------
         ValueError
-            If the model or the background is evidently another one.
+            If the model, the refits or the background are evidently other ones.
 
         Examples
         --------

@@ -106,7 +106,6 @@ def retraining(record: Record) -> str:
         return text
     if kind == "game" or record.description.generation is not None:
         return ""
-    remedy = "explain an Ensemble"  # only `explain` takes refits
-    if kind == "prediction":
-        remedy = "pass refits=bs.Ensemble.bootstrap(model, X, y)"
+    remedy = "pass refits=bs.Ensemble.bootstrap(model, X, y)"
+    remedy += " to refine" * (kind != "prediction")  # of the entry points, only `explain` takes it
     return f"{caveat} if it were trained again: for that, {remedy}."

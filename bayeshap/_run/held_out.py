@@ -41,7 +41,7 @@ def why_no_check(record: Record, index: int) -> str | None:
     if fit.exact:
         return "the values are exact"
     if not record.has_evidence:
-        return "the result was saved with evidence=False, or joined by concat"
+        return "the result is a selection, or was saved with evidence=False, or joined by concat"
     if pooled_of(record) is not None:
         return "each member of an Ensemble has its own, which diagnose() checks"
     if not record.runs:

@@ -155,6 +155,14 @@ class Member:
             stored = ((row, self.task(row, orders[row]), self.runs[row]) for row in rows)
             check_rounds(self.loaded[1], stored)
 
+    def check_model(self) -> None:
+        """Raise if the model did not give the answers so far. A member with work does so anyway."""
+        if self.exact is not None:
+            self.exact = copy.deepcopy(self.exact)  # one of its rows is written again
+            self._complete_exactly(np.arange(0), lambda share: None)
+        elif self.runs:
+            self._require_same_model(0, None)
+
     def collected(self, otherwise: Callable[[int], Reason]) -> Record:
         """The member's record. `otherwise` gives the stop reason of a row that could go on."""
         if self.exact is not None:
@@ -242,11 +250,14 @@ class Member:
                     if verdict or task.ask(run) is None:
                         self.end(row, verdict or "budget")
                         continue
-            record = replace(self.record, runs=tuple(self.runs))
-            batch_size = self._execution.batch_size or record.problem.batch_size
-            require_same_model(record, row, task, Evaluator(self.model, batch_size))
+            self._require_same_model(row, task)
             return True
         return False
+
+    def _require_same_model(self, row: int, task: Task | None) -> None:
+        record = replace(self.record, runs=tuple(self.runs))
+        batch_size = self._execution.batch_size or record.problem.batch_size
+        require_same_model(record, row, task, Evaluator(self.model, batch_size))
 
     def _load(self, path: Path, progress: Progress | None) -> None:
         """Take a sampled path for the rows that are reached, and begin those that have not."""

@@ -15,6 +15,7 @@ from bayeshap._models.members import Members
 from bayeshap._models.model import Model
 from bayeshap._run.cautions import cautions_of, rows_without_values
 from bayeshap._run.ensemble import SMALL_ERROR, ends_with_the_data
+from bayeshap._run.loop import noting
 from bayeshap._run.member import Member, Start
 from bayeshap._run.policies import Endings, Plan, Policy, Pooling, pooling
 from bayeshap._run.record import Record
@@ -55,6 +56,7 @@ class WithRefits(Policy):
     def __init__(self, own: Policy, refits: Pooling) -> None:
         (self._model,), self._own, self._refits = own.members, own, refits
         self.members = [self._model, *refits.members]
+        self._checked = False
 
     @classmethod
     def of(
@@ -80,7 +82,16 @@ class WithRefits(Policy):
         return self.members if self._has_values(stop) else [self._model]
 
     def plan(self, stop: int) -> Plan:
-        return self._own.plan(stop) | (self._refits.plan(stop) if self._has_values(stop) else {})
+        own = self._own.plan(stop)
+        if not self._has_values(stop):
+            return own
+        theirs, first = self._refits.plan(stop), self._refits.members[0]
+        # Refits with nothing left to do are never called, so other ones would pass for them.
+        if not (theirs or self._checked or any(each.worked for each in self._refits.members)):
+            self._checked = True
+            with noting(first.name):
+                first.check_model()
+        return own | theirs
 
     def record(self, cut: Reason) -> Record:
         record = self._own.record(cut)

@@ -25,7 +25,7 @@ from bayeshap._run.task import Task
 def require_same_model(record: Record, index: int, task: Task | None, evaluator: Evaluator) -> None:
     """Asks every predicted row again, and up to three more inputs of the run `index`.
 
-    That run has no `task` if a time limit kept it from beginning.
+    Without its `task`, as for a run that never began, those inputs are from the background.
     """
     predictions = np.concatenate([one.initial for one in record.runs])
     predicted = np.isfinite(predictions).all(axis=1)

@@ -136,7 +136,8 @@ def in_file(evidence):
 def in_pickle(part, path):
     back = pickle.loads(content := pickle.dumps(part))
     assert back.to_frame().equals(part.to_frame())
-    return content + pickle.dumps((part.plot, getattr(part, "interactions", None), part.refits))
+    pairs = getattr(part, "interactions", None)
+    return content + pickle.dumps((part.plot, pairs, pairs and pairs.plot, part.refits))
 
 
 def words_of(draw, caption, width, height):

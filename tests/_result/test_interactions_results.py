@@ -220,3 +220,4 @@ def test_each_order_has_its_own_top(game):
     rule = bs.TopK(45, by="negative", of="interactions")
     result = game.refine(network(10, 0), until=rule)
     assert (len(result.top()), len(result.interactions.top())) == (5, 45)
+    assert "largest in size" in result.plot.ranks().get_xlabel()

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import t
+from sklearn.linear_model import LinearRegression
 
 import bayeshap as bs
 
@@ -111,3 +112,14 @@ def test_refits_that_were_cut_short_are_said_to_be(tmp_path):
     assert len(bands(result[0].plot.waterfall())) == 0
     result[0].report(tmp_path / "page.html")
     assert not re.search(r"\bnan\b", (tmp_path / "page.html").read_text("utf-8"))
+
+
+def test_the_advice_names_a_column_that_the_reasons_have():
+    rng = np.random.default_rng(0)
+    train, y = rng.normal(size=(40, 6)), rng.normal(size=40)
+    model = LinearRegression().fit(train, y)
+    refits = bs.Ensemble.bootstrap(model, train, y, n=5)
+    for given, beside in ((model, refits), (refits, None)):
+        found = bs.explain(given, train[:5], train, refits=beside)
+        (column,) = re.findall(r"read its (\w+)", " ".join(found.diagnose().advice))
+        assert column in found.reasons()

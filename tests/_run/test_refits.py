@@ -143,3 +143,42 @@ def test_what_is_no_refit_of_the_model_is_refused(boosted):
     other = LogisticRegression().fit(X, Y == "bad")
     with pytest.raises(ValueError, match=r"outputs .*True.* refit 0 has .*good"):
         bs.explain(other, ROWS, X, link="margin", refits=refits)
+
+
+@pytest.mark.parametrize("changes", [{}, {"until": RULE}], ids=["as it was", "the same rule"])
+def test_other_refits_are_refused_where_nothing_is_left_to_do(result, boosted, changes):
+    with pytest.raises(ValueError, match="not the model that was explained"):
+        result.refine(score, refits=bs.Ensemble(functions()[::-1]), **changes)
+    assert_same(result.refine(score, refits=functions(), **changes).refits, result.refits)
+    model, refits = boosted
+    exact = bs.explain(model, ROWS, X, link="margin", refits=refits)
+    with pytest.raises(ValueError, match="not the model that was explained"):
+        exact.refine(model, refits=bs.Ensemble(refits[::-1]), **changes)
+    assert_same(exact.refine(model, refits=refits, **changes).refits, exact.refits)
+
+
+def test_the_audit_record_tells_refits_apart(result):
+    other = explain(refits=bs.Ensemble(functions()[:2]))
+    assert (result.settings["refits"]["count"], other.settings["refits"]["count"]) == (3, 2)
+    assert result[0].settings["refits"] == result.settings["refits"]
+    assert other.settings["refits"]["digest"] != result.settings["refits"]["digest"]
+    with pytest.raises(ValueError, match="different numbers of refits"):
+        bs.concat([result, other])
+
+
+def test_a_loss_gets_them_by_refine_as_its_summary_says():
+    def loss(model):
+        return bs.explain_loss(model, ROWS, [0.5, -0.5], X[:1], loss="squared", method="exact")
+
+    assert "(model, X, y) to refine" in " ".join(str(loss(score)).split())
+    found = loss(score).refine(score, refits=functions())
+    np.testing.assert_allclose(found.refits.members, [loss(each).values for each in functions()])
+
+
+def test_a_generation_takes_none():
+    def scoring(prompts, answer):
+        return [-1 / len(prompt) for prompt in prompts]
+
+    cited = bs.explain_generation(scoring, ["One.", "Two."], "Why?", answer="So.")
+    with pytest.raises(TypeError, match="takes no refits"):
+        cited.refine(scoring, refits=functions())

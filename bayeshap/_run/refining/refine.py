@@ -62,6 +62,8 @@ def refine(
     """Without `refits`, the record keeps the refits that it has, as they are."""
     check_execution(execution)
     check_refits(model, refits)
+    if refits is not None and record.description.generation is not None:
+        raise TypeError("A result of explain_generation takes no refits. Leave out refits=.")
     _require_same_members(record, model)
     call, starts, endings = _resumed(record, changes)
     asked = Model(model, record.outputs, call.settings.noisy)
@@ -129,7 +131,11 @@ def _resumed_refits(
     `call` is the deployed model's record under this call's settings, which were `before`. The
     refits take its problem and its engine, because those hold the user's functions.
     """
-    _require_same_members(record, refits)
+    if (count := len(member_records(record))) != len(refits):
+        raise ValueError(
+            f"This result has {count:,} refits, and refits= has {len(refits):,}. Pass the same "
+            f"Ensemble, or explain afresh with this one."
+        )
     settings = replace(record.settings, engine=call.settings.engine)
     record = replace(record, problem=call.problem, settings=settings)
     new = refit_settings(call.settings, len(refits))
