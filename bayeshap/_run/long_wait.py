@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bayeshap._backends.trees.model import Trees
 from bayeshap._core.checks import warn
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._run.exact import REMEDIES, sampling_option
@@ -94,7 +93,8 @@ def _exact_ways(path: Path, settings: Settings) -> list[str]:
             ways.append(f"{scale}, the values are exact, on the model's own scale")
         elif option := sampling_option(settings):
             ways.append(f"the values are exact unless {option} is given")
-    if isinstance(seen.reading.additive, Trees) and not seen.problem.path_dependent:
+    additive = seen.reading.additive
+    if additive.n_trees and not (additive.has_terms or seen.problem.path_dependent):
         ways.append("with no background, explain(model, X) gives exact path-dependent values")
     return ways
 

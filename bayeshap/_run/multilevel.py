@@ -23,7 +23,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from bayeshap._core.answers import Answer
+from bayeshap._core.answers import Answer, Round
 from bayeshap._core.posterior import DATA_ROWS, Posterior
 from bayeshap._core.run import Run
 from bayeshap._core.types import Floats
@@ -31,7 +31,6 @@ from bayeshap._core.types import Floats
 THINNING = 4  # one in so many of a round's members takes the next
 FEWEST_COMPARED = 3  # members whose moves estimate the unshared error
 SHARE_A_DESIGN = ("chains", "compiled", "gradient", "pairs")  # the estimators that can
-NEARLY = 0.8  # of the furthest member's evaluations, which gives an sd about 12% above its own
 
 
 def applies(answers: Sequence[Answer]) -> bool:
@@ -71,21 +70,25 @@ def corrections(answers: Sequence[Answer]) -> dict[int, Posterior]:
 
 
 def unshared_variance(answers: Sequence[Answer]) -> float:
-    """U, summed over features and outputs, for the mean member. 0 while all are level.
+    """U, summed over features and outputs, for the mean member. 0 while all are level."""
+    if not (stopped := _stopped(answers)):
+        return 0.0
+    done, sizes = min(stopped.values()), np.maximum(_sizes(_furthest(answers)), 1)
+    reached = [sizes[stopped.get(number, len(sizes)) - 1] for number in range(len(answers))]
+    return float((_unshared(answers, done) or 0) * np.mean(sizes[done - 1] / np.array(reached)))
+
+
+def _unshared(answers: Sequence[Answer], done: int) -> float | None:
+    """U after so many rounds. None if fewer than two members took the next.
 
     If it falls as 1 / n, the moves from n to n' evaluations vary by U(n) (1 - n / n').
     """
-    if not (stopped := _stopped(answers)):
-        return 0.0
-    done = min(stopped.values())
     (moves,) = _moves(answers, [done])
     if len(moves) < 2:
-        return 0.0
+        return None
     sizes = np.maximum(_sizes(_furthest(answers)), 1)
     before, after = sizes[done - 1], max(sizes[done], sizes[done - 1] + 1)
-    least_evaluated = moves.var(axis=0, ddof=1).sum() / (1 - before / after)
-    reached = [sizes[stopped.get(number, len(sizes)) - 1] for number in range(len(answers))]
-    return float(least_evaluated * np.mean(before / np.array(reached)))
+    return float(moves.var(axis=0, ddof=1).sum() / (1 - before / after))
 
 
 def due(rounds: Sequence[int], least: int, most: int) -> list[int]:
@@ -127,15 +130,25 @@ def _in_step(answers: Sequence[Answer]) -> list[int]:
 def _stopped(answers: Sequence[Answer]) -> dict[int, int]:
     """The members to be corrected, each with the number of its own rounds that are used.
 
-    A member that fell out of step keeps its own posterior if it has nearly as many evaluations as
-    the furthest.
+    A member that fell out of step keeps its own posterior if that is the more precise. Its error
+    is then shared with no one, so it counts twice: in its own variance, and in the members' spread.
     """
-    sizes, found = _sizes(_furthest(answers)), {}
+    furthest, found = _furthest(answers).history, {}
     for number, (answer, done) in enumerate(zip(answers, _in_step(answers), strict=True)):
-        alone = done < len(answer.history) and _sizes(answer)[-1] >= NEARLY * sizes[-1]
-        if 0 < done < len(sizes) and not alone and not (answer.fit and answer.fit.exact):
-            found[number] = done
+        if not 0 < done < len(furthest) or (answer.fit and answer.fit.exact):
+            continue
+        if done < len(answer.history):
+            # U falls with each round, and is never more than the whole variance.
+            bounds = (_unshared(answers, level) for level in range(done, 0, -1))
+            unshared = next(filter(None, bounds), _variance(answer.history[done - 1]))
+            if 2 * _variance(answer.history[-1]) < _variance(furthest[-1]) + unshared:
+                continue
+        found[number] = done
     return found
+
+
+def _variance(past: Round) -> float:
+    return float((past.spread**2).sum())
 
 
 def _moves(answers: Sequence[Answer], levels: Iterable[int]) -> Iterator[Floats]:

@@ -233,7 +233,7 @@ def test_numba_loads_only_for_trees_and_needs_no_folder_to_write_in():
 def test_a_time_limit_leaves_rows_for_refine():
     whole = bs.explain(TREE, NUMBERS, NUMBERS, fixed=["debt"])
     ample = bs.explain(TREE, NUMBERS, NUMBERS, fixed=["debt"], seconds=1000)
-    with pytest.warns(UserWarning, match="time ran out before a first estimate for 236 of 300"):
+    with pytest.warns(UserWarning, match="time ran out before a first estimate for 299 of 300"):
         cut = bs.explain(TREE, NUMBERS, NUMBERS, fixed=["debt"], seconds=1e-9)
     assert cut.stop_reason[[0, -1]].tolist() == ["exact", "time"]
     assert np.isnan(cut.std[-1]).all()

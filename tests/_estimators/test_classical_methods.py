@@ -53,7 +53,7 @@ def test_textbook_games(name, options):
 def test_exact_method_on_textbook_games(name):
     game, expected = TEXTBOOK[name]
     result = bs.explain_game(game, len(expected), method="exact")
-    repeats = 2 if len(expected) < 4 else 8
+    repeats = 2 if len(expected) < 4 else 8 + 4  # the last four for having few values
     assert (result.stop_reason, result.n_evaluations) == ("exact", 2 ** len(expected) + repeats)
     np.testing.assert_allclose(result.values, expected, rtol=1e-12)
 

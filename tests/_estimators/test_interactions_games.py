@@ -83,10 +83,10 @@ def test_later_pairs_correct_a_wrong_estimate_and_say_by_how_much():
     assert 0.5 < np.linalg.norm(mean - exact) / variance.sum() ** 0.5 < 1.5
 
 
-def test_an_additive_game_has_no_interactions_and_stops_early():
+def test_an_additive_game_has_no_interactions_and_stops_once_a_rare_event_would_have_shown():
     result = bs.explain_game(lambda s: s @ np.arange(20), 20, order=2)
     assert result.stop_reason == "met"
-    assert result.n_evaluations < 500
+    assert 1024 <= result.n_evaluations < 1200
     assert np.abs(whole_index(result)).max() < 1e-6
 
 

@@ -180,10 +180,9 @@ def test_what_cannot_work_is_refused_before_any_call():
 
 def test_it_runs_without_jax_or_an_optimiser():
     code = (
-        "import sys; sys.modules.update(dict.fromkeys(['jax', 'optax', 'scipy.optimize']))\n"
-        "import bayeshap as bs\n"
+        "import sys, bayeshap as bs\n"
         "result = bs.explain_game(lambda s: (s @ range(9)) ** 0.5, 9, budget=60, method='meta')\n"
-        "assert result.std.all()"
+        "assert result.std.all() and not {'jax', 'optax', 'scipy.optimize'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
     assert len((files("bayeshap._estimators.meta") / "weights.npz").read_bytes()) < 2_000_000

@@ -118,9 +118,9 @@ def test_groups_fixed_weights_and_link():
 @pytest.mark.parametrize("method", ["bayes", "kernel", "owen"])
 def test_a_large_background_is_sampled_and_covered(name, method):
     model, loss, function, y = LOSSES[name]
-    expected, counted = brute(model, function, X[:40], y[:40], X[-1000:]), Counted(model)
+    expected, counted = brute(model, function, X[:60], y[:60], X[-1000:]), Counted(model)
     result = bs.explain_loss(
-        counted, X[:40], y[:40], X[-1000:], loss=loss, budget=9000, method=method
+        counted, X[:60], y[:60], X[-1000:], loss=loss, budget=9000, method=method
     )
     assert sum(counted.sizes) == (result.n_evaluations - 1000).sum() + 1000
     assert (result.n_evaluations <= 9000).all()
@@ -158,7 +158,7 @@ def test_global_coverage(n_background, population):
     background = X[-n_background:]
     rows = brute(chance, log, X[:600], EVENTS[:600], background)
     found = []
-    for seed in range(40):
+    for seed in range(60):
         drawn = np.random.default_rng(seed).integers(600, size=300)
         case = (chance, X[drawn], EVENTS[drawn], background)
         result = bs.explain_global(

@@ -16,7 +16,7 @@ from run_cases import CASES, TEXT, assert_same, game, on_texts
 import bayeshap as bs
 
 pytestmark = pytest.mark.filterwarnings("error")
-CHECKS = 4  # inputs that a resumed run asks again
+CHECKS = 26  # inputs that a resumed run asks again: the two ends, and 24 of a round
 
 
 @pytest.fixture(scope="module")

@@ -137,10 +137,18 @@ def test_an_exact_zero_has_no_sign():
 
 
 @pytest.mark.parametrize(
-    ("value", "text"), [(-5e-6, "-5e-6"), (2.345e-4, "2.35e-4"), (9.999e-5, "1.00e-4"), (1e-9, "0")]
+    ("value", "scale", "text"),
+    [
+        (-5e-6, 3e-4, "-0.000005"),
+        (2.345e-4, 3e-4, "0.000235"),
+        (1e-9, 3e-4, "≈0"),
+        (0, 3e-4, "0"),
+        (2.345e-8, 3e-8, "2.35e-8"),
+        (-5e-10, 3e-8, "-0.05e-8"),
+    ],
 )
-def test_small_numbers_have_their_own_exponent(value, text):
-    assert words.number(value * (1 + 1e-9), 3e-4) == text.replace("-", words.MINUS)
+def test_numbers_of_one_scale_share_their_notation(value, scale, text):
+    assert words.number(value * (1 + 1e-9), scale) == text.replace("-", words.MINUS)
 
 
 def test_rounding_gives_no_sign_to_a_zero_of_an_ensemble_or_of_a_lone_feature():

@@ -197,7 +197,7 @@ def huge(*shape):
         (CELLS[:0], CELLS, {}, "X is empty"),
         ([], CELLS, {}, "X is empty"),
         (FRAME, FRAME[:0], {}, "background is empty"),
-        (CELLS, None, {}, "background must be an array"),
+        (CELLS, None, {}, "needs a background"),
         ("text", CELLS, {}, "X must be an array"),
         (CELLS[:, :2], CELLS, {}, "X has 2 columns and background has 3"),
         (CELLS[:, 0], CELLS[:, :1], {}, r"use shape \(n, 1\)"),

@@ -16,7 +16,7 @@ from bayeshap._core.answers import Outlook
 from bayeshap._core.evidence import Permutations
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step
-from bayeshap._estimators.base import Estimator, left_to_enumerate
+from bayeshap._estimators.base import Estimator, exact_cost, left_to_enumerate
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.permutations.control_variate import ControlVariate
 from bayeshap._estimators.permutations.sampler import Plan, Sampler
@@ -92,7 +92,10 @@ class PermutationEstimator(Estimator[Permutations]):
         screened = self._to_screen(evidence, allowance)
         plan = replace(plan, allowance=allowance - 2 * screened)
         step = self.estimand.propose(evidence, plan, rng, values)
-        return with_screen(step, self.game, screened, rng) if step and screened else step
+        if step is None or not screened:
+            return step
+        may_enumerate = not shared and exact_cost(self.game) <= allowance
+        return with_screen(step, self.game, screened, rng, once=may_enumerate)
 
     def aside(self, evidence: Permutations) -> int:
         return 0 if evidence.screen is None else 2 * len(evidence.screen.rows)

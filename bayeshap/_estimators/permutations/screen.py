@@ -32,9 +32,12 @@ ROUNDING = 1e-12  # of the largest total
 
 
 def with_screen(
-    step: Step[Permutations], game: Game, count: int, rng: np.random.Generator
+    step: Step[Permutations], game: Game, count: int, rng: np.random.Generator, once: bool
 ) -> Step[Permutations]:
-    """That round, with a screen of every row or of a systematic sample of `count`, by weight."""
+    """That round, with a screen of every row or of a systematic sample of `count`, by weight.
+
+    With `once`, no input is to be asked twice, so the rows that the round samples are left out.
+    """
     d, rows, weights = game.n_players, np.arange(game.n_rows), np.array(weights_of(game.population))
     if game.n_rows > count:
         order = rng.permutation(rows)
@@ -42,6 +45,12 @@ def with_screen(
         places = np.searchsorted(ends, (np.arange(count) + rng.random()) / count * ends[-1])
         rows, times = np.unique(order[places], return_counts=True)
         weights = times / count
+    for query in step.queries if once else ():
+        if query.size and query.origin is not None:
+            others = ~np.isin(rows, query.origin.cells(0, query.size)[0])
+            rows, weights = rows[others], weights[others]
+    if not len(rows):
+        return step
     halves = uniform_ranks(len(rows), d, rng) < d // 2
     both = np.stack([halves, ~halves], axis=1).reshape(-1, d)
 

@@ -111,7 +111,7 @@ class Trust:
 
 
 @dataclass(frozen=True)
-class Listed(Record):
+class _OnPage(Record):
     """A record whose messages name only the rows that a page lists, and count any others."""
 
     listed: frozenset[int] = frozenset()
@@ -127,7 +127,7 @@ class Listed(Record):
 def assurance(record: Record, listed: Ints, stability: Stability | None = None) -> dict[str, Any]:
     """What the templates' parts on reliability, diagnosis and the audit record read."""
     correlated = Correlated.of(record)
-    record = Listed(**field_values(record.with_all_features()), listed=frozenset(listed.tolist()))
+    record = _OnPage(**field_values(record.with_all_features()), listed=frozenset(listed.tolist()))
     pooled, refits, settings = pooled_of(record), record.refit_answers, audit_record(record)
     diagnosis = concluded(record, stability, correlated)
     if not diagnosis.trustworthy:
