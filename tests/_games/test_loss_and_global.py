@@ -118,9 +118,9 @@ def test_groups_fixed_weights_and_link():
 @pytest.mark.parametrize("method", ["bayes", "kernel", "owen"])
 def test_a_large_background_is_sampled_and_covered(name, method):
     model, loss, function, y = LOSSES[name]
-    expected, counted = brute(model, function, X[:60], y[:60], X[-1000:]), Counted(model)
+    expected, counted = brute(model, function, X[:100], y[:100], X[-1000:]), Counted(model)
     result = bs.explain_loss(
-        counted, X[:60], y[:60], X[-1000:], loss=loss, budget=9000, method=method
+        counted, X[:100], y[:100], X[-1000:], loss=loss, budget=9000, method=method
     )
     assert sum(counted.sizes) == (result.n_evaluations - 1000).sum() + 1000
     assert (result.n_evaluations <= 9000).all()
