@@ -14,12 +14,10 @@ from bayeshap._core.population import Population
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.coalitions.regression import Noise, Regression, require_regression
-from bayeshap._estimators.coalitions.sparse.fit import fit_coalitions, held_out
+from bayeshap._estimators.coalitions.sparse.fit import fit_coalitions
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.permutations.fit import fit_permutations
 from bayeshap._estimators.priors import cut, plain, spread_out, with_prior
-
-__all__ = ["Conjugate", "held_out"]
 
 
 @dataclass(frozen=True, kw_only=True)

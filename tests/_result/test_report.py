@@ -164,14 +164,14 @@ def test_zeros_are_not_named_or_plotted(tmp_path):
 
 @pytest.mark.slow
 def test_every_reason_has_a_line_in_its_waterfall_and_its_cell_beside_it(tmp_path):
-    slopes = np.r_[-np.arange(2, 14), 0.5, 0.25]
+    slopes = np.r_[-np.arange(2, 14), 0.5, 0.3]
     row = np.r_[np.ones(13), np.nan]
     result = bs.explain(lambda x: np.nan_to_num(x, nan=1) @ slopes, [row, row], np.zeros((1, 14)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sections, "DEPENDENCES", 1)
         text = Page(result, tmp_path, text={"x13": "Existing debt"}).text
     assert "x12 1+0.5" in text
-    assert "x13 missing+0.2" in text
+    assert "x13 missing+0.3" in text
     assert "2 other features" in text
     assert "Existing debt (missing)" in text
 

@@ -23,7 +23,7 @@ from bayeshap._core.evidence import Pairs, Permutations
 from bayeshap._core.population import Population
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.types import Floats, Ints
-from bayeshap._estimators import conjugate
+from bayeshap._estimators.coalitions.sparse.fit import held_out
 from bayeshap._estimators.permutations import fit as background
 
 BANDS = 6  # of pair sizes: 1, 2, 3 to 4, 5 to 8, 9 to 16, and more
@@ -70,8 +70,8 @@ def from_pairs(
     coalitions = evidence.coalitions
     design = coalitions.astype(float) - 0.5
     if interactions:
-        observed, predicted, _ = conjugate.held_out(evidence, flat)
-        residuals = observed - predicted
+        observed, predicted, *_ = held_out(evidence, flat)
+        residuals = (observed - predicted)[-len(evidence) :]  # any unpaired coalitions come first
     else:
         residuals = evidence.odd - design @ flat.mean
     weights = regression_weights(coalitions)[0]

@@ -22,7 +22,6 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from bayeshap._core.algebra import centred, point_weights
 from bayeshap._core.types import Bools, Floats, Ints
@@ -47,9 +46,8 @@ STRENGTH, SPREAD = slice(8, 8 + _PROFILE), slice(8 + _PROFILE, 8 + 2 * _PROFILE)
 _own = np.diag(np.r_[0.4, 0.4, [0.3] * (_PROFILE - 2)] ** -2)  # two trends in logit(t), and bumps
 _apart = np.eye(_PROFILE) / 0.2**2  # of log E from log F
 PRIOR_MEAN = np.append(_SCALARS[0], np.zeros(2 * _PROFILE))
-PRIOR_PRECISION = block_diag(
-    np.diag(_SCALARS[1] ** -2), np.block([[_own + _apart, -_apart], [-_apart, _apart]])
-)
+PRIOR_PRECISION = np.diag(np.append(_SCALARS[1] ** -2, np.zeros(2 * _PROFILE)))
+PRIOR_PRECISION[8:, 8:] = np.block([[_own + _apart, -_apart], [-_apart, _apart]])
 LOW, HIGH = (np.append(_SCALARS[2 + end], [4 * end - 2] * 2 * _PROFILE) for end in (0, 1))
 FEW_RATE = 0.7  # flipping one of the few players leaves a correlation of exp(-2 rate)
 MOST_FEW = 8  # players, whose members make one byte
