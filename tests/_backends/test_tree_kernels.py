@@ -1,6 +1,6 @@
 """Every tree kernel against enumeration, on random ensembles that no library would grow."""
 
-from itertools import combinations
+from itertools import combinations, product
 from math import comb
 
 import numpy as np
@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayeshap._backends.trees import games
+from bayeshap._backends.additive import Mixer
+from bayeshap._backends.trees import games, oblivious
 from bayeshap._backends.trees.forest import Tree
 from bayeshap._backends.trees.model import Trees, plain_cells
 from bayeshap._core import kernels
@@ -138,6 +139,69 @@ def test_evaluation_along_permutations(seed):
     expected, row = read.margins(np.where(keep, rows[0], rows[others])), mixer.prepare(rows)[0]
     np.testing.assert_array_equal(mixer.along(row, own, prefixes, 1, prefixes.size), expected)
     np.testing.assert_array_equal(mixer.mixed(row, others, keep), expected)
+
+
+def random_oblivious(rng):
+    """Trees over features 0 to 2, which are numbers, and 3 and 4, which are categories; and a
+    function that adds up their leaves. Feature 0 has more thresholds than a word has bits."""
+    tests = {}  # from a row to each split's outcome
+
+    def random_split():
+        above = oblivious.Term(int(rng.choice([0, 0, 0, 0, 1, 2])), oblivious.ABOVE, rng.random())
+        if rng.random() < 0.8:
+            split = oblivious.Split((above,))
+            tests[split] = lambda row: row[above.column] > above.value
+            return split
+        columns, sides = [[3], [4], [3, 4]][rng.integers(3)], rng.integers(2)
+        possible = list(product(*[range(3)] * len(columns), *[range(2)] * sides))
+        seen = {cells: rng.random() < 0.5 for cells in possible if rng.random() < 0.7}
+        keys, factor, unseen = [], int(oblivious.MULTIPLIER), rng.random() < 0.5
+        for cells in seen:
+            keys.append(0)
+            for cell in cells:
+                keys[-1] = factor * (keys[-1] + factor * cell) % 2**64
+        terms = *(oblivious.Term(j, oblivious.CATEGORY) for j in columns), *[above] * sides
+        outcomes = np.array([*seen.values(), unseen])
+        split = oblivious.Split(terms, np.array(keys, np.uint64), outcomes)
+        tests[split] = lambda row: seen.get(
+            (*row[columns], *[row[above.column] > above.value] * sides), unseen
+        )
+        return split
+
+    trees = [
+        oblivious.Levels([random_split() for _ in range(depth)], rng.normal(size=(2**depth, 2)))
+        for depth in rng.integers(7, size=rng.choice([3, 60]))
+    ]
+
+    def total(row):
+        return sum(t.values[sum(tests[s](row) << i for i, s in enumerate(t.splits))] for t in trees)
+
+    return oblivious.Oblivious(trees, np.zeros(2), np.arange(5), plain_cells), total
+
+
+@settings(seeded, max_examples=12)
+@given(seeds)
+def test_oblivious_trees_that_split_on_combinations(seed):
+    rng = np.random.default_rng(seed)
+    read, total = random_oblivious(rng)
+    rows = np.column_stack([rng.random((8, 3)), rng.integers(4, size=(8, 2))])
+    rows[:2, 0] = 0, 1  # between which every threshold lies
+    np.testing.assert_allclose(read.margins(rows), [total(row) for row in rows], atol=1e-12)
+
+    owners = np.unique(rng.integers(6, size=5), return_inverse=True)[1]
+    owners -= owners.max() > 2
+    d, weights = owners.max() + 1, rng.dirichlet(np.ones(7))
+    values, index = by_enumeration(
+        lambda present: weights @ read.margins(np.where(present, rows[0], rows[1:])), owners
+    )
+    game = read.against(rows[1:], weights, owners, d, np.arange(2))
+    np.testing.assert_allclose(game.values(rows, 1, quiet)[0], values, atol=1e-11)
+    np.testing.assert_allclose(game.index(rows, 1, quiet)[0], index, atol=1e-11)
+
+    ranks = rng.random((8, d + 4)).argsort(axis=1)  # with players that no tree reads
+    prefixes = Prefixes.along(np.arange(8), ranks, None, with_ends=False)
+    asked = rows[0], owners, prefixes, 0, prefixes.size
+    np.testing.assert_array_equal(read.mixer(rows).along(*asked), Mixer(read, rows).along(*asked))
 
 
 def test_counts_past_the_limit_are_not_kept_and_that_is_said_once(monkeypatch):

@@ -4,6 +4,8 @@ import lightgbm
 import numpy as np
 import pytest
 import xgboost
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 from scipy.special import logit
 from sklearn import ensemble, linear_model, svm, tree
@@ -183,3 +185,27 @@ def test_groups_fixed_columns_and_pairs_of_trees_with_terms():
 def test_one_member_that_is_not_read_makes_a_black_box(model, said):
     result = bs.explain(model.fit(NUMBERS, SCORE), NUMBERS[:1], NUMBERS[1:4])
     assert said in " ".join(repr(result).split())
+
+
+NESTED = st.recursive(
+    st.sampled_from([BOOSTED, SHALLOW, RIDGE, xgboost.XGBRegressor(n_estimators=2, n_jobs=1)]),
+    lambda inner: st.one_of(
+        st.builds(vote, inner, inner, weights=st.just([1, 3])),
+        st.builds(lambda one: bag(one).set_params(n_estimators=2), inner),
+        st.builds(lambda one: make_pipeline(pre.RobustScaler(), one), inner),
+        st.builds(lambda one: Target(one, transformer=pre.StandardScaler()), inner),
+        st.builds(lambda *two: ensemble.StackingRegressor(named(*two), cv=2), inner, inner),
+    ),
+    max_leaves=3,
+)
+
+
+@pytest.mark.slow
+@settings(max_examples=30)
+@given(NESTED)
+def test_wrappers_nested_at_random_are_exact(model):
+    model = clone(model).fit(NUMBERS, SCORE)
+    result = bs.explain(model, NUMBERS[:2], NUMBERS[2:12])
+    assert "Computed from" in " ".join(repr(result).split())
+    expected = enumerated(model.predict, NUMBERS[:2], NUMBERS[2:12])
+    np.testing.assert_allclose(result.values, expected, atol=1e-5)
