@@ -9,6 +9,7 @@ import numpy as np
 from bayeshap._core.evidence import Pairs, Permutations
 from bayeshap._core.types import Floats, Ints
 from bayeshap._estimators.coalitions.sparse import fit as coalitions
+from bayeshap._estimators.conjugate import Conjugate
 from bayeshap._estimators.permutations import fit as background
 from bayeshap._run.ensemble import pooled_of
 from bayeshap._run.record import Record
@@ -76,7 +77,7 @@ def held_out(record: Record, index: int) -> HeldOut:
     if isinstance(evidence, Pairs):
         if fit.state is None:  # the cache may have been dropped from a file
             interactions = getattr(record.settings.engine, "interactions", True)
-            fit = conjugate.Conjugate(interactions=interactions)._fit_pairs(evidence, None, 0)
+            fit = Conjugate(interactions=interactions)._fit_pairs(evidence, None, 0)
         found = HeldOut(*coalitions.held_out(evidence, fit))
     else:
         population = record.game(index).population
