@@ -231,7 +231,9 @@ class _Work:
     """What an explainer has worked out from one state of its model."""
 
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
-    readings: dict[Hashable, _Reading] = field(default_factory=dict)  # by the rows' layout
+    readings: dict[tuple[Hashable, ...], _Reading] = field(
+        default_factory=dict
+    )  # by the rows' layout
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 

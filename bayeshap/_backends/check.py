@@ -247,7 +247,7 @@ def _telling_donors(
     else:
         rows = np.array([np.ravel(cells.argmin(axis=0)), np.ravel(cells.argmax(axis=0))])
     extremes = dense(cells[rows, np.arange(len(columns))[None]])
-    span = Span(extremes[0], extremes[1], np.isnan(extremes).any(axis=0))
+    span = Span(extremes[0], extremes[1], np.isnan(extremes[0]) | np.isnan(extremes[1]))
     owners, rows = np.divmod(np.unique(columns * cells.shape[0] + rows), cells.shape[0])
     counts = np.bincount(owners, minlength=width)
     size = max(least, min(2 * int(counts.max()), MOST_CELLS // max(width, len(columns))))

@@ -183,7 +183,8 @@ class Total(Additive):
     @property
     def exact(self) -> Bools:
         sampled = [weights.any(axis=0) for own, _, weights in self.parts if not own.has_exact]
-        return ~np.any([np.zeros(self.n_margins, bool), *sampled], axis=0)
+        exact: Bools = ~np.any([np.zeros(self.n_margins, bool), *sampled], axis=0)
+        return exact
 
     def encode(self, batch: Any) -> Cells:
         raise NotImplementedError("A Coder makes the cells of several sums.")

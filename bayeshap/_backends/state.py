@@ -86,7 +86,7 @@ def _treatment(kind: Any) -> str:
     if getattr(library_class(kind, "lightgbm"), "__name__", "") == "Booster":
         return "lightgbm"
     if package == "statsmodels":
-        return package
+        return "statsmodels"
     if package in CONTAINERS or any(library_class(kind, library) for library in LIBRARIES):
         return "contents"
     return "estimator" if hasattr(kind, "fit") else "identity"

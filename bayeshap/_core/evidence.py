@@ -135,7 +135,8 @@ class Flips:
     def first(self, n: int, players: Ints) -> Floats:
         """(n, players, k or 2k) the contributions in the first n draws."""
         starts = self.counts.cumsum() - self.counts
-        return self.contributions.take(np.arange(n)[:, None] + starts[players], axis=0)
+        taken: Floats = self.contributions.take(np.arange(n)[:, None] + starts[players], axis=0)
+        return taken
 
 
 @dataclass(frozen=True)

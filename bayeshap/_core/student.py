@@ -25,7 +25,10 @@ def mean_dof(variances: Floats, dofs: Floats, axis: int = 0) -> Floats:
     the harmonic mean, weighted by variance.
     """
     total, inverse = variances.sum(axis), (variances / dofs).sum(axis)
-    return np.divide(total, inverse, out=np.full(np.shape(total), MOST_DOF), where=inverse > 0)
+    dof: Floats = np.divide(
+        total, inverse, out=np.full(np.shape(total), MOST_DOF), where=inverse > 0
+    )
+    return dof
 
 
 def t_factors(dof: Floats, n: int, rng: np.random.Generator) -> Floats:

@@ -68,9 +68,10 @@ class Rows(Parts[TableRows]):
     def index(self) -> Any:
         """The rows' labels, if they all come from pandas frames."""
         indexes = [getattr(part.table, "index", None) for part in self.parts]
-        if any(index is None for index in indexes):
+        first, *others = indexes
+        if first is None or any(index is None for index in others):
             return None
-        return indexes[0] if len(indexes) == 1 else indexes[0].append(indexes[1:])[self.order]
+        return first.append(others)[self.order] if others else first
 
     def numbers(self) -> NDArray[Any] | None:
         """(rows, features) a new array of the cells, if each feature is a column of numbers."""
@@ -275,7 +276,8 @@ class Description:
 
 def joined(parts: Sequence[Description]) -> Description:
     """The rows of them all. They are of one game, and have the same features and outputs."""
-    tables, order, start = [], [], 0
+    tables: list[TableRows] = []
+    order, start = [], 0
     for part in parts:
         assert part.rows is not None
         tables += part.rows.parts

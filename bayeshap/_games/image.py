@@ -56,7 +56,7 @@ class ImageProblem(PlainProblem):
         return np.where(coalitions.take(self._owners, axis=1), self.image, self.fill)
 
     def can_cut(self, segment: int) -> bool:
-        return np.count_nonzero(self.segments == segment) > 1
+        return bool(np.count_nonzero(self.segments == segment) > 1)
 
     def finer(self, segments: Sequence[int]) -> Self:
         """The problem with those segments cut in four, at the middle of their bounding box."""

@@ -157,18 +157,6 @@ class DerivedProblem(Problem):
     def on_table(self) -> TableProblem:
         return self.predictions
 
-    @property
-    def path_dependent(self) -> bool:
-        return isinstance(self.removal, ByBranches)
-
-    def with_stand_in(self) -> Self:
-        """Inputs are built from a background. Where there is none, the first rows stand in."""
-        return replace(self, table=self._stood_in) if self.path_dependent else self
-
-    @cached_property
-    def _stood_in(self) -> Table:
-        return _with_background(self.table, STAND_INS)
-
     def on(self, backend: Backend | None) -> Self:
         return replace(self, predictions=self.predictions.on(backend))
 

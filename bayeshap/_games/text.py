@@ -75,7 +75,8 @@ class TextProblem(PlainProblem):
         pieces = {token: self._pieces(token) for token in sorted(tokens)}
         texts = [self.text[start:stop] for cut in pieces.values() for start, stop in cut]
         others = [name for token, name in enumerate(self.names) if token not in pieces]
-        new, names, spans = iter(distinct_names(texts, others)), list[str](), []
+        new, names = iter(distinct_names(texts, others)), list[str]()
+        spans: list[tuple[int, int]] = []
         for token, name in enumerate(self.names):
             spans += pieces.get(token, [own[token]])
             names += [next(new) for _ in pieces[token]] if token in pieces else [name]

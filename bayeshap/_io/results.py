@@ -72,7 +72,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Record, bool]:
                 record = format2.upgraded(record)
         if record.refits is not None:
             shared = {"problem": record.problem, "described": record.described}
-            record = replace(record, refits=replace(record.refits, **shared))  # type: ignore[arg-type]
+            record = replace(record, refits=replace(record.refits, **shared))
         _require_consistent(record)
         return record, bool(manifest["one_row"])
 

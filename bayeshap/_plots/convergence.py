@@ -188,7 +188,7 @@ def widths(ax: Axes, view: View, rule: Rule) -> None:
     ax.margins(0.06, 0.1)
     _plain_logs(ax)
     # Under the axis, since the lines may cross any corner of the plot.
-    inches = ax.get_window_extent().size / ax.figure.dpi
+    inches = np.divide(ax.get_window_extent().size, ax.figure.dpi)
     place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.5 / inches[1])}
     ax.legend(**place, ncols=3 if inches[0] > 3.6 else 2, fontsize=canvas.FONT, frameon=False)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
@@ -37,7 +39,7 @@ def sources(
             continue
         if doubt := values.in_doubt[row, column]:
             corner = (column - 0.46, row - 0.44)
-            style = {"linestyle": "--", "linewidth": 0.8, "edgecolor": "black"}
+            style: dict[str, Any] = {"linestyle": "--", "linewidth": 0.8, "edgecolor": "black"}
             ax.add_patch(Rectangle(corner, 0.92, 0.88, fill=False, gid="in doubt", **style))
         if width <= MOST_NUMBERS:
             dark = not doubt and mean < -0.6 * largest
@@ -52,8 +54,8 @@ def sources(
             )
     ticks = [words.literal(words.short(column, 24)) for column in columns]
     slanted = max(map(len, ticks)) > (6 if width <= MOST_NUMBERS else 3)
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    ax.set_xticks(range(width), ticks, **slant)
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(width), ticks, **(slant if slanted else {}))
     ax.set_yticks(range(count), labels)
     ax.set_xticks(np.arange(width + 1) - 0.5, minor=True)
     ax.set_yticks(np.arange(count + 1) - 0.5, minor=True)

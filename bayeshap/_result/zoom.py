@@ -14,8 +14,8 @@ from bayeshap._estimators.settings import Settings, for_slow_model
 from bayeshap._games.image import ImageProblem
 from bayeshap._games.text import TextProblem
 from bayeshap._run.record import Record
+from bayeshap._stats.ranks import scores
 from bayeshap._stopping.rule import Rule
-from bayeshap._stopping.topk import scores
 
 
 def zoomed(record: Record, parts: Any, by: str) -> TextProblem | ImageProblem:

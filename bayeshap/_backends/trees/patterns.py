@@ -326,8 +326,8 @@ def add_values_of_one(
             leaf_shares(np.uint32(ours), counts, leaf - paths.firsts[counts.first], n_bits, shares)
             for j in range(leaves.shape[1]):
                 margin, value = u(forest.margin[tree] + j), leaves[node, j]
-                for bit in range(n_bits):
-                    values[margin, u(paths.players[u(first + bit)]), 0] += value * shares[0, bit]
+                for at in range(n_bits):
+                    values[margin, u(paths.players[u(first + at)]), 0] += value * shares[0, at]
 
 
 @kernel

@@ -41,7 +41,7 @@ def aimed_at_splits(trees: Trees, batch: Any, size: int, rng: np.random.Generato
     moved[np.abs(moved) > LARGEST] = 0
 
     probes = [column[rows] for column, rows in zip(columns, donors, strict=True)]
-    for feature in np.flatnonzero(~trees.categorical):
+    for feature in np.flatnonzero(~trees.categorical).tolist():
         if _is_uncoded(columns[trees.inputs[feature]], cells[:, feature]):
             probes[trees.inputs[feature]] = np.ascontiguousarray(moved[:, feature])
     return _like(batch, probes)

@@ -76,7 +76,7 @@ class MarginControl(ControlVariate):
         return bool(gap <= 1e-6 * np.abs(own.control_means).max())
 
     def can_flip(self, evidence: Permutations) -> bool:
-        leaves = self.compiled and self.compiled.leaves
+        leaves = None if self.compiled is None else self.compiled.leaves
         return leaves is None or leaves.affordable
 
     def at(self, evidence: Permutations, size: int, cells: Cells) -> Step[Floats]:

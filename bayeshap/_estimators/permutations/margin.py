@@ -63,7 +63,7 @@ def control_variate(seen: Read, outputs: Callable[[Floats], Floats]) -> Secants 
     if not all(game.affordable for game in games):
         return None
     wide = WIDE_STEP * reading.background.margins.std(axis=0) + SMALL_STEP
-    steps = (SMALL_STEP if reading.link.name else wide) * reading.additive.exact
+    steps: Floats = np.where(reading.additive.exact, SMALL_STEP if reading.link.name else wide, 0)
     slopes = [_secants(outputs, centre, seen.rows.margins, steps) for centre in centres]
     values = [game.values(seen.rows.cells, 1, lambda share: None) for game in games]
     stacked = np.stack(slopes, axis=1)

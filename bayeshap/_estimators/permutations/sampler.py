@@ -236,7 +236,7 @@ class Sampler:
         posterior = None if plan.shared else plan.posterior
         rows = propose_rows(evidence, self.frame(plan), posterior, count, rng, active, count, False)
         step = ask_flips(game, old, rows, counts, plan.allowance, partial(meter.at, evidence), rng)
-        return step and step.then(lambda flips: replace(evidence, flips=flips))
+        return None if step is None else step.then(lambda flips: replace(evidence, flips=flips))
 
     def _permutations(
         self, evidence: Permutations, plan: Plan, rng: np.random.Generator, meter: Meter

@@ -96,4 +96,4 @@ def unseen_error(screen: Screen, largest: Floats, seen: Ints, population: Popula
     errors = excess[unusual] * screen.weights[unusual, None]
     if population.differs is None or not len(unusual):
         return np.asarray(errors.sum(axis=0, keepdims=True))
-    return population.differs(screen.rows[unusual]).T @ errors
+    return np.asarray(population.differs(screen.rows[unusual]).T @ errors)

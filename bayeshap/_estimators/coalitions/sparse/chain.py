@@ -27,7 +27,7 @@ from bayeshap._estimators.coalitions.sparse import prior as at
 from bayeshap._estimators.coalitions.sparse.prior import Prior, Rows, integral
 
 # The variances of main effects, from that of a player who spans the game's whole range.
-LEVELS = 4.0 ** -np.arange(18)
+LEVELS: Floats = np.power(4.0, -np.arange(18))
 _PSEUDO_COUNT = 0.2  # players added at each level, so that none is ever ruled out
 _STEP = 0.7  # of the way to the mode, in a Langevin step
 _EQUAL_PART = 0.25  # of the shares, since a player with no value may still interact
@@ -200,7 +200,8 @@ class _Sweep:
         step[free] = solve_triangular(root, white, lower=True, trans=1)
         for profile in (at.STRENGTH, at.SPREAD):
             step[profile] /= max(1, np.abs(prior.bases.profile @ step[profile]).max() / 2)
-        return np.clip(prior.numbers + step.clip(-1.5, 1.5), at.LOW, at.HIGH)
+        moved: Floats = np.clip(prior.numbers + step.clip(-1.5, 1.5), at.LOW, at.HIGH)
+        return moved
 
     def _derivatives(self, inverse: Floats) -> tuple[Floats, Floats]:
         """For the covariance K and its derivative D in each parameter: tr(K^-1 D), and D K^-1 y."""

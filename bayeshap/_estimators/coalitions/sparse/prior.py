@@ -73,7 +73,8 @@ def bases(d: int) -> Bases:
         reach = max(place[-1], 1.5)
         centres, width = np.linspace(-reach, reach, count, retstep=True)
         found: Floats = np.exp(-0.5 * ((place[:, None] - centres) / width) ** 2)
-        return found / np.linalg.norm(found, axis=1, keepdims=True)
+        found /= np.linalg.norm(found, axis=1, keepdims=True)
+        return found
 
     profile = np.column_stack([logit, np.hypot(1, logit), bumps(_PROFILE - 2)])
     curve = np.column_stack([4 * size / d - 2, place, bumps(6), bumps(16) / 4])

@@ -96,7 +96,8 @@ class Later:
         self.gram = gram  # its lower triangle
 
     def _residuals(self, response: Floats, move: Floats) -> Floats:
-        return response - np.concatenate([centred(self.later[at]) @ move for at in self.blocks])
+        fitted: Floats = np.concatenate([centred(self.later[at]) @ move for at in self.blocks])
+        return response - fitted
 
     def _noise(self, residuals: Floats) -> float:
         """The variance at unit weight that gives the regression the sandwich estimator's trace."""
