@@ -53,6 +53,9 @@ plugins:
         python:
           options:
             docstring_style: numpy
+            docstring_options:  # the plots share their parameters, which their class lists
+              warn_unknown_params: false
+              warn_missing_types: false
             heading_level: 3
             inherited_members: true
             show_bases: false

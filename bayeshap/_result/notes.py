@@ -107,5 +107,6 @@ def retraining(record: Record) -> str:
     if kind == "game" or record.description.generation is not None:
         return ""
     remedy = "pass refits=bs.Ensemble.bootstrap(model, X, y)"
-    remedy += " to refine" * (kind != "prediction")  # of the entry points, only `explain` takes it
+    if kind != "prediction":  # of the entry points, only `explain` takes refits
+        remedy += " to the gap's refine" if kind == "gap" else " to refine"
     return f"{caveat} if it were trained again: for that, {remedy}."
