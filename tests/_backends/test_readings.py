@@ -57,7 +57,7 @@ FINALS = {
     "Computed from the model's coefficients": linear_model.Ridge,
     "Computed from the model's tree": lambda: tree.DecisionTreeRegressor(random_state=0),
     "Computed from the model's 3 trees": lambda: ensemble.BaggingRegressor(None, 3, random_state=0),
-    "The steps ran once": lambda: KNeighborsRegressor(1),
+    "last step ran as a black box": lambda: KNeighborsRegressor(1),
 }
 
 
