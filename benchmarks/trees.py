@@ -122,8 +122,8 @@ def paths(case: Case) -> None:
     """With no background. The targets are noisy, so that the trees grow to their full size."""
     trees, noisy = 4 if case.quick else 200, case.noisy_labels()
     deep = xgboost.XGBRegressor(n_estimators=trees, max_depth=8, learning_rate=0.05, n_jobs=1)
-    leafy = lightgbm.LGBMRegressor(n_estimators=trees, num_leaves=127, n_jobs=1, verbose=-1)
-    forest = RandomForestRegressor(max(trees // 10, 1), max_features=4, random_state=0)
+    leafy = lightgbm.LGBMRegressor(n_estimators=trees // 2, num_leaves=127, n_jobs=1, verbose=-1)
+    forest = RandomForestRegressor(max(trees // 20, 1), max_features=4, random_state=0)
 
     def by_xgboost(rows: pd.DataFrame, threads: int) -> np.ndarray:
         (booster := deep.get_booster()).set_param("nthread", threads)
@@ -168,7 +168,7 @@ def categories(case: Case) -> None:
         assert error(result.values, values[:, :-1]) < 1e-9
 
         function = partial(model.predict_proba, thread_count=threads)
-        for what, link, some in (("log odds", "logit", rows), ("probabilities", None, rows[:200])):
+        for what, link, some in (("log odds", "logit", rows), ("probabilities", None, rows[:100])):
             some = some[:2] if case.quick else some
             result, ours = timed(partial(explain, model, some, link=link, n_jobs=threads))
             hidden, theirs = timed(partial(explain, function, some[:few], link=link))
@@ -242,7 +242,7 @@ def sampled(case: Case) -> None:
 
 def forests(case: Case) -> None:
     """The time behind a function goes with the rows, so it is scaled up from a few."""
-    trees, few, rows = (5, 2, case.rows[:4]) if case.quick else (100, 4, case.rows[:200])
+    trees, few, rows = (5, 2, case.rows[:4]) if case.quick else (100, 2, case.rows[:200])
     noisy = case.noisy_labels()
     models = {
         "Random forest": RandomForestClassifier(trees, random_state=0),

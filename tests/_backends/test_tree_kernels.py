@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.tree import ExtraTreeRegressor
 
 from bayeshap._backends.additive import Mixer
 from bayeshap._backends.trees import games, oblivious
 from bayeshap._backends.trees.forest import Tree
 from bayeshap._backends.trees.model import Trees, plain_cells
+from bayeshap._backends.trees.scikit import read_forest
 from bayeshap._core import kernels
 from bayeshap._games.prefixes import Prefixes
 
@@ -202,6 +204,21 @@ def test_oblivious_trees_that_split_on_combinations(seed):
     prefixes = Prefixes.along(np.arange(8), ranks, None, with_ends=False)
     asked = rows[0], owners, prefixes, 0, prefixes.size
     np.testing.assert_array_equal(read.mixer(rows).along(*asked), Mixer(read, rows).along(*asked))
+
+
+def test_a_deep_tree_goes_by_patterns_where_the_background_has_few(monkeypatch):
+    rng = np.random.default_rng(0)
+    cells = rng.normal(size=(2000, 40))
+    read = read_forest(ExtraTreeRegressor(random_state=0).fit(cells, rng.normal(size=2000)))
+
+    def counted(background, m):
+        weights = np.ones(2000) / 2000
+        return read.against(background, weights, read.inputs, 40, np.arange(1))._trees_to_count(m)
+
+    monkeypatch.setattr(games, "SCAN", 10 * games.SCAN)  # so that the bound favours pairs
+    assert counted(cells, 300) == 0
+    assert counted(cells[:20].repeat(100, axis=0), 300) == 1
+    assert counted(cells[:20].repeat(100, axis=0), 1) == 0  # counting would take longer
 
 
 def test_counts_past_the_limit_are_not_kept_and_that_is_said_once(monkeypatch):

@@ -18,6 +18,7 @@ from bayeshap._backends.trees.patterns import (
     MOST_PLAYERS,
     SCANNED,
     Counts,
+    Distinct,
     add_index,
     add_values,
     add_values_of_one,
@@ -130,6 +131,13 @@ class Leaves(Marginal):
     def _columns(self) -> Floats:
         return np.ascontiguousarray(self.background.T)
 
+    @cached_property
+    def _filled(self) -> float:
+        """The share of its bound on patterns that the first tree has. It is far below 1 where
+        features are discrete or dependent."""
+        counts = self._counted(0, 1, scratch(len(self.background)))
+        return float(counts.starts[-1] / max(self._bounds[: self.paths.firsts[1]].sum(), 1))
+
     def _trees_to_count(self, m: int) -> int:
         """How many of the first trees go by patterns for m rows. The others go by pairs."""
         if not self.has_index:
@@ -137,8 +145,13 @@ class Leaves(Marginal):
         n, sizes = len(self.background), np.diff(self.paths.firsts)
         walking = m * (WALK * n * np.sqrt(sizes).sum() + VISIT * sizes.sum())
         scanning = SCAN * np.minimum(self._possible, m) @ self._bounds
+        counting = COUNT * n * sizes.sum()
         if walking < scanning:
-            return 0
+            if walking < counting:
+                return 0
+            scanning *= self._filled
+            if walking < scanning + counting:
+                return 0
         if not self._overflowed:
             return len(sizes)
         kept = self._kept[-1].stop if self._kept else 0
@@ -150,7 +163,7 @@ class Leaves(Marginal):
                 "background on every call. The values are still exact. For quicker calls, explain "
                 "many rows at once, or pass a smaller background, or none."
             )
-        return kept if walking < scanning + COUNT * n * sizes.sum() else len(sizes)
+        return kept if walking < scanning + counting else len(sizes)
 
     def _counts(self, n_trees: int) -> Iterator[Counts]:
         """For each block of the first trees in turn. Those that fit are kept."""
@@ -165,23 +178,23 @@ class Leaves(Marginal):
         room = MOST_BYTES * self.weights.sum() - sum(map(_size, kept))
         found = scratch(len(self.background))
         for first, stop in pairwise([*edges.tolist(), n_trees]):
-            most, starts = (
-                before[stop] - before[first],
-                np.zeros(firsts[stop] - firsts[first] + 1, int),
-            )
-            patterns, weights = np.zeros(most + SCANNED, np.uint32), np.zeros(most + 1, float)
-            counts = Counts(first, stop, starts, patterns, weights)
-            count_patterns(self.forest, self.paths, self._columns, self.weights, found, counts)
-            patterns, weights = (
-                patterns[: starts[-1] + SCANNED].copy(),
-                weights[: starts[-1]].copy(),
-            )
-            counts = Counts(first, stop, starts, patterns, weights)
+            counts = self._counted(first, stop, found)
             room -= _size(counts)
             if room >= 0:
                 self._kept = kept = [*kept, counts]  # a new list, since threads share this object
             self._overflowed |= bool(room < 0)
             yield counts
+
+    def _counted(self, first: int, stop: int, found: Distinct) -> Counts:
+        bounds = self._bounds[self.paths.firsts[first] : self.paths.firsts[stop]]
+        most, starts = int(bounds.sum()), np.zeros(len(bounds) + 1, int)
+        patterns, weights = np.zeros(most + SCANNED, np.uint32), np.zeros(most + 1, float)
+        counts = Counts(first, stop, starts, patterns, weights)
+        count_patterns(self.forest, self.paths, self._columns, self.weights, found, counts)
+        used = starts[-1]
+        return counts._replace(
+            patterns=patterns[: used + SCANNED].copy(), weights=weights[:used].copy()
+        )
 
     def _by_patterns(
         self, add: Any, size: int, rows: Floats, n_trees: int, workers: int, report: Report
