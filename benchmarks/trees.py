@@ -189,7 +189,7 @@ def categories(case: Case) -> None:
 
 def scale(case: Case) -> None:
     """Time and peak memory, at ten times the rows and at ten times the trees."""
-    rng, (n, trees) = np.random.default_rng(0), (200, 2) if case.quick else (10_000, 100)
+    rng, (n, trees) = np.random.default_rng(0), (200, 2) if case.quick else (10_000, 50)
     # Each column is resampled by itself, so that the rows are new, and have many patterns.
     new = pd.DataFrame({name: rng.choice(column, 20 * n) for name, column in case.train.items()})
     small, large = (
