@@ -34,6 +34,7 @@ HANDED_OVER = 4  # pairs for each player, from which the paired process works al
 # can, since its outputs share one fit.
 _MANY_OUTPUTS = 32
 FEWEST_TRUSTED = 24  # evaluations
+_SATURATED = 0.02  # of the distance from an end of the range that equal shares would give
 _DOF = 6.0  # a value that is thought small may yet be large, so the tails are heavy
 
 
@@ -78,6 +79,9 @@ class Observations:
         ]
         values, self.columns, units = standardised(np.concatenate(given, dtype=float))
         self.values, self.units = values / 2, 2 * units
+        sizes = [[0, 0], singles.sum(axis=1), *[evidence.coalitions.sum(axis=1)] * 2]
+        # For each of `values`, the share of the players who are in or who are out, if that is less.
+        self.minorities = 0.5 - np.abs(np.concatenate(sizes) / d - 0.5)
         alone, inside, outside = np.split(self.values, np.cumsum([2 + len(singles), len(evidence)]))
         # Pairs past the capacity go to a regression. Unpaired ones past it wait for complements.
         self.n_singles = min(len(singles), MOST_ROWS)
@@ -99,9 +103,15 @@ class Observations:
 
         After n evaluations that keep to a pattern, one in n of the others may still break it by a
         whole step (Laplace's rule of succession). That is counted as noise.
+
+        A probability that is often at its bounds fits by chance too, though its values all differ.
+        Its step is the share of the evaluations at either end of the range, which is 1 for a label.
         """
-        steps = np.diff(np.unique(self.values[:, column]))
-        return ROUNDING + float(steps.min(initial=1)) ** 2 / len(self.values)
+        values = self.values[:, column]
+        step = np.diff(np.unique(values)).min(initial=1)
+        # Any game is near an end at its smallest and largest coalitions, and two are the ends.
+        saturated = np.count_nonzero(0.5 - np.abs(values) < _SATURATED * self.minorities) - 2
+        return ROUNDING + float(max(step, saturated / len(values))) ** 2 / len(values)
 
     def process(self, prior: Prior, column: int) -> SparseProcess:
         prior = replace(prior, least_noise=self.least_noise(column))
@@ -162,7 +172,7 @@ def fit_coalitions(
 def _mixed(sparse: Posterior, other: Posterior, share: float) -> Posterior:
     """Each counts by its prior weight over its variance. They have the same evaluations, so their
     errors are taken to be the same too, and the variances are averaged."""
-    ours, theirs = ((each.std**2).sum(axis=0) ** 1 for each in (sparse, other))
+    ours, theirs = ((each.std**2).sum(axis=0) for each in (sparse, other))
     weight = share * ours / (share * ours + (1 - share) * theirs + 1e-300)
     scale = (1 - weight)[:, None, None] * sparse.scale + weight[:, None, None] * other.scale
     assert isinstance(sparse.state, SparseStart)
