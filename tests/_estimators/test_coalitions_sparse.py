@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit
+from scipy.stats import hypergeom
 from truth import Counted, all_coalitions, assert_covers, network, shapley
 
 import bayeshap as bs
@@ -28,6 +30,22 @@ def all_matter(d, seed=0):
     others, harmonic = (weights.sum() - weights) / (d - 1), (1 / np.arange(1, d + 1)).sum()
     exact = (weights * harmonic - others * (harmonic - 1)) / d
     return lambda s: s @ weights / np.maximum(s.sum(axis=1), 1), exact
+
+
+def steep(d, seed=0):
+    """A probability that is near 0 or 1 for most coalitions. Half of the players count double."""
+    double = np.random.default_rng(seed).permutation(d) < d // 2
+    weights, others = 1 + double, np.arange(d)[:, None]
+
+    def chance(score):
+        return expit(6 * (score - weights.sum() / 2) / np.linalg.norm(weights))
+
+    def worth(own):  # the mean gain over the number of others who are in, and of doubles among them
+        doubles = np.arange(d // 2 + 1)
+        odds = hypergeom.pmf(doubles, d - 1, d // 2 - (own == 2), others)
+        return (odds * (chance(others + doubles + own) - chance(others + doubles))).sum() / d
+
+    return lambda s: chance(s @ weights), np.where(double, worth(2), worth(1))
 
 
 def error(result, exact):
@@ -143,6 +161,39 @@ def test_outputs_that_repeat_or_never_move_cost_no_fit_of_their_own():
     np.testing.assert_allclose(result.std, np.outer(result.std[:, 0], [1, 3, 0]))
 
 
+@pytest.mark.parametrize("budget", [2, 12, 100])
+def test_evaluations_that_are_all_equal_leave_the_values_in_doubt(budget):
+    def value(s):
+        return 1.0 * (s[:, :5].all(axis=1) & ~s[:, 5:10].any(axis=1))
+
+    result = bs.explain_game(value, 12, budget=budget)
+    assert not result.evaluations()["value"].any()
+    assert held(result, shapley(value, 12)).all()
+    assert "Little is known yet" in " ".join(repr(result.summary()).split())
+
+
+def test_a_study_told_only_middle_sizes_doubts_the_others():
+    value, exact = all_matter(30)
+    told = np.random.default_rng(0).random((60, 30)) < np.r_[0, 1, [0.5] * 58][:, None]
+    study = bs.Study(30)
+    study.tell(told, value(told))
+    assert held(study.result(), exact).mean() > 0.9
+
+
+def test_no_rule_holds_while_only_a_few_evaluations_stand_out():
+    weights = np.random.default_rng(0).normal(size=40) / 100
+    for seed in range(2):
+        with pytest.warns(UserWarning, match="budget ran out"):
+            result = bs.explain_game(
+                lambda s: s @ weights + s[:, :9].all(axis=1),
+                40,
+                budget=30,
+                until=bs.Width(absolute=10),
+                seed=seed,
+            )
+        assert 0 < (result.evaluations()["value"] > 0.5).sum() < 10
+
+
 def test_other_estimators_go_on_from_single_coalitions():
     value, exact = few_matter(10)
     result = bs.explain_game(value, 10, budget=12)
@@ -179,10 +230,31 @@ def test_refine_hands_over_to_the_paired_process_with_no_jump():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("make", [few_matter, all_matter])
+@pytest.mark.parametrize("make", [few_matter, all_matter, steep])
 def test_intervals_hold_at_half_an_evaluation_a_player(make):
     games = (make(60, seed) for seed in range(12))
     assert_covers([held(bs.explain_game(v, 60, budget=30), exact) for v, exact in games])
+
+
+@pytest.mark.slow
+def test_a_steep_threshold_among_many_players_goes_to_the_sparse_process():
+    value, exact = steep(202)
+    result = bs.explain_game(value, 202, budget=1620)
+    assert error(result, exact) < 0.6  # the paired process errs by more than 1
+    assert held(result, exact).mean() > 0.9
+
+
+@pytest.mark.slow
+def test_intervals_hold_on_a_small_rough_game_with_most_of_its_coalitions_in():
+    found = []
+    for seed in range(30):
+        table = np.random.default_rng(seed).standard_t(4, 128)
+
+        def value(s, table=table):
+            return table[s @ 2 ** np.arange(7)] + s @ np.arange(7)
+
+        found.append(held(bs.explain_game(value, 7, budget=100), shapley(value, 7)))
+    assert_covers(found)
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from bayeshap._core.posterior import Posterior
 from bayeshap._core.query import Step
 from bayeshap._core.types import Bools
 from bayeshap._estimators.base import MOST_HELD, Estimator, exact_cost
+from bayeshap._estimators.coalitions.fit import widened_if_constant
 from bayeshap._estimators.coalitions.models import WarmStart, capacity
 from bayeshap._estimators.coalitions.sampler import (
     least_pairs,
@@ -25,6 +26,7 @@ from bayeshap._estimators.coalitions.sampler import (
 from bayeshap._estimators.coalitions.sparse import sampler as singly
 from bayeshap._estimators.coalitions.sparse.fit import (
     SparseStart,
+    paired_process_fails,
     paired_process_serves,
     paired_view,
 )
@@ -118,7 +120,8 @@ class CoalitionEstimator(Estimator[Pairs]):
                 least = 2 * wanted - evidence.n_evaluated
                 return singly.step(self, evidence, posterior, allowance, rng, wanted, least)
         else:
-            if posterior is None and singly.is_thin(d, allowance, self.settings.until):
+            thin = posterior is None and singly.is_thin(d, allowance, self.settings.until)
+            if thin or (posterior is not None and paired_process_fails(posterior)):
                 evidence = singly.opened(evidence)
             wanted = singly.most_singles(d)
             if singly.lacks_pairs(evidence, wanted) or not paired_process_serves(evidence):
@@ -163,7 +166,7 @@ class CoalitionEstimator(Estimator[Pairs]):
             posterior = Posterior.certain(np.tile(evidence.total, (self.game.n_players, 1)))
         else:
             posterior = self.engine._fit_pairs(evidence, previous, seed)
-            posterior = self.with_cautions(posterior, previous)
+            posterior = self.with_cautions(widened_if_constant(posterior, evidence), previous)
         for estimand in self.estimands:
             posterior = estimand.fit(evidence, posterior, previous)
         return posterior

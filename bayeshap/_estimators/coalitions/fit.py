@@ -8,7 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from bayeshap._core import student
-from bayeshap._core.algebra import centred, sample_weights
+from bayeshap._core.algebra import (
+    centred,
+    pairs_of_size,
+    point_weights,
+    sample_weights,
+    size_counts,
+)
 from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Bools, Floats, Ints
@@ -86,7 +92,8 @@ def _posteriors(
     fitted = signs[1:used] > 0
     means, summing_error = surrogate.estimate
     scales, dofs = surrogate.uncertainty
-    jumps = _unseen_jumps(fitted, values) * isinstance(surrogate, Smooth)
+    jumps = _unseen_jumps(fitted, values) + _unseen_residuals(fitted, surrogate.held_out[0][1:])
+    jumps *= isinstance(surrogate, Smooth)
     if used < n:
         correction = Correction(fitted, signs[used:] > 0)
         later = (values[0, used:] - values[1, used:]) / 2 - surrogate.predict_later(signs[used:])
@@ -109,6 +116,34 @@ def _unseen_jumps(coalitions: Bools, values: Floats) -> Floats:
     n = len(coalitions)
     # n pairs with residuals of unit variance leave each value a variance of about 6 / n.
     return _jump(values) ** 2 / n * 6 / n * share_left(coalitions)
+
+
+def _unseen_residuals(coalitions: Bools, residuals: Floats) -> Floats:
+    """(k,) each value's variance if the unseen pairs have independent residuals like these (n, k).
+
+    The Shapley formula gives each pair's weight, so this needs no model. It counts in proportion to
+    the share of all pairs that are in: with most of a small game seen, the fitted hyperparameters
+    take its roughness for a pattern, and the process's own variance is too small.
+    """
+    n, d = coalitions.shape
+    sizes, left = np.arange(1, d // 2 + 1), pairs_of_size(d) - size_counts(coalitions)
+    squares = (2 * point_weights(d)[sizes]) ** 2 * sizes * (d - sizes) / d  # summed over players
+    return np.asarray(n * 0.5 ** (d - 1) * (left @ squares) / (d - 1) * (residuals**2).mean(axis=0))
+
+
+def widened_if_constant(posterior: Posterior, evidence: Pairs) -> Posterior:
+    """While all evaluations are equal, they give no scale, and a fit has no width.
+
+    The game is then taken for a label that has not flipped yet: its step is 1, or its own value if
+    that is larger. This lasts until there are evaluations enough to call the game constant.
+    """
+    parts = (evidence.full, evidence.singles[1], evidence.inside, evidence.outside)
+    if posterior.exact or posterior.trusted or any((p != evidence.empty).any() for p in parts):
+        return posterior
+    d, n = evidence.n_players, evidence.n_evaluated / 2 + 1
+    variances = (np.maximum(np.abs(evidence.empty), 1) / 2) ** 2 / n * 6 / n  # as `_unseen_jumps`
+    scale = variances[:, None, None] * (np.eye(d) - 1 / d)
+    return posterior.with_error(scale, _LABEL_DOF, "coalitions")
 
 
 def _jump(values: Floats) -> Floats:

@@ -136,6 +136,17 @@ def paired_process_serves(evidence: Pairs) -> bool:
     return capacity(d) > 0 if evidence.unpaired is None else paired_share(2 * d, 0, d) > 0
 
 
+def paired_process_fails(posterior: Posterior) -> bool:
+    """Whether a run of pairs should go on with the sparse process, which is several times slower.
+
+    With too many players for a link, the paired process fits a steep threshold badly: its error can
+    exceed the values themselves. The sign of that is an error over half their size.
+    """
+    d, k = posterior.mean.shape
+    poor = 4 * (posterior.std**2).sum() > (posterior.mean**2).sum()
+    return bool(poor) and d > MOST_LINKED_PLAYERS and k <= _MANY_OUTPUTS
+
+
 def share_in(evidence: Pairs) -> float:
     d = evidence.n_players
     if evidence.unseen == 0 or (evidence.unpaired is None and capacity(d)):
@@ -213,6 +224,7 @@ def fit_sparse(evidence: Pairs, previous: Posterior | None, seed: int) -> Poster
             evidence.total[output] / seen.units[output] / d,
         )
         variances = chain.variances + _beyond_the_prior(seen, column, found + equal_share)
+        variances += (_extrapolated(chain.typical, seen.rows) * found) ** 2
         covariance = _matched(covariance, chain.means, variances)
         covariance *= 1 + len(PRIOR_MEAN) / 2 / len(seen.rows)
         if later is not None:
@@ -262,6 +274,18 @@ def _beyond_the_prior(seen: Observations, column: int, values: Floats) -> float:
     unseen = share_left(seen.rows.coalitions[2:])
     jumps = (seen.least_noise(column) - ROUNDING) / 4 * 6 / n * unseen
     return float(jumps + np.median(values) ** 2 * max(1 - n / d, 0))
+
+
+def _extrapolated(prior: Prior, rows: Rows) -> float:
+    """The share of the main effects' values that is owed to F's course beyond the sizes seen.
+
+    Coalitions that a user chose may all be of about half the players. A trend in F among those is
+    no evidence of how far it goes on, so this share is taken to be as uncertain as it is large.
+    """
+    d, sizes = len(prior.shares), rows.sizes[2:]
+    sizes = np.append(sizes, d - sizes[rows.paired[2:]]) if len(sizes) else np.array([d // 2])
+    level = prior.strength[np.arange(1, d).clip(sizes.min(), sizes.max())]
+    return float(np.abs(prior.strength[1:-1] - level).mean() / prior.effect_value)
 
 
 def _sweeps(rows: Rows, outputs: int = 1) -> int:
@@ -323,13 +347,16 @@ def _supports_verdict(values: Floats, process: SparseProcess, error: float) -> b
     """Whether a stopping rule may rely on one output's posterior, whose relative error is given.
 
     Until the values are known to within half their size, the posterior is mostly its prior. And a
-    game that has looked additive or nearly constant may yet have a rare event.
+    game that has looked additive may yet have a rare event. Where only a few evaluations stand out
+    from the rest, many sets of players could be the cause, and the chain has found only one.
     """
     count, d = len(values), len(process.prior.shares)
-    events = count - np.unique(values, return_counts=True)[1].max()
-    if events < 8 or np.abs(process.held_out[0][2:]).max() < NEARLY_ADDITIVE:
-        return count >= 2 * PAIRS_IF_ADDITIVE and (error < 0.5 or count >= 8 * d)
-    return count >= FEWEST_TRUSTED and (error < 0.5 or count >= 8 * d)
+    if count < FEWEST_TRUSTED or (error >= 0.5 and count < 8 * d):
+        return False
+    inner = values[2:]  # without the empty and the full coalition
+    events = np.count_nonzero(np.abs(inner - np.median(inner)) > np.ptp(inner) / 10)
+    additive = np.abs(process.held_out[0][2:]).max() < NEARLY_ADDITIVE
+    return count >= 2 * PAIRS_IF_ADDITIVE or bool(events >= 8 and not additive)
 
 
 def held_out(evidence: Pairs, posterior: Posterior) -> tuple[Floats, Floats, Floats, Ints]:
