@@ -10,7 +10,7 @@ Kind = Literal["exact", "compiled", "steps", "black box", "mixed", "recorded"]
 SENTENCES = {
     "exact": "Computed from the model's {parts}, and checked against its answers.",
     "compiled": "Sampled on bayeshap's own evaluation of the model's {parts}, because {why}.",
-    "steps": "The Pipeline's last step ran as a black box, on rows transformed once, because {why}.",
+    "steps": "The Pipeline's last step ran as a black box, on transformed rows, because {why}.",
     "black box": "The model ran as a black box, because {why}.",
     "mixed": "The members took different paths: explain one alone to see its own.",
     "recorded": "",  # an older file, which holds only the sentence

@@ -249,7 +249,7 @@ class Explanation:
         x0        1.000  0.000   1.000   1.000      1.000
         Base value 0, prediction -2.
         6 evaluations: exact.
-        The intervals cover the coalitions not tried.
+        The values have no sampling error, so the intervals have no width.
         """
         return self._tables.summary(level)
 

@@ -18,6 +18,7 @@ ENDINGS = {
     "time": "time limit reached",
     "interrupted": "interrupted",
 }
+EXACT = "The values have no sampling error, so the intervals have no width."
 # By the kind of ensemble: what its intervals say, and what its members are called.
 MEMBERS = {
     "models": ("where one more member's exact value would fall", "the spread between {:,} members"),
@@ -81,7 +82,8 @@ def ends(record: Record, level: float) -> str:
 def coverage(record: Record) -> str:
     """What the intervals cover, and what they do not."""
     if (pooled := pooled_of(record)) is None:
-        text = f"The intervals cover {record.covers}. {retraining(record)}".strip()
+        own = EXACT if record.answers.certain else f"The intervals cover {record.covers}."
+        text = f"{own} {retraining(record)}".strip()
     else:
         where, spread = MEMBERS[pooled.kind]
         error = f", and {record.covers}" * bool(pooled.error.any())

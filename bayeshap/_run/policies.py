@@ -17,6 +17,7 @@ from bayeshap._core.answers import Answer, Answers, Reason
 from bayeshap._core.guidance import Guidance
 from bayeshap._core.pooled import pooled_posterior
 from bayeshap._core.posterior import Posterior
+from bayeshap._core.types import Floats
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import DerivedProblem
 from bayeshap._models.members import require_alike
@@ -136,6 +137,7 @@ class Pooling(Policy):
         answers = [member.answers for member in self.members]
         judge = verdicts(answers, self._call)
         plan: Plan = {member: {} for member in sampled}
+        mean_shared = cache(lambda: _mean([member.record.shared for member in sampled]))
         for row in np.flatnonzero(~late).tolist():
             if self._endings[row] is not None:
                 continue
@@ -144,12 +146,14 @@ class Pooling(Policy):
             elif isinstance(step := self._step([each[row] for each in answers], row, judge), str):
                 self._endings[row] = step
             else:
-                guided = cache(partial(self._guidance, answers[0][row]))
+                guided, mean = cache(partial(self._guidance, answers[0][row])), None
+                if self._shared:
+                    mean = _mean([member.runs[row].initial for member in sampled]), mean_shared()
                 for number, rounds in step.items():
                     done = len(answers[number][row].history)
                     one_more = rounds and min(rounds, done + 1)  # each round has its own guidance
                     screens = number == done == 0 and self._screens
-                    guidance = replace(guided(done), screens=screens)
+                    guidance = replace(guided(done), screens=screens, mean_initial=mean)
                     plan[self.members[number]][row] = Order(self._budgets[row], one_more, guidance)
         return {member: orders for member, orders in plan.items() if orders}
 
@@ -207,6 +211,10 @@ class Pooling(Policy):
             return verdict or "budget"
         least = min(done.values())
         return {m: len(answers[m].history) + 1 for m in able if done[m] == least}
+
+
+def _mean(arrays: Sequence[Floats]) -> Floats:
+    return sum(arrays[1:], arrays[0]) / len(arrays)
 
 
 def policy_for(

@@ -87,7 +87,7 @@ def encoders():
     [
         (GradientBoostingRegressor(n_estimators=4), "Computed from the model's 4 trees"),
         (Ridge(), "Computed from the model's coefficients"),
-        (Curved(), "last step ran as a black box, on rows transformed once, because Curved"),
+        (Curved(), "last step ran as a black box, on transformed rows, because Curved"),
     ],
 )
 def test_pipelines_that_work_column_by_column(steps, final, said):

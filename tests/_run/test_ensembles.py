@@ -71,7 +71,9 @@ def test_members_are_each_models_own_values_and_cost_less_than_that(result):
     alone = [bs.explain(Network(slopes), X[:2], X) for slopes in SLOPES]
     exact = np.array([one.values for one in alone])
     assert result.members.shape == exact.shape
-    assert np.abs(result.members - exact).mean() < 0.4 * exact.std(axis=0).mean()
+    # The members share their error, so one run's is a single draw.
+    runs = [bs.explain(bs.Ensemble(networks()), X[:2], X, seed=seed).members for seed in range(8)]
+    assert np.abs(runs - exact).mean() < 0.4 * exact.std(axis=0).mean()
     np.testing.assert_allclose(result.values, result.members.mean(axis=0))
     np.testing.assert_allclose(result.values.sum(axis=1), result.predictions - result.base_values)
     assert result.n_evaluations.sum() < 0.5 * sum(one.n_evaluations.sum() for one in alone)
@@ -352,9 +354,10 @@ def width(found):
     return (high - low).mean()
 
 
+@pytest.mark.slow
 def test_an_easy_first_member_does_not_lend_its_certainty_to_the_others():
     shares = []
-    for seed in range(4):
+    for seed in range(16):
         rng = np.random.default_rng(seed)
         row, background = rng.normal(size=6), rng.normal(size=(400, 6))
         hard = Network(6 * rng.normal(size=6))

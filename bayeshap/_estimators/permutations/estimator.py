@@ -86,8 +86,9 @@ class PermutationEstimator(Estimator[Permutations]):
         def values(evidence: Permutations, plan: Plan) -> Step[Permutations] | None:
             return self.control.propose(self.sampler, evidence, plan, rng)
 
-        shared = self.guidance.shared_design and not self.game.generalises
-        aims = self.testing, self.own_rule, shared, self.guidance.shortfalls
+        guidance = self.guidance
+        shared = guidance.shared_design and not self.game.generalises
+        aims = self.testing, self.own_rule, shared, guidance.shortfalls, guidance.mean_initial
         plan = Plan(allowance, self.round_size, posterior, *aims)
         screened = self._to_screen(evidence, allowance)
         plan = replace(plan, allowance=allowance - 2 * screened)

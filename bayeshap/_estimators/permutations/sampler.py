@@ -50,6 +50,7 @@ class Plan:
     shared: bool  # whether an ensemble's members must all take the same rows and permutations
     # (features,) how many times narrower each value must get, if several runs are judged together
     shortfalls: Floats | None
+    mean_initial: tuple[Floats, Floats] | None  # see `Guidance`
 
 
 class Meter(Protocol):
@@ -71,6 +72,7 @@ class Sampler:
 
     def __init__(self, game: Game, settings: Settings) -> None:
         self.game, self.settings = game, settings
+        self._shared_frame: Population | None = None
 
     @property
     def permutation_price(self) -> int:
@@ -103,14 +105,18 @@ class Sampler:
             cost += 2 * int((moving == 2).sum()) * self.game.price
         return cost
 
-    @cached_property
-    def _without_totals(self) -> Population:
-        whole = self.game.population
-        return replace(whole, totals=np.ones((len(whole), 1)))
-
     def frame(self, plan: Plan) -> Population:
-        """The population to sample from. A shared design must not depend on the model's answers."""
-        return self._without_totals if plan.shared else self.game.population
+        """The population to sample from. In a shared design, it has the members' mean totals."""
+        game, whole = self.game, self.game.population
+        if not plan.shared:
+            return whole
+        if self._shared_frame is None:
+            totals = np.ones((len(whole), 1))
+            if isinstance(game, LocalGame) and plan.mean_initial is not None:
+                own, shared = plan.mean_initial
+                totals = own[:1] - (own[1:] if len(own) > 1 else shared)
+            self._shared_frame = replace(whole, totals=totals)
+        return self._shared_frame
 
     def start(self) -> Permutations:
         return Permutations.none(self.game.n_players, self.game.empty.shape[1])

@@ -121,11 +121,8 @@ def concluded(record: Record, stability: Stability | None, correlated: Correlate
 def _of_estimate(record: Record) -> Diagnosis:
     answers, covered = record.answers, notes.coverage(record)
     if answers.certain:
-        return Diagnosis(
-            True, True, {}, "Trust these values: they are exact.",
-            ("Nothing was left to try, so the intervals have no width.", covered),
-            (NOTHING,),
-        )  # fmt: skip
+        verdict = "Trust these values: they are exact."
+        return Diagnosis(True, True, {}, verdict, (covered,), (NOTHING,))
     if pooled_of(record) is not None:
         checks, progress, sources = member_findings.of(record)
         return _judged([*checks, *progress, Finding(covered)], progress, sources, record)
