@@ -48,7 +48,9 @@ class GenerationProblem(TextProblem):
             shown = self.answer.text[offsets.min() : offsets.max()]
             part = (int(offsets.max()) - len(shown.lstrip()), int(offsets.max()))
         generation = Generation(self.question, self.answer.text, *part)
-        what = "the answer" if generation.is_whole else "this part of the answer"
+        quoted = repr(generation.part[:60] + "..." * (len(generation.part) > 60))
+        # `ends` is a format string, so the answer's own braces are doubled.
+        what = "the answer" if generation.is_whole else re.sub("[{}]", r"\g<0>\g<0>", quoted)
         ends = f"Log-probability of {what}: {{}} with no context, {{}} with all of it."
         return replace(
             super().describe(outputs), output_names=None, generation=generation, ends=ends

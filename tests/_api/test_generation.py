@@ -89,6 +89,11 @@ def test_a_span_is_explained_with_no_call(options):
     np.testing.assert_allclose(span.span(ANSWER).values, result.values, atol=1e-9)
 
 
+def test_a_span_s_summary_names_its_part():
+    span = cited(answer="Ines {Roth} 1902").span("{Roth}")
+    assert "Log-probability of '{Roth}':" in repr(span.summary())
+
+
 def test_an_answer_given_as_tokens_tells_where_they_stand():
     def score(prompts, answer):
         return by_word(prompts, answer)[:, [0, 0, 1, 2]] * [0.5, 0.5, 1, 1]

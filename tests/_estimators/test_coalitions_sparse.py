@@ -67,6 +67,7 @@ def state():
         variances=rng.random(6) / 10,
         shares=rng.dirichlet(np.ones(6)),
         few=np.arange(6) < 2,
+        least_noise=0.01,
     )
     rows = Rows(all_coalitions(6)[[63, 0, *range(1, 30, 2)]], np.arange(17) > 9)
     return replace(first, prior=prior), rows, rng.normal(size=17) / 5

@@ -34,7 +34,7 @@ HANDED_OVER = 4  # pairs for each player, from which the paired process works al
 # can, since its outputs share one fit.
 _MANY_OUTPUTS = 32
 FEWEST_TRUSTED = 24  # evaluations
-_SATURATED = 0.02  # of the distance from an end of the range that equal shares would give
+_FLAT = 0.02  # of the change that equal shares of the range would give: any less counts as none
 _DOF = 6.0  # a value that is thought small may yet be large, so the tails are heavy
 
 
@@ -79,9 +79,8 @@ class Observations:
         ]
         values, self.columns, units = standardised(np.concatenate(given, dtype=float))
         self.values, self.units = values / 2, 2 * units
-        sizes = [[0, 0], singles.sum(axis=1), *[evidence.coalitions.sum(axis=1)] * 2]
-        # For each of `values`, the share of the players who are in or who are out, if that is less.
-        self.minorities = 0.5 - np.abs(np.concatenate(sizes) / d - 0.5)
+        sizes = evidence.coalitions.sum(axis=1)
+        self.sizes = np.concatenate([singles.sum(axis=1), sizes, d - sizes]) / d  # of values[2:]
         alone, inside, outside = np.split(self.values, np.cumsum([2 + len(singles), len(evidence)]))
         # Pairs past the capacity go to a regression. Unpaired ones past it wait for complements.
         self.n_singles = min(len(singles), MOST_ROWS)
@@ -104,14 +103,16 @@ class Observations:
         After n evaluations that keep to a pattern, one in n of the others may still break it by a
         whole step (Laplace's rule of succession). That is counted as noise.
 
-        A probability that is often at its bounds fits by chance too, though its values all differ.
-        Its step is the share of the evaluations at either end of the range, which is 1 for a label.
+        A steep probability fits by chance too, though its values all differ: any few players
+        "explain" why all the small coalitions have the empty one's value, and all the large ones
+        the full one's. Its step is the share of the evaluations in those two flat stretches.
         """
-        values = self.values[:, column]
-        step = np.diff(np.unique(values)).min(initial=1)
-        # Any game is near an end at its smallest and largest coalitions, and two are the ends.
-        saturated = np.count_nonzero(0.5 - np.abs(values) < _SATURATED * self.minorities) - 2
-        return ROUNDING + float(max(step, saturated / len(values))) ** 2 / len(values)
+        values, flat = self.values[:, column], 0
+        for end, distances in ((values[0], 1 - self.sizes), (values[1], self.sizes)):
+            alike = np.abs(values[2:] - end) < _FLAT * distances
+            flat += np.count_nonzero(distances < distances[~alike].min(initial=1))
+        step = max(np.diff(np.unique(values)).min(initial=1), min(flat / len(values), 1))
+        return ROUNDING + float(step) ** 2 / len(values)
 
     def process(self, prior: Prior, column: int) -> SparseProcess:
         prior = replace(prior, least_noise=self.least_noise(column))
@@ -330,7 +331,8 @@ def _chain(
 def _matched(covariance: Floats, means: Floats, variances: Floats) -> Floats:
     """The chain's covariance: that between its samples' `means`, and that within a sample, which
     has these `variances` and the correlations of `covariance`. Overwrites that argument."""
-    stretch = np.sqrt(variances / np.maximum(covariance.diagonal(), 1e-300))
+    np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), ROUNDING))
+    stretch = np.sqrt(variances / covariance.diagonal())
     covariance *= stretch
     covariance *= stretch[:, None]
     # The values' sum is known. Its error goes to each value in proportion to that one's variance.

@@ -122,7 +122,7 @@ class Prior:
     variances: Floats  # (d,) of the main effects
     shares: Floats  # (d,) of the departures and the interactions, adding up to 1
     few: Bools  # (d,) the players of the arbitrary function
-    least_noise: float = ROUNDING  # a variance for every observation but the ends
+    least_noise: float = ROUNDING  # white noise of every coalition but the ends
 
     @property
     def bases(self) -> Bases:
@@ -181,9 +181,8 @@ class Prior:
         return np.where(rows.paired, np.exp(self.numbers[ODD_NOISE]) / 2, 1)
 
     def noise_of(self, rows: Rows) -> Floats:
-        return self.noise_factor(rows) * rows.factor(self.noise) + np.where(
-            rows.sizes % len(self.shares), self.least_noise, ROUNDING
-        )
+        least = np.where(rows.sizes % len(self.shares), self.least_noise / (1 + rows.paired), 0)
+        return self.noise_factor(rows) * rows.factor(self.noise) + np.maximum(least, ROUNDING)
 
     def overlaps(self, left: Rows, right: Rows) -> tuple[Floats, Floats]:
         """The sums over players of share (x - t) (x' - t'), and of rate z z'."""
@@ -261,7 +260,7 @@ class Prior:
         """The prior covariance (d, d) of those values, or only their variances."""
         d, rates, few = len(self.shares), self.rate * self.shares, np.flatnonzero(self.few)
         own = (self.departures[1:-1].mean(axis=0) ** 2).sum() - 4 * self.height * self.rate
-        own = own * self.shares + self.noise @ point_weights(d) / (d - 1)
+        own = own * self.shares + (self.noise + self.least_noise) @ point_weights(d) / (d - 1)
         covariance = layer_of_values(rates, self.height * np.exp(self.rate), diagonal)
         among_few = layer_of_values(*self._few_layer, diagonal)
         covariance[few if diagonal else np.ix_(few, few)] += among_few

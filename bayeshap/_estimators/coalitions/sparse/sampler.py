@@ -38,10 +38,8 @@ def is_thin(d: int, allowance: int, until: Rule | None) -> bool:
 
     With few players, one round of pairs is all that the paired process needs to do better.
     """
-    if allowance >= 2**d - 2 and d < _MANY_PLAYERS:
-        return False
     if d < _MANY_PLAYERS:
-        return allowance < max(2 * least_pairs(d), 3 * d - 4)
+        return allowance < 2 * least_pairs(d)
     leaves = () if until is None else until._leaves()
     # No run of so few evaluations gets intervals as narrow as a tenth of the largest value.
     soon = any(
