@@ -97,6 +97,10 @@ class Observations:
         """An output for each distinct one."""
         return np.unique(self.columns, return_index=True)[1]
 
+    def step(self, column: int) -> float:
+        """The least difference between two of an output's values."""
+        return float(np.diff(np.unique(self.values[:, column])).min(initial=1))
+
     def least_noise(self, column: int) -> float:
         """A game of few values, such as 0 and 1, can fit a pattern exactly by chance.
 
@@ -111,8 +115,7 @@ class Observations:
         for end, distances in ((values[0], 1 - self.sizes), (values[1], self.sizes)):
             alike = np.abs(values[2:] - end) < _FLAT * distances
             flat += np.count_nonzero(distances < distances[~alike].min(initial=1))
-        step = max(np.diff(np.unique(values)).min(initial=1), min(flat / len(values), 1))
-        return ROUNDING + float(step) ** 2 / len(values)
+        return ROUNDING + max(self.step(column), min(flat / len(values), 1)) ** 2 / len(values)
 
     def process(self, prior: Prior, column: int) -> SparseProcess:
         prior = replace(prior, least_noise=self.least_noise(column))
@@ -227,7 +230,10 @@ def fit_sparse(evidence: Pairs, previous: Posterior | None, seed: int) -> Poster
         variances = chain.variances + _beyond_the_prior(seen, column, found + equal_share)
         variances += (_extrapolated(chain.typical, seen.rows) * found) ** 2
         covariance = _matched(covariance, chain.means, variances)
-        covariance *= 1 + len(PRIOR_MEAN) / 2 / len(seen.rows)
+        # Fitting p hyperparameters to n observations leaves a variance too small by about p / n.
+        # That counts for the share of the values that is still left to the prior.
+        unknown = np.trace(covariance) / (np.trace(covariance) + ((found + equal_share) ** 2).sum())
+        covariance *= 1 + unknown * len(PRIOR_MEAN) / len(seen.rows)
         if later is not None:
             residuals = seen.later_odd[:, column] - process.predict(seen.later, paired=True)
             move, covariance = later.updated(found - own, covariance, residuals)
@@ -273,7 +279,7 @@ def _beyond_the_prior(seen: Observations, column: int, values: Floats) -> float:
     """
     n, d = seen.rows.coalitions.shape
     unseen = share_left(seen.rows.coalitions[2:])
-    jumps = (seen.least_noise(column) - ROUNDING) / 4 * 6 / n * unseen
+    jumps = seen.step(column) ** 2 / len(seen.values) / 4 * 6 / n * unseen
     return float(jumps + np.median(values) ** 2 * max(1 - n / d, 0))
 
 
