@@ -116,6 +116,7 @@ def test_evaluations_that_go_unused_are_named():
         study.result()
 
 
+@pytest.mark.slow
 def test_intervals_hold_on_a_design_of_the_users_own():
     """Uniform coalitions, whose sizes are not the estimator's."""
     shares = []

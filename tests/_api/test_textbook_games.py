@@ -25,6 +25,7 @@ def test_exact_values(game, expected):
         np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_airport_game_of_100_players():
     holders = np.array([8, 12, 6, 14, 8, 9, 13, 10, 10, 10])
     costs = np.repeat(np.arange(1, 11), holders)

@@ -123,6 +123,7 @@ def test_interactions_are_exact():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["probability", "some trees", "no tree"])
 def test_what_is_not_exact_is_sampled_with_intervals(case, monkeypatch):
     model, rows = fitted("two classes"), X[100:160]

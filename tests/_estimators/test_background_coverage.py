@@ -37,6 +37,7 @@ def test_coverage_on_a_network(permutations):
     assert_calibrated(network(D, 0), permutations)
 
 
+@pytest.mark.slow
 def test_coverage_with_heavy_tails_and_missing_cells():
     background = np.exp(1.5 * BACKGROUND)
     background[::9, 1] = np.nan
@@ -47,6 +48,7 @@ def test_coverage_with_heavy_tails_and_missing_cells():
     assert_calibrated(model, 200, row=np.exp(ROW), background=background)
 
 
+@pytest.mark.slow
 def test_coverage_for_a_model_that_is_zero_on_most_rows():
     def model(x):
         return 1.0 * ((x[:, 0] > 1) & (x[:, 1] > 0.5) & (x[:, 2] + x[:, 3] > 0.5))
@@ -54,6 +56,7 @@ def test_coverage_for_a_model_that_is_zero_on_most_rows():
     assert_calibrated(model, 150, row=np.array([1.5, 0, 1, 0, 0, 0]))
 
 
+@pytest.mark.slow
 def test_coverage_for_a_flag_that_few_rows_have():
     background, row = BACKGROUND.copy(), np.append(ROW[:-1], 0)
     background[:, -1] = background[:, -1] > 2
@@ -115,6 +118,7 @@ def test_categories_are_regressed_on_their_levels():
     assert result.values[0, 0] == pytest.approx(exact, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [bs.Width(relative=0.05), bs.Sign(), bs.TopK(2)], ids=repr)
 def test_coverage_after_stopping(rule):
     model = network(D, 2)

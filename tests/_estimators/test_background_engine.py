@@ -49,6 +49,7 @@ class World:
         return evidence, population, posterior
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("world", "n", "options"),
     [

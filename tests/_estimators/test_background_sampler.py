@@ -31,6 +31,7 @@ def population(size, unit=1.0):
     return cells, Population(totals, None, covariates, np.zeros(5))
 
 
+@pytest.mark.slow
 def test_balanced_samples_give_each_row_of_a_pool_the_same_chance():
     similarity, rng, runs = similarity_of(population(200)[1]), np.random.default_rng(0), 2000
     pools, counts = np.split(np.arange(200), [3, 20, 43, 90]), [1, 14, 11, 7, 9]
@@ -63,6 +64,7 @@ def test_the_outputs_unit_and_sign_leave_the_similarity_alone():
     np.testing.assert_array_equal(one.scores(np.arange(300)), other.scores(np.arange(300)))
 
 
+@pytest.mark.slow
 def test_a_round_draws_each_row_of_a_stratum_with_the_same_chance():
     people, rng, runs = population(300)[1], np.random.default_rng(0), 500
     taken = np.zeros(300)
@@ -105,6 +107,7 @@ def test_contrasted_orders_cancel_the_error_of_a_smooth_game(d):
     assert np.corrcoef(one, other)[0, 1] < -0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threshold", [1, 3, 4, 6])
 def test_intervals_hold_where_only_one_place_in_the_order_counts(threshold):
     """The hardest case for orders that depend on each other: they might err alike."""
@@ -126,6 +129,7 @@ def test_intervals_hold_where_only_one_place_in_the_order_counts(threshold):
     assert made / claimed < stats.chi2.ppf(0.999, 11 * runs) / (11 * runs)
 
 
+@pytest.mark.slow
 def test_a_run_that_dear_permutations_may_cut_short_starts_evenly():
     rng, runs = np.random.default_rng(0), 150
     background = rng.normal(size=(400, 30)) * (rng.random((400, 1)) < 0.28)
@@ -140,6 +144,7 @@ def test_a_run_that_dear_permutations_may_cut_short_starts_evenly():
     assert low <= sum(dear) <= high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "count"), [(64, 32), (64, 8), (200, 100)])
 def test_balance_adds_little_variance_to_what_is_not_balanced(size, count):
     """Whatever the table, not just on average: few possible samples might all err alike."""

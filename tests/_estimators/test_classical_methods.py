@@ -58,6 +58,7 @@ def test_exact_method_on_textbook_games(name):
     np.testing.assert_allclose(result.values, expected, rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", UNBIASED)
 def test_no_bias_in_short_runs(options):
     expected, runs = shapley(three_way, 5), 150
@@ -72,6 +73,7 @@ def test_no_bias_in_short_runs(options):
     assert (abs(found.mean(axis=0) - expected) <= allowed).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", SAMPLING)
 def test_intervals_cover_the_background_not_tried(options):
     rng = np.random.default_rng(0)

@@ -15,7 +15,8 @@ from bayeshap._core.evidence import Pairs
 from bayeshap._estimators.coalitions import fit, models
 from bayeshap._estimators.coalitions import sampler as pairs
 from bayeshap._estimators.coalitions.sampler import least_pairs, next_count, propose_pairs
-from bayeshap._estimators.conjugate import Conjugate, held_out
+from bayeshap._estimators.coalitions.sparse.fit import held_out
+from bayeshap._estimators.conjugate import Conjugate
 from cases import classifiers
 
 PLAIN = Conjugate(interactions=False)

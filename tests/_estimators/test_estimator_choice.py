@@ -21,6 +21,7 @@ def model(x):
     return np.tanh(x.sum(axis=1)) + x[:, 0] * x[:, -1]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 @pytest.mark.parametrize("explain", [bs.explain, bs.explain_loss, bs.explain_global])

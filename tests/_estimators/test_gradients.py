@@ -74,6 +74,7 @@ def test_a_gradient_halves_the_variance(plain, with_gradient):
     assert with_gradient.values[0, -1] == with_gradient.std[0, -1] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The gradient does not account")
 @pytest.mark.parametrize(
     "given",
@@ -186,6 +187,7 @@ def jax_classes(x):
     return jax.numpy.stack([1 - chance, chance], axis=1)
 
 
+@pytest.mark.slow
 def test_jax_gradient(plain):
     jax = pytest.importorskip("jax")
     before, x = jax.config.jax_enable_x64, BACKGROUND[:5]

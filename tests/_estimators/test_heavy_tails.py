@@ -40,6 +40,7 @@ def counts():
     return lambda x: np.exp(x @ slopes), rows, table[80:], exact
 
 
+@pytest.mark.slow
 def test_every_long_tailed_feature_is_covered_and_has_no_bias(counts):
     *case, exact = counts
     result = bs.explain(*case, until=bs.Width(relative=0.1))
@@ -57,6 +58,7 @@ def test_intervals_hold_at_the_least_budget(counts):
     assert held(result, exact).sum() >= least_hits(exact.size, 0.95)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shift", "side"), [(-7.5, 1), (0, -1)], ids=["rare", "confidently wrong"])
 def test_the_log_loss_is_covered_where_few_rows_make_the_mean(shift, side):
     rows, labels = X[np.argsort(-side * X @ SLOPES)[:120:2]], np.ones(60, bool)
@@ -107,6 +109,7 @@ def test_too_few_rows_of_a_class_give_a_warning(events, loss):
     assert not result.diagnose().trustworthy
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_population_intervals_are_about_as_wide_as_the_sampling_error():
     labels = RNG.random(3000) < expit(X @ SLOPES)

@@ -55,6 +55,7 @@ def test_the_likelihood_has_the_gradient_that_it_claims():
     np.testing.assert_allclose(likelihood(prior)[1], (up - down) / 2e-5, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_index_of_games_with_higher_terms():
     hits, errors = [], []
     for seed in range(12):

@@ -19,6 +19,7 @@ def table():
     return X
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_index_against_the_whole_background(table):
     hits, diagonal, errors = [], [], []
     for seed in range(20):

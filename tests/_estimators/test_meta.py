@@ -81,6 +81,7 @@ def test_any_number_of_players(d):
     assert np.linalg.norm(result.values - exact) < 0.2 * np.linalg.norm(exact)
 
 
+@pytest.mark.slow
 def test_a_thousand_players():
     value, exact = product_game(1000)
     fit = fit_meta(evidence_of(value, 1000, 1250), shipped())
@@ -113,6 +114,7 @@ def test_many_outputs(k):
     assert 3 * ((low <= exact) & (exact <= high))[:, :k].mean(0).sum() >= least_hits(3 * k, 0.95)
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_the_network_earns_its_place(monkeypatch):
     games = [network(10, seed) for seed in range(60)]
     exact = np.array([shapley(value, 10) for value in games])
@@ -133,6 +135,7 @@ def test_intervals_cover_and_the_network_earns_its_place(monkeypatch):
     assert error < measure("meta")[0]
 
 
+@pytest.mark.slow
 def test_intervals_hold_far_past_the_budgets_that_the_prior_was_trained_on():
     held = 0
     for seed in range(4):

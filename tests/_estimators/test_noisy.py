@@ -37,6 +37,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("d", "runs"), [(1, 100), (4, 60), (9, 16)])
 def test_intervals_hold_the_values_of_the_mean_game(kind, d, runs):

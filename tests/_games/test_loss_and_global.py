@@ -114,6 +114,7 @@ def test_groups_fixed_weights_and_link():
         np.testing.assert_allclose(result.values.sum(axis=-1), truth.sum(axis=-1), atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("method", ["bayes", "kernel", "owen"])
 def test_a_large_background_is_sampled_and_covered(name, method):
@@ -128,6 +129,7 @@ def test_a_large_background_is_sampled_and_covered(name, method):
     assert_covers(hits(result, expected))
 
 
+@pytest.mark.slow
 def test_the_squared_loss_has_no_bias_on_small_blocks():
     expected = brute(score, squared, X[:1], TARGETS[:1], X[-1000:])[0]
     case = (score, X[:1], TARGETS[:1], X[-1000:])
@@ -152,6 +154,7 @@ def test_a_row_does_not_depend_on_its_batch():
     np.testing.assert_allclose(alone.values[0], together.values[2], rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_background", [12, 200])
 @pytest.mark.parametrize("population", [True, False])
 def test_global_coverage(n_background, population):

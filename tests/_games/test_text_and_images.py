@@ -113,6 +113,7 @@ def test_the_default_budget_suits_a_slow_model():
     assert 2000 < result.n_evaluations <= 2048
 
 
+@pytest.mark.slow
 def test_text_intervals_hold_the_exact_values(sentiment):
     truth = bs.explain_text(sentiment, SENTENCE, output="pos", method="exact").values
     runs = (
@@ -240,6 +241,7 @@ def test_image_agrees_with_brute_force(digits):
     assert result.feature_names[:3] == ["r0c0", "r0c1", "r1c0"]
 
 
+@pytest.mark.slow
 def test_image_intervals_hold_the_exact_values(digits):
     images, model = digits
     held = []

@@ -119,6 +119,7 @@ def test_the_background_gives_a_slice_the_categories_that_a_model_relies_on(path
     assert_same(finer, row.refine(model, budget=400))
 
 
+@pytest.mark.slow
 def test_fastshaps_file_holds_no_training_row(path):
     rows = pd.DataFrame({"who": NAMES * 3, "when": np.tile(TIMES, 3), "mass": np.arange(120.0)})
     background = pd.DataFrame({"who": ["no one"], "when": [TIMES[0] - 10**9], "mass": [0.0]})

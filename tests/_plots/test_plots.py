@@ -187,6 +187,7 @@ def test_convergence_says_when_there_is_nothing_to_converge():
     assert "nothing to converge" in figure.axes[1].texts[0].get_text()
 
 
+@pytest.mark.slow
 def test_diagnostics_of_a_sampler_has_arviz_panels():
     figure = sampled(game(1e-12), divergences=3).plot.diagnostics(max_features=1)
     trace, rank, size = figure.axes

@@ -78,6 +78,7 @@ def test_an_ensembles_importance_has_the_spread_of_its_members_own():
     assert table.to_numpy()[0] == pytest.approx(slopes.mean() + np.array([0, -half, half]), 1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [20, 100])
 def test_two_samples_of_one_population_seldom_differ(size):
     result, alarms = identity(skewed(1, 30_000)), 0

@@ -83,6 +83,7 @@ def test_arviz_summary_agrees_with_the_result():
     assert (np.abs(summary["mean"] - result.values) < 5 * result.std / np.sqrt(4000)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "plot", ["forest", "trace", "rank", "ess_evolution", "ppc_dist", "ppc_pit"]
 )
@@ -210,6 +211,7 @@ def test_the_long_table_goes_to_parquet_and_polars(tmp_path):
             assert read["data"].null_count() == len(cells) - 1
 
 
+@pytest.mark.slow
 def test_arviz_draws_the_energy_and_the_pairs_of_several_rows():
     import arviz_plots as azp
 

@@ -38,6 +38,7 @@ def closed():
     plt.close("all")
 
 
+@pytest.mark.slow
 def test_verdicts_on_all_the_pairs_are_right():
     """Each of 16 verdicts is wrong with a chance of at most 0.05, and in fact far less."""
     wrong = []

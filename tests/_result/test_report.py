@@ -138,6 +138,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_result_has_a_report(kind, tmp_path, monkeypatch):
     monkeypatch.setattr(sections, "DEPENDENCES", 1)  # drawing takes most of the time

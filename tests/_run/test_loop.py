@@ -98,6 +98,7 @@ def test_many_outputs_share_their_evaluations():
     assert (abs(result.values[1] - exact) <= 5 * result.std[1]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", ["game", "background"])
 def test_intervals_hold_the_exact_value_as_often_as_they_claim(estimator):
     shares = {0.95: [], 0.5: []}

@@ -101,6 +101,7 @@ def test_the_forecast_is_near_the_real_need():
     assert not done.evaluations_to_go().any()
 
 
+@pytest.mark.slow
 def test_the_forecast_knows_that_widths_fall_slowly_past_a_surrogates_capacity():
     weights = np.random.default_rng(0).normal(size=(20, 3)) / 2
 

@@ -151,6 +151,7 @@ def test_gap_intervals_hold_the_exact_values():
     assert np.mean(held) >= 0.895  # 160 intervals: three standard errors below 95%
 
 
+@pytest.mark.slow
 def test_population_intervals_and_proxies_allow_for_the_sample_of_people():
     # The groups are arbitrary, so in the population no feature has any part of a gap.
     options = {"background": people(30), "budget": 12_000}
