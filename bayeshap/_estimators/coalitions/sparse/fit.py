@@ -296,9 +296,14 @@ def _extrapolated(prior: Prior, rows: Rows) -> float:
 
 
 def _sweeps(rows: Rows, outputs: int = 1) -> int:
-    """More observations make each sweep dearer, and leave the chain less to explore."""
+    """More observations make each sweep dearer, and leave the chain less to explore.
+
+    The mean of fewer than 12 sweeps adds much to the error, so only a large fit gets fewer.
+    """
     n, d = rows.coalitions.shape
-    return int(max(min(2400 / (n + d / 4), 28) * min(_MANY_OUTPUTS / outputs, 1), 5))
+    affordable = 1.5e9 / (n**2 * (n + d))  # about half a second's worth
+    sweeps = max(min(2400 / (n + d / 4), 28), min(affordable, 12))
+    return int(max(sweeps * min(_MANY_OUTPUTS / outputs, 1), 5))
 
 
 def _warmed(
