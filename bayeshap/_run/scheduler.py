@@ -202,10 +202,10 @@ class _Scheduler:
                 if (left := self._left()) <= 0:
                     return
                 affordable = left / max(self._pace, 1e-12)
-                # No batch is planned to take over half the time left, as none can be cut short.
-                turn = Turn(
-                    int(affordable / (waiting + spare)), int(affordable / 2), self._deadline
-                )
+                # Nothing is planned to take over half the time left, since the pace may change. A
+                # batch can't be cut short, and a round that is cut short gives no estimate.
+                half = int(affordable / 2)
+                turn = Turn(min(int(affordable / (waiting + spare)), half), half, self._deadline)
             runs = {row: member.runs[row] for row in rows}
             orders = {row: plan[member][row] for row in rows}
             self._progress.hand_out(places[member], runs)

@@ -126,6 +126,9 @@ def ask_flips(
     # Each input pair is a draw with one player flipped, or with none (player d).
     which = np.concatenate([new, draws[paid]])
     flipped = np.concatenate([np.full(len(new), d), players[paid]])
+    # They are asked draw by draw, since a conditional removal is quicker for similar coalitions.
+    order = np.argsort(which, kind="stable")
+    which, flipped = which[order], flipped[order]
 
     def cells(first: int, stop: int) -> tuple[Ints, Bools]:
         pairs = slice(first // 2, (stop + 1) // 2)
@@ -140,7 +143,9 @@ def ask_flips(
     def extended(values: Floats) -> Flips:
         # Once a round has gone without the control variate, its columns are dropped for good.
         width = min(values.shape[1], old.bases.shape[2])
-        values = values[:, :width].reshape(len(which), 2, width)
+        asked = values[:, :width].reshape(len(which), 2, width)
+        values = np.empty_like(asked)
+        values[order] = asked
         bases = np.concatenate([old.bases[..., :width], values[: len(new)]])
         at, player = draws[paid], players[paid]
         changes = values[len(new) :] - bases[at]

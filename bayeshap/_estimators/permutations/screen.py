@@ -26,6 +26,7 @@ from bayeshap._games.base import Game
 # one that 3 rows in 1,000 trigger.
 SCREENED = 2048
 FEWEST_SCREENED = 64  # a first round of permutations shows as much
+MIXES = 64  # distinct coalitions. A conditional removal factors a matrix for each
 SCREEN_SHARE = 1 / 8  # of the allowance, at most
 BEYOND = 2.0  # times the sample's largest curvature
 ROUNDING = 1e-12  # of the largest total
@@ -51,7 +52,9 @@ def with_screen(
             rows, weights = rows[others], weights[others]
     if not len(rows):
         return step
-    halves = uniform_ranks(len(rows), d, rng) < d // 2
+    shuffled = rng.permutation(len(rows))
+    rows, weights = rows[shuffled], weights[shuffled]
+    halves = uniform_ranks(MIXES, d, rng)[np.arange(len(rows)) * MIXES // len(rows)] < d // 2
     both = np.stack([halves, ~halves], axis=1).reshape(-1, d)
 
     def cells(start: int, stop: int) -> tuple[Ints, Bools]:
