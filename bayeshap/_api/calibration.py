@@ -19,6 +19,7 @@ from bayeshap._games.local import table_problem
 from bayeshap._models.members import require_single
 from bayeshap._models.model import Model, Outputs
 from bayeshap._result.calibration import Calibration
+from bayeshap._result.cautions import warned
 from bayeshap._run.long_wait import in_parts
 from bayeshap._run.own_gradient import with_own_gradient
 from bayeshap._run.plan import check_plan
@@ -112,7 +113,8 @@ def check_calibration(
     settings = _short_of_exact(settings, games, upfront)
     check_plan(problem, settings)
 
-    truth = solve(problem, asked, Settings(method="exact"), execution, quickest="black box").runs
+    exact = solve(problem, asked, Settings(method="exact"), execution, quickest="black box")
+    truth = warned(exact).runs
     trials = []
     quiet = replace(execution, progress=False)  # one bar counts the repeats
     with warnings.catch_warnings(), _bar(repeats, progress) as bar:
@@ -120,8 +122,8 @@ def check_calibration(
         warnings.filterwarnings("ignore", "The budget ran out")
         for repeat, part in enumerate(in_parts(quiet, settings, repeats)):
             seeded = replace(settings, seed=settings.seed * repeats + repeat)
-            runs = solve(problem, asked, seeded, part, quickest="sampled").runs
-            trials += [(run, exact.posterior.mean) for run, exact in zip(runs, truth, strict=True)]
+            runs = warned(solve(problem, asked, seeded, part, quickest="sampled")).runs
+            trials += [(run, one.posterior.mean) for run, one in zip(runs, truth, strict=True)]
             bar.update()
     return Calibration._of(trials)
 

@@ -19,8 +19,8 @@ from bayeshap._estimators.settings import Settings
 from bayeshap._games.plain import PlainProblem
 from bayeshap._io import archive, schema
 from bayeshap._io.codec import Decoder, Encoder, Part
+from bayeshap._result.cautions import warned
 from bayeshap._result.explanation import Explanation
-from bayeshap._run.cautions import give_warnings
 from bayeshap._run.plan import check_plan
 from bayeshap._run.study.state import Progress
 from bayeshap._run.threads import one_thread
@@ -138,7 +138,7 @@ rounds, order
             )
         run, told = record.runs[0], len(self._progress.told.lines)
         if run.reason != "interrupted":
-            give_warnings(record)
+            warned(record)
             waiting = len(run.evidence.singles[0]) if isinstance(run.evidence, Pairs) else 0
             if told > (used := run.spent - max(waiting - MOST_ROWS, 0)):
                 warn(

@@ -26,6 +26,7 @@ from bayeshap._models.members import Members
 from bayeshap._models.model import Model
 from bayeshap._result import selection
 from bayeshap._result.audit_record import audit_record
+from bayeshap._result.cautions import warned
 from bayeshap._result.diagnosis.diagnosis import Diagnosis, diagnose
 from bayeshap._result.exports.to_shap import to_shap
 from bayeshap._result.interactions.interactions import Interactions
@@ -668,7 +669,8 @@ class Explanation:
         salvage = partial(_keep_partial, one_row=not self._has_rows)
         changes = Changes(budget, until, order, noisy)
         with noting_masked_categories(record.problem):
-            return self._like(refine(record, model, refits, changes, execution, salvage))
+            record = refine(record, model, refits, changes, execution, salvage)
+            return self._like(warned(record, refits is not None))
 
     def refit(self, engine: Engine) -> Self:
         """A new result from the same evaluations under another engine, with no model call.
@@ -686,7 +688,7 @@ class Explanation:
         200
         """
         self._record.require_evidence("refit")
-        return self._like(refit(self._record, engine))
+        return self._like(warned(refit(self._record, engine)))
 
     def span(self, part: str | tuple[int, int]) -> Self:
         """For `explain_generation`: the result for a part of the answer, with no model call.
@@ -759,7 +761,8 @@ class Explanation:
         problem = zoomed(record, parts, self._tables._order(None))
         settings = settings_for(record, len(problem.players), budget, until)
         asked = Model(problem.model_from(model, settings.noisy), record.outputs, settings.noisy)
-        return self._like(solve(problem, asked, settings, with_identity(execution), _keep_partial))
+        record = solve(problem, asked, settings, with_identity(execution), _keep_partial)
+        return self._like(warned(record))
 
     def save(self, path: str | os.PathLike[str], *, evidence: bool = True) -> None:
         """Write the result to a file, which `bayeshap.load` reads.
@@ -897,7 +900,8 @@ def solved(
     """Run a new call. Every entry point ends here."""
     model.noisy = settings.noisy
     execution = with_identity(execution)
-    return Explanation(solve(problem, model, settings, execution, _keep_partial, refits=refits))
+    record = solve(problem, model, settings, execution, _keep_partial, refits=refits)
+    return Explanation(warned(record, refits is not None))
 
 
 def _keep_partial(error: BaseException, record: Record, one_row: bool = False) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayeshap._core.answers import Answer, Answers, Listed, Reason
+from bayeshap._core.answers import Answer, Answers, ExactAnswers, Listed, Reason
 from bayeshap._core.path import common_path
 from bayeshap._core.pooled import Judged, Pooled
 from bayeshap._core.posterior import Posterior
@@ -30,6 +30,13 @@ SMALL_ERROR = LimitedByData(share=0.125)
 def pooled_of(record: Record) -> Pooled | None:
     """The answers, if they are an ensemble's."""
     return record.found if isinstance(record.found, Pooled) else None
+
+
+def rows_without_values(record: Record) -> int:
+    pooled, missing = pooled_of(record), np.zeros(len(record.answers), bool)
+    for each in (record.answers,) if pooled is None else pooled.members:
+        missing |= each.late if isinstance(each, ExactAnswers) else [not run.fit for run in each]
+    return int(missing.sum())
 
 
 def is_multilevel(call: Record) -> bool:

@@ -23,7 +23,6 @@ from bayeshap._games.local import DerivedProblem
 from bayeshap._models.members import require_alike
 from bayeshap._models.model import Model
 from bayeshap._run import multilevel
-from bayeshap._run.cautions import give_warnings
 from bayeshap._run.ensemble import (
     SMALL_ERROR,
     Case,
@@ -60,9 +59,6 @@ class Policy(ABC):
 
     def admit(self, member: Member) -> None:  # noqa: B027
         """Raise if this member, which has given its first answers, does not fit the others."""
-
-    def give_warnings(self, record: Record) -> None:
-        give_warnings(record)
 
 
 class EachRow(Policy):

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from bayeshap._core.answers import Reason
-from bayeshap._core.checks import listing, warn
+from bayeshap._core.checks import listing
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._models.members import Members
 from bayeshap._models.model import Model
-from bayeshap._run.cautions import cautions_of, rows_without_values
 from bayeshap._run.ensemble import SMALL_ERROR, ends_with_the_data
 from bayeshap._run.loop import noting
 from bayeshap._run.member import Member, Start
@@ -107,25 +106,6 @@ class WithRefits(Policy):
                 f"The model has the outputs {listing(own)}, and {member.name} has "
                 f"{listing(theirs)}. Refits must give the model's outputs, in the same order."
             )
-
-    def give_warnings(self, record: Record) -> None:
-        """The model's rule is not one that the refits must meet, so they warn of less."""
-        self._own.give_warnings(record)
-        assert record.refits is not None
-        for text in cautions_of(record.refits):
-            if text not in cautions_of(record):
-                warn(f"Of the refits: {text}")
-        reasons = record.refits.answers.reasons
-        if "interrupted" in reasons or "time" in reasons:
-            missing = rows_without_values(record.refits)
-            if missing or "interrupted" in reasons:
-                rows = f", and have no values for {missing:,} of {len(reasons):,} rows" * (
-                    missing > 0
-                )
-                warn(
-                    f"The refits were cut short{rows}. result.refine(model, refits=refits) goes on "
-                    f"from here."
-                )
 
     def _has_values(self, stop: int) -> bool:
         """Whether each of the model's first `stop` rows has an estimate, or can get none."""

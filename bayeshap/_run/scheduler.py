@@ -26,8 +26,7 @@ from bayeshap._games.base import Problem
 from bayeshap._models.links import CLIP_CAUTION
 from bayeshap._models.members import Members
 from bayeshap._models.model import Model
-from bayeshap._run.cautions import rows_without_values, warn_if_late
-from bayeshap._run.ensemble import with_default_rule
+from bayeshap._run.ensemble import rows_without_values, with_default_rule
 from bayeshap._run.evaluate import Evaluator
 from bayeshap._run.long_wait import announce
 from bayeshap._run.loop import Group, Turn, noting
@@ -90,9 +89,18 @@ def complete(policy: Policy, execution: Execution, salvage: Salvage | None) -> R
     if any(member.clipped for member in policy.members):
         warn(CLIP_CAUTION)
     if all(member.exact is not None and member.exact.certain for member in policy.members):
-        warn_if_late(execution)
-    policy.give_warnings(record)
+        _warn_if_late(execution)
     return record
+
+
+def _warn_if_late(execution: Execution) -> None:
+    """For exact answers that are complete, but came after the time limit."""
+    if execution.seconds is not None and time.time() > execution.started + execution.seconds:
+        warn(
+            f"The exact values took longer than seconds={execution.seconds:g}, since reading "
+            f"the model and answering the first rows can't be cut short. An Explainer reads the "
+            f"model only once."
+        )
 
 
 class _Scheduler:

@@ -20,6 +20,7 @@ from bayeshap._core.types import Floats
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import TableProblem
 from bayeshap._models.model import Model
+from bayeshap._result.cautions import warned
 from bayeshap._run.evaluate import evaluate
 from bayeshap._run.progress import DELAY, wants_bar
 from bayeshap._run.scheduler import solve
@@ -87,7 +88,7 @@ def fitted(
         return evaluate(model, [query], execution.batch_size or problem.batch_size)[0]
 
     settings = Settings(budget=1 + background_rows + plan.each, seed=seed)
-    record = solve(problem.take(held), model, settings, execution, quickest="black box")
+    record = warned(solve(problem.take(held), model, settings, execution, quickest="black box"))
     training = with_neighbours(problem.take(kept), plan.rows, rng)
     answers = predictions(training, ask)
     with _bar(execution, "Evaluating", 2 * plan.rows * plan.pairs, "input") as bar:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import bdtr, stdtrit
 
 from bayeshap._estimators.nuts.mixing import LEAST_ESS, MOST_RHAT, Mixing
-from bayeshap._run.cautions import MOST_FORECASTS
+from bayeshap._result.cautions import MOST_FORECASTS
 from bayeshap._run.held_out import MOST_CHECKED, held_out_counts
 from bayeshap._run.record import Record
 from bayeshap._stopping import importance

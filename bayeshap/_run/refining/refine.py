@@ -16,7 +16,6 @@ from bayeshap._estimators.interactions.choose import check_order
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._models.members import Members
 from bayeshap._models.model import Model
-from bayeshap._run.cautions import give_warnings
 from bayeshap._run.ensemble import (
     NOT_BEGUN,
     ensemble_record,
@@ -97,7 +96,6 @@ def refit(record: Record, engine: Engine) -> Record:
         if isinstance(rule, Importance) and (overall := rule._test_rows(record.answers, names)):
             runs = (run if run.reason == "exact" else run.ended(overall) for run in record.runs)
             record = replace(record, runs=tuple(runs))
-    give_warnings(record)
     return record
 
 

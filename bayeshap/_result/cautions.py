@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import heapq
 import math
-import time
 
 import numpy as np
 
-from bayeshap._core.answers import Answer, ExactAnswers, Listed
+from bayeshap._core.answers import Answer, Listed
 from bayeshap._core.checks import warn
-from bayeshap._estimators.settings import Execution
-from bayeshap._run.ensemble import out_of_reach, pooled_of
+from bayeshap._run.ensemble import out_of_reach, pooled_of, rows_without_values
 from bayeshap._run.record import Record
 from bayeshap._run.repeats import RANDOM
 from bayeshap._stopping.importance import Importance, needs
@@ -21,10 +19,18 @@ from bayeshap._stopping.width import as_subject
 MOST_FORECASTS = 16  # each takes many tests of the rule
 
 
-def give_warnings(record: Record) -> None:
+def warned(record: Record, of_refits: bool = False) -> Record:
+    """The record, once its warnings are given. `of_refits`: the call also explained those."""
+    _of_model(record)
+    if of_refits:
+        _of_refits(record)
+    return record
+
+
+def _of_model(record: Record) -> None:
     if beyond := out_of_reach(record):
         warn(_out_of_reach(record, beyond))
-    cautions, reasons = cautions_of(record), record.answers.reasons
+    cautions, reasons = _cautions_of(record), record.answers.reasons
     for text in cautions:
         warn(text)
     if "interrupted" in reasons:
@@ -40,19 +46,29 @@ def give_warnings(record: Record) -> None:
             warn(_cut_short(record, short))
 
 
-def cautions_of(record: Record) -> list[str]:
+def _of_refits(record: Record) -> None:
+    """The model's rule is not one that the refits must meet, so they warn of less."""
+    assert record.refits is not None
+    for text in _cautions_of(record.refits):
+        if text not in _cautions_of(record):
+            warn(f"Of the refits: {text}")
+    reasons = record.refits.answers.reasons
+    if "interrupted" in reasons or "time" in reasons:
+        missing = rows_without_values(record.refits)
+        if missing or "interrupted" in reasons:
+            rows = f", and have no values for {missing:,} of {len(reasons):,} rows" * (missing > 0)
+            warn(
+                f"The refits were cut short{rows}. result.refine(model, refits=refits) goes on "
+                f"from here."
+            )
+
+
+def _cautions_of(record: Record) -> list[str]:
     """What the estimators found to warn of, each once. Exact answers have no cautions."""
     pooled = pooled_of(record)
     members = (record.answers,) if pooled is None else pooled.members
     fits = (run.fit for each in members if isinstance(each, Listed) for run in each.rows)
     return list(dict.fromkeys(text for fit in fits if fit is not None for text in fit.cautions))
-
-
-def rows_without_values(record: Record) -> int:
-    pooled, missing = pooled_of(record), np.zeros(len(record.answers), bool)
-    for each in (record.answers,) if pooled is None else pooled.members:
-        missing |= each.late if isinstance(each, ExactAnswers) else [not run.fit for run in each]
-    return int(missing.sum())
 
 
 def _out_of_reach(record: Record, rows: list[int]) -> str:
@@ -63,16 +79,6 @@ def _out_of_reach(record: Record, rows: list[int]) -> str:
         f"it: the Ensemble's members differ by too much. The intervals are right. Only more "
         f"training data would narrow them, so loosen the rule or leave it out."
     )
-
-
-def warn_if_late(execution: Execution) -> None:
-    """For exact answers that are complete, but came after the time limit."""
-    if execution.seconds is not None and time.time() > execution.started + execution.seconds:
-        warn(
-            f"The exact values took longer than seconds={execution.seconds:g}, since reading "
-            f"the model and answering the first rows can't be cut short. An Explainer reads the "
-            f"model only once."
-        )
 
 
 def _interrupted(record: Record) -> str:
