@@ -114,7 +114,7 @@ class Observations:
         values, flat = self.values[:, column], 0
         for end, distances in ((values[0], 1 - self.sizes), (values[1], self.sizes)):
             alike = np.abs(values[2:] - end) < _FLAT * distances
-            flat += np.count_nonzero(distances < distances[~alike].min(initial=1))
+            flat += int((distances < distances[~alike].min(initial=1)).sum())
         return ROUNDING + max(self.step(column), min(flat / len(values), 1)) ** 2 / len(values)
 
     def process(self, prior: Prior, column: int) -> SparseProcess:
