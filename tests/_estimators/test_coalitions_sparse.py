@@ -263,8 +263,14 @@ def test_pairs_past_the_capacity_take_the_error_down_with_honest_intervals(monke
     for module in (fit, sampler):
         monkeypatch.setattr(module, "MOST_ROWS", 64)
     value, exact = all_matter(210)
-    result, errors = bs.explain_game(value, 210, budget=64), []
-    for budget in (300, 1500, 6000):
+    # With few later pairs, a run's intervals err together, so coverage is a mean over runs.
+    runs = [
+        bs.explain_game(value, 210, budget=64, seed=seed).refine(value, budget=300)
+        for seed in range(8)
+    ]
+    assert np.mean([held(run, exact) for run in runs]) > 0.92
+    result, errors = runs[0], [error(runs[0], exact)]
+    for budget in (1500, 6000):
         errors.append(error(result := result.refine(value, budget=budget), exact))
         assert held(result, exact).mean() > 0.9
     assert errors[2] < 0.6 * errors[1] < 0.5 * errors[0]
