@@ -109,6 +109,8 @@ def retraining(record: Record) -> str:
     if kind == "game" or record.description.generation is not None:
         return ""
     remedy = "pass refits=bs.Ensemble.bootstrap(model, X, y)"
+    if kind in ("text", "image"):  # whose models are not fitted by scikit-learn's interface
+        remedy = "pass other trainings of it as refits="
     if kind != "prediction":  # of the entry points, only `explain` takes refits
         remedy += " to the gap's refine" if kind == "gap" else " to refine"
     return f"{caveat} if it were trained again: for that, {remedy}."
