@@ -19,7 +19,7 @@ import numpy as np
 from bayeshap._core.checks import listing
 from bayeshap._core.types import Floats, Ints
 
-MOST_CLASSES = 20  # of a numeric target, where the estimator does not say that it classifies
+MOST_CLASSES = 20  # of a numeric target, where the estimator does not say if it classifies
 MOST_CODES = 64  # distinct whole numbers in a column that an encoder may take for categories
 STOPS_EARLY = 10_000  # rows, past which scikit-learn's early_stopping="auto" is on
 FOLDS = 5  # rows of each class, as scikit-learn's default stratified folds need
@@ -216,7 +216,8 @@ def _fit_option(estimator: Any, name: str) -> str:
 
 
 def _classes(estimator: Any, y: Any) -> Iterator[Ints]:
-    if y is None:
+    """A regressor has none. If its few large counts were in every half, they would not vary."""
+    if y is None or _regresses(estimator):
         return
     classifies = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
     labels = np.asarray(y)
@@ -225,6 +226,14 @@ def _classes(estimator: Any, y: Any) -> Iterator[Ints]:
         few = codes.max() < min(MOST_CLASSES, len(codes) / 2)
         if classifies or few or isinstance(column[0], str):
             yield codes
+
+
+def _regresses(estimator: Any) -> bool:
+    try:
+        kind = estimator.__sklearn_tags__().estimator_type
+    except AttributeError:  # a function, or an estimator from before scikit-learn 1.6
+        kind = getattr(estimator, "_estimator_type", None)
+    return bool(kind == "regressor")
 
 
 def _categories(estimator: Any, X: Any, frame: nw.DataFrame[Any] | None) -> Iterator[Ints]:

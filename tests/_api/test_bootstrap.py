@@ -7,6 +7,7 @@ import pytest
 import sklearn
 from catboost import CatBoostClassifier
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, Ridge
@@ -29,6 +30,13 @@ def test_the_mean_of_a_half_varies_as_that_of_a_fresh_training_set():
     means = [y.mean() for _, y in halves(X, Y, n=400)]
     # A variance from 400 draws has a relative standard error of sqrt(2 / 400).
     assert np.var(means) == pytest.approx(Y.var(ddof=1) / 120, rel=3 * (2 / 400) ** 0.5)
+
+
+def test_a_regressors_rare_counts_are_not_kept_as_classes():
+    counts = np.r_[np.zeros(100), np.ones(16), 2, 3, 5, 9]
+    refits = bs.Ensemble.bootstrap(DummyRegressor(), X, counts, n=200)
+    means = [refit.constant_.item() for refit in refits]
+    assert np.var(means) == pytest.approx(counts.var(ddof=1) / 120, rel=3 * (2 / 200) ** 0.5)
 
 
 def test_a_half_repeats_no_row_and_keeps_every_class_and_level_but_not_every_id():
