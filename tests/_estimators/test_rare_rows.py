@@ -74,3 +74,19 @@ def test_an_uncommon_flag_under_an_exponential_link_is_covered():
     truth = np.array([table_shapley(model, row, patterns, weights) for row in rows])
     covered = held(bs.explain(model, rows, table), truth)
     assert covered.sum(axis=0).min() >= least_hits(len(rows), 0.95)
+
+
+def test_a_feature_that_matters_only_beside_a_rare_flag_is_not_overstated():
+    rng = np.random.default_rng(0)
+    background, rows = rng.normal(size=(3000, 16)), rng.normal(size=(16, 16))
+    background[:, 0], rows[:, :2] = np.arange(3000) < 24, [0, 1.5]
+    background[:24, 1] = -1
+
+    def model(x):
+        return 10 * x[:, 0] * (x[:, 1] > 0) + x[:, 2:].sum(axis=1) / 2 + x[:, 2] * x[:, 3] / 5
+
+    truth = 5 * 24 / 3000  # half of the step, in the flagged rows
+    result = bs.explain(model, rows, background)
+    assert held(result, truth)[:, 1].sum() >= least_hits(16, 0.95)
+    errors = result.values[:, 1] - truth
+    assert abs(errors.mean()) < 3 * errors.std(ddof=1) / 16**0.5

@@ -24,7 +24,7 @@ from bayeshap._estimators.permutations.columns import (
     standardised,
     weights_of,
 )
-from bayeshap._estimators.permutations.strata import Seen, differing
+from bayeshap._estimators.permutations.strata import ODD, Seen, differing
 
 # Prior standard deviations of a term, as shares of the root mean square of the player's values.
 LINEAR, RAMPS, STEP = 0.5, 1.5, 0.3
@@ -137,7 +137,7 @@ class Prediction:
     # (d, m) what the regression adds to each row's weight, as far as the sample's regressors miss
     # the population's: the g-weights of Sarndal, Swensson and Wretman (1992), less the design's.
     shifts: Floats | None = None
-    prior_error: Floats | float = 0.0  # (d,) the variance that is due to the shrinkage
+    prior_error: Floats | float = 0.0  # (d,) the variance due to the shrinkage and to the mix
     # (d,) the share of each player's mean square that its own cell leaves unexplained
     unexplained: Floats | None = None
 
@@ -264,7 +264,8 @@ class Regression:
         left *= gaps / (0.9 * (gaps * gaps) @ root**2 / m + 0.1)[:, None]
         slopes = left @ self.smoother.T
         mix = slopes @ self.axes * gaps
-        terms[:, -1] = mix * root - gaps * left * self.leverage
+        own_mix = gaps * left * self.leverage
+        terms[:, -1] = mix * root - own_mix
         gram[:, -1] = gram[:, :, -1] = (terms @ terms[:, -1, :, None])[..., 0]
         moments[:, -1] = _dot(terms[:, -1], target)
         inverse = _covariance(gram, scales, noise)
@@ -288,7 +289,14 @@ class Regression:
         shrunk = solved[:, 1] / np.where(scales > 0, scales, np.inf)
         prior_error = _dot(shrunk, shrunk) * noise * np.minimum(noise, _dot(errors, errors) / m)
         errors = errors / root * size[:, None]
-        unseen = size * _dot(solved[:, 0], totals)
+        # Among c like rows, a seen row's mix is learnt from the other c - 1, and an unseen row's
+        # from all c. The fit would overshoot by c / (c - 1), and no held-out error would show it.
+        # A seen row's own part of its mix estimates that excess in the rows that it stands for.
+        excess = own_mix * (weights[1] / root) * solved[:, 0, -1:].astype(kind)
+        unseen = size * (_dot(solved[:, 0], totals) - excess.sum(axis=1))
+        # In the small strata that rests on few rows. Elsewhere it is part of the held-out errors.
+        excess = excess[:, self.seen.labels >= ODD]
+        prior_error += _dot(excess, excess)
         return errors, unseen, shifts * root, prior_error * size**2, noise - least
 
 
