@@ -90,3 +90,16 @@ def test_a_feature_that_matters_only_beside_a_rare_flag_is_not_overstated():
     assert held(result, truth)[:, 1].sum() >= least_hits(16, 0.95)
     errors = result.values[:, 1] - truth
     assert abs(errors.mean()) < 3 * errors.std(ddof=1) / 16**0.5
+
+
+def test_a_run_that_ends_before_it_samples_a_screened_rule_covers_it():
+    rng = np.random.default_rng(0)
+    background, rows = rng.uniform(size=(2000, 12)), rng.uniform(size=(40, 12))
+    background[:16, 1], rows[:, 0] = 0.5, 1.1
+
+    def model(x):
+        return x[:, 2:].sum(axis=1) + ((x[:, 0] > 1) & (x[:, 1] == 0.5))
+
+    result = bs.explain(model, rows, background, until=bs.Width(0.5))
+    assert np.mean(result.values[:, 0] < 1e-9) > 0.5
+    assert held(result, 0.5 * 16 / 2000)[:, 0].sum() >= least_hits(40, 0.95)

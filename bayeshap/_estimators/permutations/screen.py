@@ -3,8 +3,9 @@
 One mix of a row with the explained row, and its complement, cost two evaluations. Their mean is
 that of the row's two ends unless the model interacts there. We call the difference the curvature.
 Rows whose curvature is far beyond any in the sample are unlike all the sampled rows, so the
-sample's variance can't speak for them. Their weighted curvature is about the error that they may
-put into a value, and it is added to the variance until the sample has met a row like them.
+sample's variance can't speak for them. Their weighted curvature, over the chance that a mix shows
+it, is about the error that they may put into a value. It is added to the variance until the sample
+has met a row like them.
 """
 
 from __future__ import annotations
@@ -22,9 +23,8 @@ from bayeshap._estimators.permutations.balance import uniform_ranks
 from bayeshap._estimators.permutations.columns import weights_of
 from bayeshap._games.base import Game
 
-# A mix shows a rule on two players half of the time. So this many rows find, with a chance of 95%,
-# one that 3 rows in 1,000 trigger.
-SCREENED = 2048
+SHOWN = 0.5  # the chance that a mix parts two players, and so shows a rule on them
+SCREENED = 2048  # rows: with a chance of 95%, they show a rule that 3 rows in 1,000 trigger
 FEWEST_SCREENED = 64  # a first round of permutations shows as much
 MIXES = 64  # distinct coalitions. A conditional removal factors a matrix for each
 SCREEN_SHARE = 1 / 8  # of the allowance, at most
@@ -96,7 +96,7 @@ def unseen_error(screen: Screen, largest: Floats, seen: Ints, population: Popula
     unseen = np.ones(len(population), bool)
     unseen[seen] = False
     (unusual,) = np.nonzero(excess.any(axis=1) & unseen[screen.rows])
-    errors = excess[unusual] * screen.weights[unusual, None]
+    errors = excess[unusual] * screen.weights[unusual, None] / SHOWN
     if population.differs is None or not len(unusual):
         return np.asarray(errors.sum(axis=0, keepdims=True))
     return np.asarray(population.differs(screen.rows[unusual]).T @ errors)
