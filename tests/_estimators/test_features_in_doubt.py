@@ -185,3 +185,17 @@ def test_boosted_members_share_their_design():
     assert first.control is not None
     np.testing.assert_array_equal(first.rows[:16], second.rows[:16])
     np.testing.assert_array_equal(first.ranks[:16], second.ranks[:16])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The budget ran out")
+def test_a_linear_term_that_is_flipped_alone_keeps_a_width():
+    slopes = np.r_[np.zeros(6), np.random.default_rng(1).normal(size=D - 6) / 3]
+    result = bs.explain(
+        lambda x: x[:, :3].prod(axis=1) + x[:, 3:6].prod(axis=1) + x @ slopes,
+        X[:12],
+        X,
+        until=bs.TopK(3),
+    )
+    errors = np.abs(result.values - (X[:12] - X.mean(axis=0)) * slopes)
+    assert (errors < 5 * result.std)[:, 6:].all()

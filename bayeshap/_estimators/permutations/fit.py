@@ -26,6 +26,7 @@ from bayeshap._estimators.permutations.two_stage import (
 )
 
 ROUNDING = 1e-13  # a contribution this small beside the largest is zero
+PERFECT = 1e-3  # a fit whose variance is so small beside that of an unseen effect
 FEWEST_TO_REGRESS = 6  # rows
 # A verdict needs so many permutations, so many of them not all zero, unless there are very many.
 FEWEST_TRUSTED, FEWEST_ACTIVE, VERY_MANY = 24, 10, 2048
@@ -168,11 +169,13 @@ def _across_levels(levels: Sequence[_Fitted], population: Population) -> Posteri
             dof[players], within[players] = found.dof[own], found.within[own] * ratio**2
             scale[np.ix_(players, players)] = found.scale[np.ix_(own, own)] * ratio**2
             between[players] = found.between
-            # The chance of an effect that no draw has shown falls as 1 / n.
-            quiet = players[found.mean[own] == 0]
+            # The chance of an effect that no draw has shown falls as 1 / n. It is all the error
+            # of a player whose draws have been zero, or have been fitted perfectly.
             fewer = len(lowest.seen.order) / len(level.seen.order)
-            hidden = lowest.estimates[output].scale[quiet, quiet] * fewer**2
-            scale[quiet, quiet] = np.maximum(scale[quiet, quiet], hidden)
+            hidden = lowest.estimates[output].scale[players, players] * fewer**2
+            variances = scale[players, players]
+            quiet = (found.mean[own] == 0) | (variances < PERFECT * hidden)
+            scale[players, players] = np.maximum(variances, hidden * quiet)
             by_row, by_draw = (part * ratio for part in level.terms(output, own))
             for others, rows, their_rows, their_draws in lower:
                 shared = by_row[:, np.searchsorted(level.seen.rows, rows)] @ their_rows.T
