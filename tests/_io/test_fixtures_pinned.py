@@ -10,6 +10,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 PINNED = {
     "v1": "9d82202fa71b45007e7c22c860dddf4ff42d9689d5f18be8d8360feefb31c092",
     "v2": "b1ef232df7fb6e278c56e0457f5c4c41288b2e319bdd228d58009edef8d2314b",
+    "v3": "6444af3e50030b2e7b53e7bde332bf4ba814e36030bd73d1065e6d283039b0d9",
 }
 
 
