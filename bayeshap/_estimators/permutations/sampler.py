@@ -181,8 +181,10 @@ class Sampler:
         if shortfalls is None:  # Neyman's allocation, which gives the least total variance
             growths = 1e-3 * sizes / done
             least = most = most if plan.testing else 5 * spent
-        elif plan.rule is None:  # no forecast is made for several runs, so each grows by half
-            growths, least = _coarse(shortfalls**2), most
+        elif plan.rule is None:
+            # No forecast is made for several runs. A shared design's rounds all grow by half, and
+            # a row under `Importance` grows by less as the rule comes near to holding.
+            growths, least = _coarse(shortfalls**2), most if plan.shared else most / 4
         elif plan.rule._shortfall(plan.posterior) is not None:
             growths = _coarse(growth_for(shortfalls, done))
             most = max(most, MOST_ANSWERS / self.game.empty.shape[1])
