@@ -1,6 +1,6 @@
 """bayeshap beside its peers: error against model rows and wall time, coverage and peak memory.
 
-    uv run --python 3.12 --group peers python -m benchmarks.peers [--quick] [--plot FILE]
+    uv run --python 3.12 --group peers python -m benchmarks.peers [--defaults] [--plot FILE]
 
 Error is |estimate - exact| / |exact|, as a root mean square over 6 rows, each with its seed.
 Every tool runs on one thread, explains one row a call, and is warmed up first.
@@ -33,6 +33,7 @@ BUDGETS = (15_000, 60_000, 200_000)  # model rows
 SPLITS = (100, 300, 1000)  # background rows that a peer may spend a budget on
 SMALL = 20  # rows in the background that every tool uses whole
 USUAL = "usual"
+COLUMNS = ["model", "tool", "model rows", "error", "seconds", "coverage"]
 
 
 def ours(case, row, background, budget, seed):
@@ -82,7 +83,7 @@ def measure(tool: str, case: PeerCase, exact: np.ndarray, size, effort) -> dict:
     return {"model": case.name, "tool": tool, "background rows": size} | line
 
 
-def whole_background(case: PeerCase, rows: int, quick: bool) -> list[dict]:
+def whole_background(case: PeerCase, rows: int, quick: bool, defaults: bool) -> list[dict]:
     n, d = case.background.shape
     exact = np.array([case.solve(row, case.background) for row in case.rows[:rows]])
     plans = [("bayeshap", None, None, USUAL)]
@@ -94,6 +95,7 @@ def whole_background(case: PeerCase, rows: int, quick: bool) -> list[dict]:
         for budget, size in product(() if quick else BUDGETS, SPLITS):
             if 2 * d + 2 <= budget // size <= 2**d:
                 plans.append((tool, size, budget // size, budget))
+    plans = [plan for plan in plans if plan[-1] == USUAL or not defaults]
     for tool in ("bayeshap", *PEERS):  # compiles, imports and caches are not timed
         measure(tool, case, exact[:1], 5, n + 2000 if tool == "bayeshap" else 12 * d)
     lines = []
@@ -137,12 +139,10 @@ def show(title: str, table: pd.DataFrame) -> None:
 
 
 def report(whole: pd.DataFrame, small: pd.DataFrame) -> None:
-    columns = ["model", "tool", "model rows", "error", "seconds", "coverage"]
     usual = whole[whole["budget"] == USUAL]
-    show("At the defaults, peers with 100 background rows", usual[[*columns, "peak MB"]])
     most = whole[whole["budget"] == BUDGETS[-1]]
     best = most.loc[most.groupby(["model", "tool"], sort=False)["error"].idxmin()]
-    show(f"The best split of {BUDGETS[-1]:,} model rows", best[[*columns, "background rows"]])
+    show(f"The best split of {BUDGETS[-1]:,} model rows", best[[*COLUMNS, "background rows"]])
     target = usual[usual["tool"] == "shap Kernel"].set_index("model")["error"]
     times = {
         model: {tool: time_to_reach(own, target[model]) for tool, own in lines.groupby("tool")}
@@ -151,7 +151,7 @@ def report(whole: pd.DataFrame, small: pd.DataFrame) -> None:
     show(
         "Seconds to reach shap Kernel's usual error", pd.DataFrame(times).reset_index(names="tool")
     )
-    show(f"{SMALL} background rows used whole, 32 coalitions a feature", small[columns])
+    show(f"{SMALL} background rows used whole, 32 coalitions a feature", small[COLUMNS])
 
 
 def plot(whole: pd.DataFrame, path: Path) -> None:
@@ -179,6 +179,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="one model and row, to check the code")
     parser.add_argument("--plot", type=Path, help="where to save the figure")
     parser.add_argument("--only-local", action="store_true", help="skip sage, and our own costs")
+    parser.add_argument("--defaults", action="store_true", help="only each tool's default call")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
@@ -188,9 +189,13 @@ def main() -> None:
         for make in CASES[: 1 if options.quick else None]:
             case = make()
             print(f"Measuring {case.name}", file=sys.stderr)
-            whole += whole_background(case, rows, options.quick)
-            small += small_background(case, rows)
+            whole += whole_background(case, rows, options.quick, options.defaults)
+            small += [] if options.defaults else small_background(case, rows)
     whole, small = pd.DataFrame(whole), pd.DataFrame(small)
+    usual = whole[whole["budget"] == USUAL]
+    show("At the defaults, peers with 100 background rows", usual[[*COLUMNS, "peak MB"]])
+    if options.defaults:
+        return
     report(whole, small)
     if options.plot:
         plot(whole, options.plot)
