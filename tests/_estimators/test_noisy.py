@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from run_cases import TRAIN, Counted, game, score
+from truth import assert_covers, shapley
 
 import bayeshap as bs
 
@@ -78,10 +79,16 @@ def test_the_flag_costs_little_where_there_is_no_noise():
     assert np.linalg.norm(errors[True]) < 1.5 * np.linalg.norm(errors[False])
 
 
-def test_the_least_budget_is_near_the_deterministic_one():
-    with pytest.raises(ValueError, match="budget=32"):
-        bs.explain_game(game, 11, budget=31, noisy=True)
-    assert bs.explain_game(jittery(game, 0.1), 11, budget=32, noisy=True).n_evaluations == 32
+@pytest.mark.slow
+@pytest.mark.parametrize(("budget", "sd"), [(12, 0.1), (24, 0.5)])
+def test_a_budget_with_no_room_for_repeats_has_honest_intervals(budget, sd):
+    exact, held = shapley(game, 11), []
+    for seed in range(24):
+        result = bs.explain_game(jittery(game, sd, seed), 11, budget=budget, noisy=True, seed=seed)
+        assert result.n_evaluations <= budget
+        low, high = result.interval()
+        held.append((low <= exact) & (exact <= high))
+    assert_covers(held)
 
 
 def test_a_noisy_run_resumes_from_its_checkpoint(tmp_path):
