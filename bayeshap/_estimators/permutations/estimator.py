@@ -95,6 +95,7 @@ class PermutationEstimator(Estimator[Permutations]):
         step = self.estimand.propose(evidence, plan, rng, values)
         if step is None or not screened:
             return step
+        # A member that remembered its screen would have smaller rounds than the others.
         may_enumerate = not shared and exact_cost(self.game) <= allowance
         return with_screen(step, self.game, screened, rng, once=may_enumerate)
 

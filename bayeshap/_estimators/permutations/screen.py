@@ -37,7 +37,8 @@ def with_screen(
 ) -> Step[Permutations]:
     """That round, with a screen of every row or of a systematic sample of `count`, by weight.
 
-    With `once`, no input is to be asked twice, so the rows that the round samples are left out.
+    With `once`, no input is to be asked twice: the rows that the round samples are left out, and
+    the screen's answers are remembered.
     """
     d, rows, weights = game.n_players, np.arange(game.n_rows), np.array(weights_of(game.population))
     if game.n_rows > count:
@@ -65,7 +66,9 @@ def with_screen(
     def finish(answers: Sequence[Floats]) -> Permutations:
         evidence, values = step.finish(answers[:-1]), asked.finish(answers[-1:])
         found = curvatures(game, rows, values.reshape(len(rows), 2, -1))
-        known = evidence.known and evidence.known.including(rows.repeat(2), both, values)
+        known = evidence.known
+        if once and known:
+            known = known.including(rows.repeat(2), both, values)
         return replace(evidence, screen=Screen(rows.astype(np.int32), weights, found), known=known)
 
     return Step((*step.queries, *asked.queries), finish)
