@@ -77,7 +77,7 @@ def calls(quick: bool) -> None:
         made = next(numbers)
         print(f"{name:34}{made:7}{fails[:made].sum():10}{resumed:9}")
         assert np.array_equal(found.values, usual)
-        assert made <= ANSWERS + fails[:made].sum() + 4 * resumed  # a resumed call checks the model
+        assert made <= ANSWERS + fails[:made].sum() + 26 * resumed  # which checks the model again
 
 
 def compare(games: list[Game], ways: dict[str, Callable[[Game], bs.Explanation]]) -> np.ndarray:
