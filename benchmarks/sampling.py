@@ -24,10 +24,10 @@ METHODS = ("active", "random", "focused", "plain")
 
 def run(game: Game, budget: int, method: str) -> list[float]:
     """Squared error, claimed squared error, and coverage at 95% and at 80%."""
-    sampler = "random" if method == "plain" else method
+    chosen = "random" if method == "plain" else method
 
-    def propose(evidence, posterior, count, rng, _):  # "focused" is not a public option
-        return propose_pairs(evidence, posterior, count, rng, sampler)
+    def propose(evidence, posterior, count, rng, sampler):  # "focused" is not a public option
+        return propose_pairs(evidence, posterior, count, rng, chosen)
 
     with patch("bayeshap._estimators.coalitions.estimator.propose_pairs", propose):
         engine = bs.Conjugate(interactions=method != "plain")
