@@ -73,7 +73,8 @@ class Ensemble(Members):
         ----------
         estimator : estimator or callable
             An estimator is cloned, and each clone gets seeds of its own. A function is
-            called as `estimator(X, y)`, and returns a fitted model.
+            called as `estimator(X, y)`, and returns a fitted model. If `y` has a few distinct
+            numbers and some are rare, one more fit shows whether they are classes or counts.
         X, y : array, DataFrame, sparse matrix or list
             The training set.
         n : int
@@ -112,6 +113,8 @@ class Ensemble(Members):
             )
         seeds = np.random.SeedSequence(whole("seed", seed, least=0)).spawn(whole("n", n, least=2))
         training = TrainingSet.of(estimator, X, y, clusters, sample_weight)
+        if not hasattr(estimator, "fit"):
+            training = training.for_function(estimator, seeds[0])
         template = unfitted(estimator, len(training.clusters))
         # scikit-learn's configuration is local to a thread, and its own Parallel passes it on.
         pool = import_module("sklearn.utils.parallel" if "sklearn" in sys.modules else "joblib")

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from inspect import getclosurevars, isfunction
 from typing import Any, Self
 
 import narwhals as nw
@@ -23,6 +24,7 @@ MOST_CLASSES = 20  # of a numeric target, where the estimator does not say if it
 MOST_CODES = 64  # distinct whole numbers in a column that an encoder may take for categories
 STOPS_EARLY = 10_000  # rows, past which scikit-learn's early_stopping="auto" is on
 FOLDS = 5  # rows of each class, as scikit-learn's default stratified folds need
+COMMON = 30  # rows of a class, of which a random half lacks FOLDS with a chance under 1 in 30,000
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,17 @@ class Levels:
         return cls(level - level.min(), cluster, wanted)
 
     @property
+    def counts(self) -> Ints:
+        """How many clusters hold each level."""
+        return np.unique(self.level, return_counts=True)[1]
+
+    @property
     def like_ids(self) -> bool:
         """Whether so many levels are rare that keeping them all would fix a quarter of each half.
 
         A level that h clusters hold is missing from a random half with a chance of 2^-h.
         """
-        holders = np.bincount(self.level)
-        return bool((0.5 ** holders[holders > 0]).sum() > max(1, (self.cluster.max() + 1) / 8))
+        return bool((0.5**self.counts).sum() > max(1, (self.cluster.max() + 1) / 8))
 
     def holders(self, rank: Ints) -> Ints:
         """For each level, the first clusters that hold it, in the order of `rank`."""
@@ -61,7 +67,8 @@ class TrainingSet:
     y: Any
     weights: Floats | None
     clusters: Ints  # (rows,) from 0; each row its own where none are given
-    levels: tuple[Levels, ...]
+    classes: tuple[Levels, ...]
+    categories: tuple[Levels, ...]
 
     @classmethod
     def of(cls, estimator: Any, X: Any, y: Any, clusters: Any, sample_weight: Any) -> Self:
@@ -91,9 +98,21 @@ class TrainingSet:
                 f"Refits need at least 2 {'rows in X' if clusters is None else 'clusters'}."
             )
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        classes = (Levels.of(labels, codes, FOLDS) for labels in _classes(estimator, y))
+        classes = tuple(Levels.of(labels, codes, FOLDS) for labels in _classes(estimator, y))
         categories = (Levels.of(cells, codes, 1) for cells in _categories(estimator, X, frame))
-        return cls(X, y, weights, codes, (*classes, *(c for c in categories if not c.like_ids)))
+        return cls(X, y, weights, codes, classes, tuple(c for c in categories if not c.like_ids))
+
+    def for_function(self, fit: Any, seed: np.random.SeedSequence) -> Self:
+        """Without classes, if a trial fit shows that the function takes `y` for a quantity.
+
+        Counts look like classes. If the few large ones were in every half, the refits would lean
+        towards them, and vary half as much as they should.
+        """
+        rare = any(len(c.counts) > 2 and c.counts.min() < COMMON for c in self.classes)
+        if not rare or (labels := np.asarray(self.y)).dtype.kind not in "iuf":
+            return self
+        model = self.fitted(fit, seed)
+        return replace(self, classes=()) if _predicts_quantity(model, self.X, labels) else self
 
     def half(self, rng: np.random.Generator) -> Ints:
         """The rows of half the clusters, in their own order.
@@ -104,7 +123,7 @@ class TrainingSet:
         """
         rank = rng.permutation(int(self.clusters.max()) + 1)
         needed = np.zeros(len(rank), bool)
-        for levels in self.levels:
+        for levels in (*self.classes, *self.categories):
             needed[levels.holders(rank)] = True
         taken = np.lexsort((rank, ~needed))[: max(len(rank) // 2, int(needed.sum()))]
         return np.flatnonzero(np.isin(self.clusters, taken))
@@ -234,6 +253,27 @@ def _regresses(estimator: Any) -> bool:
     except AttributeError:  # a function, or an estimator from before scikit-learn 1.6
         kind = getattr(estimator, "_estimator_type", None)
     return bool(kind == "regressor")
+
+
+def _predicts_quantity(model: Any, X: Any, y: Any) -> bool:
+    """Whether a fitted model says that it regresses, or gives numbers that are no classes of `y`.
+
+    A classifier's labels are among the classes, and its scores have a column for each class. A bare
+    function that stays within [0, 1] may give one class's probability.
+    """
+    held = [*getclosurevars(model).nonlocals.values()] if isfunction(model) else []
+    owners = [getattr(model, "__self__", model), *held]
+    if any(hasattr(owner, "classes_") for owner in owners):
+        return False
+    if any(map(_regresses, owners)):
+        return True
+    predict, rows = getattr(model, "predict", model), np.arange(min(len(y), 256))
+    try:
+        found = np.asarray(predict(_take(X, rows)), float)
+    except Exception:  # it takes another kind of input, so the classes are kept to be safe
+        return False
+    chances = predict is model and 0 <= found.min() <= found.max() <= 1
+    return found.size == y[rows].size and not chances and not np.isin(found, y).all()
 
 
 def _categories(estimator: Any, X: Any, frame: nw.DataFrame[Any] | None) -> Iterator[Ints]:

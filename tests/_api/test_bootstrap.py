@@ -7,7 +7,7 @@ import pytest
 import sklearn
 from catboost import CatBoostClassifier
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.dummy import DummyRegressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, Ridge
@@ -32,11 +32,47 @@ def test_the_mean_of_a_half_varies_as_that_of_a_fresh_training_set():
     assert np.var(means) == pytest.approx(Y.var(ddof=1) / 120, rel=3 * (2 / 400) ** 0.5)
 
 
-def test_a_regressors_rare_counts_are_not_kept_as_classes():
-    counts = np.r_[np.zeros(100), np.ones(16), 2, 3, 5, 9]
-    refits = bs.Ensemble.bootstrap(DummyRegressor(), X, counts, n=200)
-    means = [refit.constant_.item() for refit in refits]
-    assert np.var(means) == pytest.approx(counts.var(ddof=1) / 120, rel=3 * (2 / 200) ** 0.5)
+COUNTS = np.r_[np.zeros(100, int), np.ones(16, int), 2, 3, 5, 9]
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        DummyRegressor(),
+        lambda X, y: DummyRegressor().fit(X, y),
+        lambda X, y: DummyRegressor().fit(X, y).predict,
+        lambda X, y: lambda batch: y.mean() + batch[:, 0],
+    ],
+)
+def test_a_regressors_rare_counts_are_not_kept_as_classes(estimator):
+    refits = bs.Ensemble.bootstrap(estimator, X, COUNTS, n=200)
+    means = [getattr(refit, "predict", refit)(np.zeros((1, 2)))[0] for refit in refits]
+    variance = COUNTS.var(ddof=1) / 120
+    assert np.var(means) == pytest.approx(variance, rel=3 * (2 / 200) ** 0.5)
+    assert np.mean(means) == pytest.approx(COUNTS.mean(), abs=3 * (variance / 200) ** 0.5)
+
+
+@pytest.mark.parametrize(
+    "handed",
+    [
+        lambda model: model,
+        lambda model: model.predict_log_proba,
+        lambda model: lambda batch: model.predict_log_proba(batch)[:, 5],
+        # Functions that do not show their model.
+        lambda model: lambda batch, f=model.predict_log_proba: f(batch),
+        lambda model: lambda batch, f=model.predict_proba: f(batch)[:, 5],
+        lambda model: lambda batch, f=model.predict: f(batch),
+    ],
+)
+def test_a_function_that_fits_a_classifier_gets_every_class(handed):
+    classes = set()
+
+    def fit(X, y):
+        classes.add(len(set(y)))
+        return handed(DummyClassifier().fit(X, y))
+
+    bs.Ensemble.bootstrap(fit, X, COUNTS)
+    assert classes == {6}
 
 
 def test_a_half_repeats_no_row_and_keeps_every_class_and_level_but_not_every_id():
