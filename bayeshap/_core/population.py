@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from bayeshap._core.types import Bools, Floats, Ints
@@ -38,7 +39,7 @@ class Population:
     def __len__(self) -> int:
         return len(self.totals)
 
-    @property
+    @cached_property
     def total(self) -> Floats:
         """(k,) what the Shapley values add up to."""
         mean: Floats = (

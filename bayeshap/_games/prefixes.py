@@ -100,15 +100,22 @@ class Prefixes:
 
     def _gains(self, inner: Floats, first: Floats, sign: int) -> Floats:
         """Each player's step in y, given y(0), the y that were asked, and y(end) = sign y(0)."""
-        (n, d), skipped = self.places.shape, int(not self.with_ends)
-        y = np.zeros((n * (d + 2) + 1, inner.shape[1]))
-        starts = np.arange(0, n * (d + 2), d + 2)
-        shifts = starts + skipped - self.offsets[:-1] // 2
-        y[np.arange(len(inner)) + shifts.repeat(self.costs // 2)] = inner
-        if skipped:
-            y[starts] = first
-        y[starts + self.lengths] = sign * y[starts]
-        found = (y[1:] - y[:-1]).take(self.places + starts[:, None], axis=0)
-        if self.moving is not None:
-            found *= self.moving[:, :, None]
+        if self.with_ends and len(inner):
+            first = inner.take(self.offsets[:-1] // 2, axis=0, mode="clip")
+        y, (before, after) = np.concatenate([inner, first, sign * first]), self._steps
+        found: Floats = y.take(after, axis=0)
+        found -= y.take(before, axis=0)
         return found
+
+    @cached_property
+    def _steps(self) -> tuple[Ints, Ints]:
+        """Each (n, d): where the y before a player's step is, and the one after it, among those
+        that were asked, then all y(0), then all y(end). They are equal if it does not move."""
+        firsts = self.size // 2 + np.arange(len(self))[:, None]
+        asked = (self.offsets[:-1, None] // 2 - (not self.with_ends)) + self.places
+        before = np.where(self.places == 0, firsts, asked)
+        after = np.where(self.places == self.lengths[:, None] - 1, firsts + len(self), asked + 1)
+        if self.moving is not None:
+            before *= self.moving
+            after *= self.moving
+        return before, after

@@ -99,13 +99,16 @@ class Progress:
         if task is None:
             self._finished += 1
             self._paid_by_finished += run.spent - first
-        elif time.time() >= self._due and (self._wanted or may_announce(self._execution)):
+        # The first tasks to finish are the easy ones, so until an eighth have, others are forecast.
+        early = self._finished < self._tasks / 8
+        needed = early and (self._wanted or may_announce(self._execution))
+        if task is not None and needed and time.time() >= self._due:
             began = time.time()
             self._forecasts[member, row] = run.spent - first + _to_go(task, run)
             self._each = sum(self._forecasts.values()) / len(self._forecasts)
             self._due = began + (time.time() - began) / FORECAST_SHARE
         each = self._paid_by_finished / self._finished if self._finished else self._each
-        if self._finished < self._tasks / 8:  # the first to finish are the easy ones
+        if early:
             each = max(each, self._each)
         ahead = round(each * (self._tasks - self._finished))
         self.total = self._before + self._paid_by_finished + ahead

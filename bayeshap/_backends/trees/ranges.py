@@ -144,6 +144,22 @@ def along_permutations(
             return missing_left[node]
         return rank <= stop - start and members[start + rank - 1]
 
+    # Nearly every pass ends in the explained row's own leaf. So a leaf adds only its difference
+    # from that one, which can then be skipped.
+    goes_left, own_leaves = np.empty(len(left), np.bool_), forest.roots[:-1].copy()
+    for node in range(len(left)):
+        if left[node] >= 0 and tests[node] == coded:
+            goes_left[node] = in_set(_u(node), feature[node], ours[2 * feature[node]])
+        elif left[node] >= 0:
+            goes_left[node] = ours[tests[node]] <= limits[node]
+    own_sums = np.zeros(n_margins)
+    for tree, own in enumerate(own_leaves):
+        while left[own] >= 0:
+            own = left[own] if goes_left[own] else right[own]
+        own_leaves[tree] = own
+        for k in range(values.shape[1]):
+            own_sums[forest.margin[tree] + k] += values[own, k]
+
     for first in range(0, len(others), PASSES // 2):
         size, lengths[:], changes[:] = min(PASSES // 2, len(others) - first), 0, 0
         for i in range(size):
@@ -158,29 +174,25 @@ def along_permutations(
                 lines[2 * j + 1, a] = lines[2 * j + 1, b] = rank
 
         for tree in range(len(forest.margin)):
-            root = forest.roots[tree]
-            is_leaf = _u(left[root] < 0)
-            to = is_leaf * _u(largest)
-            reached[to, 0], reached[to, 1], reached[to, 2], words[to] = root, ends, ends + 1, ~_u(0)
-            item, n_splits, n_leaves = _u(0), _u(1) - is_leaf, _u(largest) + is_leaf
+            root, own = forest.roots[tree], _u(own_leaves[tree])
+            reached[0, 0], reached[0, 1], reached[0, 2] = root, ends, ends + 1
+            item, n_splits, n_leaves = _u(0), _u(left[root] >= 0), _u(largest)
             while item < n_splits:
                 node, low, high = _u(reached[item, 0]), reached[item, 1], reached[item, 2]
                 test, j, cut = tests[node], feature[node], _u(ends + 2) + item
-                goes_left = ours[test] <= limits[node]
                 if test == coded:
-                    goes_left = in_set(node, j, ours[2 * j])
                     for a in range(0, 2 * size, 2):
                         side = not in_set(node, j, np.intp(lines[2 * j, a]))
                         lines[coded, a] = lines[coded, a + 1] = side
                 before, after = cut_ranges(
-                    lines, low, high, cut, test, steps + j, limits[node], goes_left
+                    lines, low, high, cut, test, steps + j, limits[node], goes_left[node]
                 )
-                swap = (left[node] - right[node]) * goes_left
+                swap = (left[node] - right[node]) * goes_left[node]
                 for child, start, stop, word in (
                     (_u(left[node] - swap), _u(low), cut, before),
                     (_u(right[node] + swap), cut, _u(high), after),
                 ):  # No branch depends on the side that a row takes, or on what the child is.
-                    is_leaf, counts = _u(left[child] < 0), _u(word != 0)
+                    is_leaf, counts = _u(left[child] < 0), _u(word != 0) & _u(child != own)
                     to = n_leaves if is_leaf else n_splits
                     reached[to, 0], reached[to, 1], reached[to, 2] = child, start, stop
                     words[to] = word
@@ -199,18 +211,20 @@ def along_permutations(
                     word, node = words[leaf], reached[leaf, 0]
                     lane, rest = lowest_one(word), word & (word - _u(1))
                     start, stop = lines[reached[leaf, 1], lane], lines[reached[leaf, 2], lane]
-                    changes[margin, lane, start] += values[node, 0]
-                    changes[margin, lane, stop] -= values[node, 0]
+                    value = values[node, 0] - values[own, 0]
+                    changes[margin, lane, start] += value
+                    changes[margin, lane, stop] -= value
                     for k in range(1, values.shape[1]):
-                        changes[margin + _u(k), lane, start] += values[node, k]
-                        changes[margin + _u(k), lane, stop] -= values[node, k]
+                        value = values[node, k] - values[own, k]
+                        changes[margin + _u(k), lane, start] += value
+                        changes[margin + _u(k), lane, stop] -= value
                     words[leaf], pending[count] = rest, leaf
                     count += _u(rest != 0)
 
         for i in range(size):
             length = lengths[2 * i]
             for k in range(n_margins):
-                forward = backward = 0.0
+                forward = backward = own_sums[k]
                 for t in range(length):
                     forward += changes[k, 2 * i, t]
                     backward += changes[k, 2 * i + 1, t]

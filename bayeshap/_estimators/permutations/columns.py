@@ -36,6 +36,7 @@ def once(summarise: Callable[[Population], T]) -> Callable[[Population], T]:
     return kept
 
 
+@once
 def weights_of(population: Population) -> Floats:
     if population.weights is None:
         return np.broadcast_to(1 / len(population), len(population))
@@ -142,7 +143,7 @@ class Columns:
         along: Floats = axes[:-1].T @ squashed.T - axes[-1][:, None]
         return along
 
-    @property
+    @cached_property
     def n_shapes(self) -> int:
         missing = self.shared("missing", lambda: self.lengths[2].max(keepdims=True))
         return len(self.knots[0]) + bool(missing[0])
@@ -162,7 +163,7 @@ class Columns:
         slots = knots.shape[1] - 1
         out[:, 0] = plain
         ramps = out[:, 1 : slots + 1]
-        np.clip(plain[:, None], knots[:, :-1], knots[:, 1:], out=ramps)
+        np.minimum(np.maximum(plain[:, None], knots[:, :-1], out=ramps), knots[:, 1:], out=ramps)
         (flagged,) = np.nonzero(self.covariates.levels[players])
         if len(flagged):
             ramps[flagged] = values[flagged, None] == np.arange(1, slots + 1)[:, None]

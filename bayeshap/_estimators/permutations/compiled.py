@@ -58,8 +58,8 @@ class MarginControl(ControlVariate):
         def finish(answers: Sequence[Floats]) -> Permutations:
             totals = self.game.population.totals[prefixes.rows]
             moves = self._margin_totals(compiled, prefixes.rows)
-            found = prefixes.contributions(answers[0], np.hstack([totals, moves]))
-            contributions, margins = np.split(found, [totals.shape[1]], axis=2)
+            contributions = prefixes.contributions(answers[0][:, : totals.shape[1]], totals)
+            margins = prefixes.contributions(answers[0][:, totals.shape[1] :], moves)
             controls = margins * slopes if moves.shape[1] == 1 else margins @ slopes
             longer = replace(held, controls=np.concatenate([held.controls, controls]))
             return replace(evidence.extended(prefixes.rows, ranks, contributions), control=longer)
