@@ -76,15 +76,16 @@ def _levels(evidence: Permutations, population: Population) -> Iterator[_Level]:
     flips, k = evidence.flips, population.totals.shape[1]
     counts = np.zeros(evidence.n_players, np.intp) if flips is None else flips.counts
     largest = None if evidence.screen is None else largest_curvature(evidence)
-    for count in np.unique(counts).tolist():
-        players = np.flatnonzero((counts == count) | (count == counts.min()))
+    if flips is not None:
+        head = np.stack([evidence.of_output(output) for output in range(k)], axis=2)
+        evidence = replace(evidence, units=None, inclusion=None)
+    for level, count in enumerate(sorted(set(counts.tolist()))):
+        (players,) = np.nonzero((counts == count) | (level == 0))
         own, flipped, offset, unscreened = evidence, None, None, None
         if flips is not None:
-            head = np.stack([evidence.of_output(output)[:, players] for output in range(k)], axis=2)
-            more, flipped = np.split(flips.first(count, players), [k], axis=2)
-            rows = np.concatenate([evidence.rows, flips.rows[:count]])
-            own = replace(own, rows=rows, contributions=np.concatenate([head, more]))
-            own = replace(own, units=None, inclusion=None)
+            taken, rows = flips.first(count, players), [evidence.rows, flips.rows[:count]]
+            both, flipped = [head.take(players, axis=1), taken[..., :k]], taken[..., k:]
+            own = replace(own, rows=np.concatenate(rows), contributions=np.concatenate(both))
         # A compiled model that `refine` was handed behind a function has lost its control.
         if evidence.control is not None and (flipped is None or flipped.shape[2]):
             left, offset = evidence.control.net(own.rows, own.contributions, players, flipped)
@@ -167,7 +168,7 @@ def _across_levels(levels: Sequence[_Fitted], population: Population) -> Posteri
             found, ratio = level.estimates[output], level.units[output] / unit
             mean[players] = found.mean[own] * ratio + level.offset[own, output] / unit
             dof[players], within[players] = found.dof[own], found.within[own] * ratio**2
-            scale[np.ix_(players, players)] = found.scale[np.ix_(own, own)] * ratio**2
+            scale[players[:, None], players] = found.scale[own][:, own] * ratio**2
             between[players] = found.between
             # The chance of an effect that no draw has shown falls as 1 / n. It is all the error
             # of a player whose draws have been zero, or have been fitted perfectly.
@@ -178,9 +179,9 @@ def _across_levels(levels: Sequence[_Fitted], population: Population) -> Posteri
             scale[players, players] = np.maximum(variances, hidden * quiet)
             by_row, by_draw = (part * ratio for part in level.terms(output, own))
             for others, rows, their_rows, their_draws in lower:
-                shared = by_row[:, np.searchsorted(level.seen.rows, rows)] @ their_rows.T
+                shared = by_row.take(level.seen.rows.searchsorted(rows), axis=1) @ their_rows.T
                 shared += by_draw[:, : their_draws.shape[1]] @ their_draws.T
-                scale[np.ix_(players, others)], scale[np.ix_(others, players)] = shared, shared.T
+                scale[players[:, None], others] = scale[others, players[:, None]] = shared
             lower.append((players, level.seen.rows, by_row, by_draw))
         share = float(between @ scale.diagonal() / (scale.trace() + TINY))
         # The last level's residuals guide the choice of further rows.
@@ -262,7 +263,7 @@ def _samples(level: _Level, population: Population, seen: Seen) -> Iterator[tupl
         left = np.full(d, seen.others.sum())
     else:
         mass, differs = mass[players], population.differs(seen.rows)[:, players]
-        tries, covered = np.stack([seen.counts, seen.own]) @ differs
+        tries, covered = np.array([seen.counts, seen.own]) @ differs.astype(float)
         left = np.where(mass - covered > 1e-9 * mass, mass - covered, 0)
     totals = population.total - (0 if level.offset is None else level.offset.sum(axis=0))
     for output, total in enumerate(totals):

@@ -8,6 +8,7 @@ coefficient has a normal prior that scales with the player's values.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -27,23 +28,31 @@ from bayeshap._estimators.permutations.columns import (
 from bayeshap._estimators.permutations.strata import ODD, Seen, differing
 
 # Prior standard deviations of a term, as shares of the root mean square of the player's values.
-LINEAR, RAMPS, STEP = 0.5, 1.5, 0.3
-N_CONTEXTS = 3
+LINEAR, RAMPS, STEP, PRODUCT, MIX = 0.5, 1.5, 0.3, 0.2, 0.5
+# Behind a link, every effect is multiplied by a function of the total, and that product can be as
+# large as the effect. A player that seldom differs is seldom seen at an extreme total, so its fit
+# has to extrapolate, and a narrow prior would always err to one side. This is its prior instead.
+BY_TOTAL = 0.8
+N_CONTEXTS = 4
 
 
 @dataclass(frozen=True)
 class Basis:
     """A player's "gap" is the background row's squashed cell less the explained row's. For a
-    category it is 1 if they differ."""
+    category it is 1 if they differ.
+
+    Each player has p regressors: its shapes, "differs", differs * total, the gap times each of the
+    other contexts, and the mix.
+    """
 
     columns: Columns
     row_shapes: Floats  # (d, shapes)
     row_squashed: Floats  # (d,)
-    contexts: Floats  # (k, 3, rows) the total, and it and its square standardised
-    scales: Floats  # (d, shapes + 1) the prior's for the shapes and for "differs"
+    # (k, 4, rows) the total, it and its square standardised, and how far out the row lies
+    contexts: Floats
     gap_sizes: Floats  # (d,) root mean square
-    shape_means: Floats  # (d, shapes + 1)
-    product_means: Floats  # (k, d, 4) differs * total, gap * two contexts, gap * radius
+    scales: Floats  # (d, p) the coefficients' prior standard deviations
+    means: Floats  # (k, d, p) over the population; the mix's is known only once it is fitted
     axis_means: Floats  # (d, r) gap * each principal axis
 
 
@@ -63,47 +72,43 @@ def basis_of(population: Population) -> Basis:
     totals = totals / np.maximum(np.abs(totals).max(axis=1, keepdims=True), 1e-300)
     centred = standardised(totals)
     size = np.sqrt((totals * totals).mean(axis=1, keepdims=True) + 1e-300)
-    contexts = np.stack([totals / size, centred, standardised(squash(centred) ** 2)], axis=1)
+    contexts = np.empty((k, N_CONTEXTS, len(population)))
+    contexts[:, 0], contexts[:, 1] = totals / size, centred
+    contexts[:, 2], contexts[:, 3] = standardised(squash(centred) ** 2), columns.lengths[1]
 
     flagged, crossed = columns.categorical, columns.axis_moments(weights)
     axis_means = crossed[:-1] - np.outer(soft, crossed[-1])
     axis_means[flagged] = 0
-    by_gap, by_differs = np.zeros((2, N_CONTEXTS * k + 1, d))
+    by_gap, by_differs = np.zeros((2, N_CONTEXTS * k, d))
     for part in chunks(len(population), d):
         squashed, weight = columns.read(part)[1], weights[part]
-        against = contexts[:, :, part].reshape(N_CONTEXTS * k, -1)
-        against = np.vstack([against, columns.lengths[1, part]]) * weight
+        against = contexts[:, :, part].reshape(N_CONTEXTS * k, -1) * weight
         differs = differs_of(population, part, squashed.shape).astype(float)
         by_gap += against @ squashed - np.outer(against.sum(axis=1), soft)
         by_differs += against @ differs
         if len(flagged):
             axis_means[flagged] += (columns.along_axes(squashed) * weight @ differs[:, flagged]).T
     by_gap[:, flagged] = by_differs[:, flagged]
-    products = np.empty((k, d, 4))
-    products[..., :3] = by_gap[:-1].reshape(k, N_CONTEXTS, d).transpose(0, 2, 1)
-    products[..., 0], products[..., 3] = by_differs[:-1:N_CONTEXTS], by_gap[-1]
 
     gaps = moments[:, q + 2] - 2 * soft * moments[:, q + 1] + soft**2
     gaps[flagged] = mass[flagged]
+    gap_sizes = np.sqrt(np.maximum(gaps, 1e-10))
+    means = np.zeros((k, d, q + N_CONTEXTS + 2))
+    means[..., :q], means[..., q] = moments[:, :q] - row_shapes, mass
+    means[..., q + 1 : -1] = (by_gap / gap_sizes).reshape(k, N_CONTEXTS, d).transpose(0, 2, 1)
+    means[..., q + 1] = by_differs[::N_CONTEXTS]
+
     widths = np.diff(columns.knots, axis=1)
     widths[flagged] = 1 / np.sqrt(widths.shape[1]) * RAMPS
-    scales = np.ones((d, q + 1))
+    scales = np.ones(means.shape[1:])
     scales[:, 0] = LINEAR * _over(
         np.sqrt(abs(moments[:, q] - 2 * plain * moments[:, 0] + plain**2))
     )
     scales[:, 1 : widths.shape[1] + 1] = RAMPS / np.sqrt(widths.shape[1]) * _over(widths)
     scales[:, q] = STEP * _over(np.sqrt(mass))
-    return Basis(
-        columns=columns,
-        row_shapes=row_shapes,
-        row_squashed=soft,
-        contexts=contexts,
-        scales=scales,
-        gap_sizes=np.sqrt(np.maximum(gaps, 1e-10)),
-        shape_means=np.column_stack([moments[:, :q] - row_shapes, mass]),
-        product_means=products,
-        axis_means=axis_means,
-    )
+    scales[:, q + 1 : -1], scales[:, -1] = PRODUCT, MIX
+    scales[:, q + 2] += (BY_TOTAL - PRODUCT) * (1 - mass)
+    return Basis(columns, row_shapes, soft, contexts, gap_sizes, scales, means, axis_means)
 
 
 def differs_of(population: Population, rows: slice | Ints, shape: tuple[int, ...]) -> Bools:
@@ -116,11 +121,6 @@ def _over(x: Floats) -> Floats:
     return inverse
 
 
-PRODUCT, MIX = 0.2, 0.5  # prior standard deviations, as above
-# Behind a link, every effect is multiplied by a function of the total, and that product can be as
-# large as the effect. A player that seldom differs is seldom seen at an extreme total, so its fit
-# has to extrapolate, and a narrow prior would always err to one side. This is its prior instead.
-BY_TOTAL = 0.8
 # Noise for each row, which keeps collinear regressors solvable when the fit is perfect.
 LEAST_NOISE = {np.float64: 1e-8, np.float32: 3e-5}
 # Single precision halves the time. It serves large samples, unless some fit is nearly perfect.
@@ -164,21 +164,20 @@ class Regression:
         self.kind, columns = kind, basis.columns
         self.players = own = np.arange(columns.n_players) if players is None else players
         plain, squashed = columns.read(seen.rows)
-        self.values = self.plain = plain.T[own].astype(kind, order="C")
+        self.values = self.plain = plain.T[own].astype(kind, order="C", copy=False)
         if not columns.all_plain:
             self.values = population.covariates.values(seen.rows).T[own]
         differs = differs_of(population, seen.rows, plain.shape)
         self.differs = differs.T[own].astype(kind, order="C")
-        squashed = squashed.astype(kind, copy=False)
-        self.gaps = np.ascontiguousarray(squashed.T[own])
-        self.gaps -= basis.row_squashed[own, None].astype(kind)
-        flagged = population.covariates.levels[own] > 0
-        self.gaps[flagged] = self.differs[flagged]
-        self.gaps /= basis.gap_sizes[own, None].astype(kind)
-        self.radius = columns.lengths[1, seen.rows]
+        gaps = squashed.T[own] - basis.row_squashed[own, None]
+        if len(columns.categorical):
+            gaps = np.where(population.covariates.levels[own, None], self.differs, gaps)
+        self.gaps = (gaps / basis.gap_sizes[own, None]).astype(kind, order="C", copy=False)
         # A row that stands for many is sampled thinly because it is easy: its noise is small.
-        self.root = (seen.weights / np.sqrt(np.mean(seen.weights**2))).astype(kind)
-        self.axes = columns.along_axes(squashed)
+        weights = seen.weights
+        self.root = (weights / math.sqrt(weights @ weights / len(weights))).astype(kind)
+        self.weights = np.array([seen.own, seen.others], kind)
+        self.axes = columns.along_axes(squashed.astype(kind, copy=False))
         weighted = self.axes * self.root
         ridge = 2 * columns.n_players * np.eye(len(weighted))
         self.smoother = np.linalg.inv(weighted @ weighted.T + ridge).astype(kind) @ weighted
@@ -190,52 +189,39 @@ class Regression:
 
     def predict(self, means: Floats, output: int) -> Prediction:
         """`means` (players, m) are the seen rows' estimates of that output."""
-        contexts = np.vstack([self.basis.contexts[output][:, self.seen.rows], self.radius])
-        contexts = contexts.astype(self.kind) * self.root
+        contexts = self.basis.contexts[output].take(self.seen.rows, axis=1)
+        contexts = contexts.astype(self.kind, copy=False) * self.root
         # Blocks of players share one buffer: fresh memory costs more than the arithmetic.
         d, m = means.shape
         blocks, parts = list(chunks(d, max(min(3 * m, 6144), m))), []
-        buffer = np.empty((2, blocks[0].stop, self.basis.scales.shape[1] + 5, m), self.kind)
+        buffer = np.empty((2, blocks[0].stop, self.basis.scales.shape[1], m), self.kind)
         for block in blocks:
             space = buffer[:, : block.stop - block.start]
-            scales, totals = self._regressors(block, contexts, output, space[0])
-            if (found := self._solve(means[block], block, space, scales, totals)) is None:
+            self._regressors(block, contexts, space[0])
+            if (found := self._solve(means[block], block, output, space)) is None:
                 return self.precise.predict(means, output)
             parts.append(found)
         return Prediction(*(np.concatenate(each, dtype=float) for each in zip(*parts, strict=True)))
 
-    def _regressors(
-        self, block: slice, contexts: Floats, output: int, terms: Floats
-    ) -> tuple[Floats, Floats]:
-        """Fill `terms` (players, p, m) with them times `root`, and give their priors and means.
-
-        They are the shapes, "differs", four products, and a place for the mix.
-        """
+    def _regressors(self, block: slice, contexts: Floats, terms: Floats) -> None:
+        """Fill `terms` (players, p, m) with the regressors times `root`, but for the mix."""
         basis, gaps, differs = self.basis, self.gaps[block], self.differs[block]
-        players = self.players[block]
-        b, q = len(gaps), basis.row_shapes.shape[1]
-        totals = np.zeros((b, q + 6))
+        players, q = self.players[block], basis.row_shapes.shape[1]
         basis.columns.shapes(self.values[block], self.plain[block], players, terms[:, :q])
         terms[:, :q] -= basis.row_shapes[players, :, None].astype(self.kind)
         terms[:, q] = differs
         terms[:, : q + 1] *= self.root
         np.multiply(differs, contexts[0], out=terms[:, q + 1])
         np.multiply(gaps[:, None], contexts[1:], out=terms[:, q + 2 : -1])
-        scales = np.full((b, q + 6), PRODUCT)
-        scales[:, : q + 1], scales[:, -1] = basis.scales[players], MIX
-        scales[:, q + 2] += (BY_TOTAL - PRODUCT) * (1 - basis.shape_means[players, q])
-        totals[:, : q + 1] = basis.shape_means[players]
-        totals[:, q + 1 : -1] = basis.product_means[output, players]
-        totals[:, q + 2 : -1] /= basis.gap_sizes[players, None]
-        return scales, totals
 
     def _solve(
-        self, means: Floats, block: slice, space: Floats, scales: Floats, totals: Floats
+        self, means: Floats, block: slice, output: int, space: Floats
     ) -> tuple[Floats, ...] | None:
         """Those players' part of a `Prediction`, or None if single precision is too coarse."""
         basis, root, gaps, kind = self.basis, self.root, self.gaps[block], self.kind
-        players = self.players[block]
-        (terms, spare), m, q = space, len(root), basis.scales.shape[1]
+        players, weights = self.players[block], self.weights
+        scales, totals = basis.scales[players], basis.means[output, players]
+        (terms, spare), m, q = space, len(root), basis.row_shapes.shape[1] + 1
         least, target = LEAST_NOISE[kind] * m, means * root
         size = np.sqrt(_dot(target, target) / m + 1e-300)
         target = (target / size[:, None]).astype(kind, copy=False)
@@ -275,12 +261,11 @@ class Regression:
         inverse -= last[:, :, None] * last[:, None]
 
         # The unseen rows' totals of the regressors, and how far the sample's expansion misses them.
-        weights = np.stack([self.seen.own, self.seen.others]).astype(kind)
         own, others = (terms @ each for each in weights / root)
         own[:, -1], others[:, -1] = weights @ mix.T
         totals[:, -1] = _dot(slopes, basis.axis_means[players]) / basis.gap_sizes[players]
         totals -= own
-        solved = np.stack([moments, totals - others], axis=1) @ inverse
+        solved = np.array([moments, totals - others]).swapaxes(0, 1) @ inverse
         fitted, shifts = (solved.astype(kind) @ terms).swapaxes(0, 1)
         leverage = np.matmul(inverse.astype(kind), terms, out=spare)
         leverage = np.einsum("bpm,bpm->bm", leverage, terms)
