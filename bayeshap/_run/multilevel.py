@@ -19,6 +19,7 @@ import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import takewhile
 
 import numpy as np
@@ -134,13 +135,14 @@ def _stopped(answers: Sequence[Answer]) -> dict[int, int]:
     is then shared with no one, so it counts twice: in its own variance, and in the members' spread.
     """
     furthest, found = _furthest(answers).history, {}
+    unshared_at = cache(partial(_unshared, answers))
     for number, (answer, done) in enumerate(zip(answers, _in_step(answers), strict=True)):
         if not 0 < done < len(furthest) or (answer.fit and answer.fit.exact):
             continue
         if done < len(answer.history):
             # U falls with each round, and is never more than the whole variance.
-            bounds = (_unshared(answers, level) for level in range(done, 0, -1))
-            unshared = next(filter(None, bounds), _variance(answer.history[done - 1]))
+            bounds = (u for u in map(unshared_at, range(done, 0, -1)) if u is not None)
+            unshared = next(bounds, _variance(answer.history[done - 1]))
             if 2 * _variance(answer.history[-1]) < _variance(furthest[-1]) + unshared:
                 continue
         found[number] = done
