@@ -128,7 +128,9 @@ def along_permutations(
     # The lines hold, in order: the ranks, one for a categorical split's sides, each feature's step,
     # each pass's first step and the one after its last, and the cuts that a tree makes.
     coded, steps, ends = 2 * n, 2 * n + 1, 3 * n + 1
-    lines, ours = np.zeros((ends + 2 + largest, PASSES), limits.dtype), np.zeros(steps, np.intp)
+    ours, space = np.zeros(steps, np.intp), np.zeros((ends + 3 + largest) * PASSES, limits.dtype)
+    skip = -np.intp(space.ctypes.data) % 64 // space.itemsize  # to align the vectors, in 64 bytes
+    lines = space[skip : skip + len(space) - PASSES].reshape(-1, PASSES)
     for j in range(n):
         ours[2 * j] = row[j] - starts[j] + 1
         ours[2 * j + 1] = ours[2 * j] * (row[j] + 1 < starts[j + 1])
@@ -144,18 +146,18 @@ def along_permutations(
             return missing_left[node]
         return rank <= stop - start and members[start + rank - 1]
 
+    def own_side(node: Any) -> Any:
+        """Whether the explained row goes left."""
+        if tests[node] == coded:
+            return in_set(node, feature[node], ours[2 * feature[node]])
+        return ours[tests[node]] <= limits[node]
+
     # Nearly every pass ends in the explained row's own leaf. So a leaf adds only its difference
     # from that one, which can then be skipped.
-    goes_left, own_leaves = np.empty(len(left), np.bool_), forest.roots[:-1].copy()
-    for node in range(len(left)):
-        if left[node] >= 0 and tests[node] == coded:
-            goes_left[node] = in_set(_u(node), feature[node], ours[2 * feature[node]])
-        elif left[node] >= 0:
-            goes_left[node] = ours[tests[node]] <= limits[node]
-    own_sums = np.zeros(n_margins)
+    own_leaves, own_sums = forest.roots[:-1].copy(), np.zeros(n_margins)
     for tree, own in enumerate(own_leaves):
         while left[own] >= 0:
-            own = left[own] if goes_left[own] else right[own]
+            own = left[own] if own_side(_u(own)) else right[own]
         own_leaves[tree] = own
         for k in range(values.shape[1]):
             own_sums[forest.margin[tree] + k] += values[own, k]
@@ -180,14 +182,15 @@ def along_permutations(
             while item < n_splits:
                 node, low, high = _u(reached[item, 0]), reached[item, 1], reached[item, 2]
                 test, j, cut = tests[node], feature[node], _u(ends + 2) + item
+                goes_left = own_side(node)
                 if test == coded:
                     for a in range(0, 2 * size, 2):
                         side = not in_set(node, j, np.intp(lines[2 * j, a]))
                         lines[coded, a] = lines[coded, a + 1] = side
                 before, after = cut_ranges(
-                    lines, low, high, cut, test, steps + j, limits[node], goes_left[node]
+                    lines, low, high, cut, test, steps + j, limits[node], goes_left
                 )
-                swap = (left[node] - right[node]) * goes_left[node]
+                swap = (left[node] - right[node]) * goes_left
                 for child, start, stop, word in (
                     (_u(left[node] - swap), _u(low), cut, before),
                     (_u(right[node] + swap), cut, _u(high), after),

@@ -114,7 +114,7 @@ def _net(x: Floats, y: Floats, labels: Ints, means: Floats) -> tuple[Floats, Flo
     Each permutation's multiple leaves that permutation out, so that its residual shows the error.
     """
     n, d, _ = x.shape
-    members = np.eye(len(means))[labels].T
+    members = 1.0 * (labels == np.arange(len(means))[:, None])
     squares, products = x * x, x * y
     precisions, moments = (
         (members @ z.reshape(n, -1)).reshape(means.shape) for z in (squares, products)
@@ -125,11 +125,12 @@ def _net(x: Floats, y: Floats, labels: Ints, means: Floats) -> tuple[Floats, Flo
     multiples = (moments + (prior * pooled[0] / pooled[1])[:, None]) / (precisions + prior[:, None])
 
     others = [
-        sums[labels] - np.einsum("ndk->nk", own)
+        sums.take(labels, axis=0) - np.einsum("ndk->nk", own)
         for sums, own in zip(pooled, (products, squares), strict=True)
     ]
     held_out = moments.take(labels, axis=0)
-    held_out += (prior[labels] * others[0] / others[1])[:, None]
+    held_out += (prior.take(labels, axis=0) * others[0] / others[1])[:, None]
     held_out -= products
     held_out /= (precisions + prior[:, None]).take(labels, axis=0) - squares
-    return y - held_out * x, (multiples * means).sum(axis=0)
+    held_out *= x
+    return np.subtract(y, held_out, out=held_out), (multiples * means).sum(axis=0)
