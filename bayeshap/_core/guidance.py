@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from bayeshap._core.evidence import Screen
 from bayeshap._core.types import Floats
 
 
@@ -21,6 +22,7 @@ class Guidance:
     # A shared design is stratified by these.
     mean_initial: tuple[Floats, Floats] | None = None
     screens: bool = False  # whether it screens the background on behalf of the other runs
+    screen: Screen | None = None  # the screen that another run took on its behalf
     # (features,) how many times narrower each value's interval must get, for the verdict on all
     # the runs. None: all count alike.
     shortfalls: Floats | None = None

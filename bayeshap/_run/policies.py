@@ -14,9 +14,11 @@ from functools import cache, partial
 import numpy as np
 
 from bayeshap._core.answers import Answer, Answers, Reason
+from bayeshap._core.evidence import Permutations, Screen
 from bayeshap._core.guidance import Guidance
 from bayeshap._core.pooled import pooled_posterior
 from bayeshap._core.posterior import Posterior
+from bayeshap._core.run import Run
 from bayeshap._core.types import Floats
 from bayeshap._estimators.settings import Execution, Settings
 from bayeshap._games.local import DerivedProblem
@@ -145,11 +147,18 @@ class Pooling(Policy):
                 guided, mean = cache(partial(self._guidance, answers[0][row])), None
                 if self._shared:
                     mean = _mean([member.runs[row].initial for member in sampled]), mean_shared()
+                lead = answers[0][row]
+                if self._screens and not self._shared and not lead.history and 0 in step:
+                    step = {0: step[0]}  # the others' first round may be their last, so they wait
                 for number, rounds in step.items():
                     done = len(answers[number][row].history)
                     one_more = rounds and min(rounds, done + 1)  # each round has its own guidance
                     screens = number == done == 0 and self._screens
-                    guidance = replace(guided(done), screens=screens, mean_initial=mean)
+                    # In a shared design, every member's first round is drawn without the screen.
+                    screen = _screen_of(lead) if done or not self._shared else None
+                    guidance = replace(
+                        guided(done), screens=screens, screen=screen, mean_initial=mean
+                    )
                     plan[self.members[number]][row] = Order(self._budgets[row], one_more, guidance)
         return {member: orders for member, orders in plan.items() if orders}
 
@@ -207,6 +216,11 @@ class Pooling(Policy):
             return verdict or "budget"
         least = min(done.values())
         return {m: len(answers[m].history) + 1 for m in able if done[m] == least}
+
+
+def _screen_of(answer: Answer) -> Screen | None:
+    evidence = answer.evidence if isinstance(answer, Run) else None
+    return evidence.screen if isinstance(evidence, Permutations) else None
 
 
 def _mean(arrays: Sequence[Floats]) -> Floats:

@@ -20,7 +20,12 @@ from bayeshap._estimators.base import Estimator, exact_cost, left_to_enumerate
 from bayeshap._estimators.engine import Engine
 from bayeshap._estimators.permutations.control_variate import ControlVariate
 from bayeshap._estimators.permutations.sampler import Plan, Sampler
-from bayeshap._estimators.permutations.screen import FEWEST_SCREENED, SCREEN_SHARE, with_screen
+from bayeshap._estimators.permutations.screen import (
+    FEWEST_SCREENED,
+    SCREEN_SHARE,
+    stratified_by,
+    with_screen,
+)
 from bayeshap._estimators.settings import Settings
 
 ForValues = Callable[[Permutations, Plan], Step[Permutations] | None]
@@ -90,6 +95,8 @@ class PermutationEstimator(Estimator[Permutations]):
         shared = guidance.shared_design and not self.game.generalises
         aims = self.testing, self.own_rule, shared, guidance.shortfalls, guidance.mean_initial
         plan = Plan(allowance, self.round_size, posterior, *aims)
+        if guidance.screen is not None and evidence.screen is None:
+            evidence = stratified_by(guidance.screen, evidence, self.game.population)
         screened = self._to_screen(evidence, allowance)
         plan = replace(plan, allowance=allowance - 2 * screened)
         step = self.estimand.propose(evidence, plan, rng, values)

@@ -13,7 +13,7 @@ from bayeshap._core.population import Population
 from bayeshap._core.posterior import MOST_DOF, Posterior
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._estimators.permutations.regression import Prediction, Regression, without_regression
-from bayeshap._estimators.permutations.screen import largest_curvature, unseen_error
+from bayeshap._estimators.permutations.screen import Findings, largest_curvature
 from bayeshap._estimators.permutations.strata import N_STRATA, Seen, differing
 from bayeshap._estimators.permutations.two_stage import (
     TINY,
@@ -67,7 +67,8 @@ class _Level:
     evidence: Permutations  # its contributions are net of any control
     players: Ints | None = None  # None: all, and in permutations alone
     offset: Floats | None = None  # (players, k) the known mean of that control
-    unscreened: Floats | None = None  # (players, k) see `screen.unseen_error`
+    unscreened: Floats | None = None  # (players, k) see `Findings.unsampled_error`
+    findings: Findings | None = None
 
 
 def _levels(evidence: Permutations, population: Population) -> Iterator[_Level]:
@@ -75,7 +76,8 @@ def _levels(evidence: Permutations, population: Population) -> Iterator[_Level]:
     since the others' tails show what a player that has looked quiet may hide."""
     flips, k = evidence.flips, population.totals.shape[1]
     counts = np.zeros(evidence.n_players, np.intp) if flips is None else flips.counts
-    largest = None if evidence.screen is None else largest_curvature(evidence)
+    findings = None if evidence.screen is None else Findings.of(evidence.screen, population)
+    largest = None if findings is None or not len(findings.rows) else largest_curvature(evidence)
     if flips is not None:
         head = np.stack([evidence.of_output(output) for output in range(k)], axis=2)
         evidence = replace(evidence, units=None, inclusion=None)
@@ -95,12 +97,12 @@ def _levels(evidence: Permutations, population: Population) -> Iterator[_Level]:
                 largest_taken = np.abs(own.contributions - left).max(axis=0)
                 unscreened = np.maximum(np.abs(offset) - largest_taken, 0)
             own = replace(own, contributions=left)
-        if evidence.screen is not None and largest is not None:
+        if findings is not None and largest is not None:
             if flips is not None and count:
                 largest = np.maximum(largest, np.abs(flips.curvatures[:count]).max(axis=0))
-            errors = unseen_error(evidence.screen, largest, own.rows, population)
+            errors = findings.unsampled_error(largest, own.rows)
             unscreened = np.broadcast_to(errors, (len(counts), k))[players]
-        yield _Level(own, None if flips is None else players, offset, unscreened)
+        yield _Level(own, None if flips is None else players, offset, unscreened, findings)
 
 
 @dataclass(frozen=True)
@@ -123,8 +125,11 @@ class _Fitted:
         units, enough, first = [], True, None
         for output, (unit, sample) in enumerate(_samples(level, population, seen)):
 
-            def fit(sample: Sample, output: int = output) -> Estimate:
-                return estimate(sample, _predict(regression, sample, output))
+            def fit(sample: Sample, output: int = output, unit: float = unit) -> Estimate:
+                prediction = _predict(regression, sample, output)
+                if level.findings is not None:
+                    sample = level.findings.added_to(sample, prediction.errors, output, unit)
+                return estimate(sample, prediction)
 
             first = first or sample
             if output == 1 and _mirrored(first, sample):

@@ -2,16 +2,17 @@
 
 One mix of a row with the explained row, and its complement, cost two evaluations. Their mean is
 that of the row's two ends unless the model interacts there. We call the difference the curvature.
-Rows whose curvature is far beyond any in the sample are unlike all the sampled rows, so the
-sample's variance can't speak for them. Their weighted curvature, over the chance that a mix shows
-it, is about the error that they may put into a value. It is added to the variance until the sample
-has met a row like them.
+
+A sample's variance can't speak for a kind of row that the sample lacks. The rows whose curvature is
+outlying therefore join the certainty strata, as in two-phase sampling. `Findings` gives the
+variance for what the sample may still lack.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -21,6 +22,17 @@ from bayeshap._core.query import Step
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._estimators.permutations.balance import uniform_ranks
 from bayeshap._estimators.permutations.columns import weights_of
+from bayeshap._estimators.permutations.strata import (
+    EXTREME,
+    MOST_EXTREME,
+    MOST_OUTLYING,
+    OUTLYING,
+    Seen,
+    strata_for,
+    strata_of,
+    with_design,
+)
+from bayeshap._estimators.permutations.two_stage import LATE, Sample
 from bayeshap._games.base import Game
 
 SHOWN = 0.5  # the chance that a mix parts two players, and so shows a rule on them
@@ -28,7 +40,8 @@ SCREENED = 2048  # rows: with a chance of 95%, they show a rule that 3 rows in 1
 FEWEST_SCREENED = 64  # a first round of permutations shows as much
 MIXES = 64  # distinct coalitions. A conditional removal factors a matrix for each
 SCREEN_SHARE = 1 / 8  # of the allowance, at most
-BEYOND = 2.0  # times the sample's largest curvature
+# An outlier is over twice the 95th percentile: 3.9 standard deviations, were curvatures normal.
+USUAL, OUTLIER_FROM = 0.95, 2.0
 ROUNDING = 1e-12  # of the largest total
 
 
@@ -69,9 +82,20 @@ def with_screen(
         known = evidence.known
         if once and known:
             known = known.including(rows.repeat(2), both, values)
-        return replace(evidence, screen=Screen(rows.astype(np.int32), weights, found), known=known)
+        screen = Screen(rows.astype(np.int32), weights, found)
+        return stratified_by(screen, replace(evidence, known=known), game.population)
 
     return Step((*step.queries, *asked.queries), finish)
+
+
+def stratified_by(screen: Screen, evidence: Permutations, population: Population) -> Permutations:
+    """The evidence with that screen, and with its worst outliers in the certainty strata."""
+    rows = Findings.of(screen, population).rows[:MOST_OUTLYING]
+    labels = strata_for(evidence, population).labels.copy()
+    moved = np.where(np.arange(len(rows)) < MOST_EXTREME, EXTREME, OUTLYING)
+    labels[rows] = np.maximum(labels[rows], moved)
+    evidence = replace(evidence, screen=screen, strata=labels)
+    return with_design(evidence, population) if len(evidence) else evidence
 
 
 def curvatures(game: Game, rows: Ints, values: Floats) -> Floats:
@@ -92,14 +116,76 @@ def largest_curvature(evidence: Permutations) -> Floats:
     return largest
 
 
-def unseen_error(screen: Screen, largest: Floats, seen: Ints, population: Population) -> Floats:
-    """(d, k) the error that unsampled rows with a curvature far beyond `largest` (k,) may cause."""
-    least = np.maximum(BEYOND * largest, ROUNDING * np.abs(population.totals).max(axis=0))
-    excess = np.maximum(np.abs(screen.curvatures) - least, 0)
-    unseen = np.ones(len(population), bool)
-    unseen[seen] = False
-    (unusual,) = np.nonzero(excess.any(axis=1) & unseen[screen.rows])
-    errors = excess[unusual] * screen.weights[unusual, None] / SHOWN
-    if population.differs is None or not len(unusual):
-        return np.asarray(errors.sum(axis=0, keepdims=True))
-    return np.asarray(population.differs(screen.rows[unusual]).T @ errors)
+@dataclass(frozen=True)
+class Findings:
+    """A screen's outliers, the most outlying first, and the size of its other curvatures."""
+
+    population: Population
+    rows: Ints  # (n,)
+    sizes: Floats  # (n, k) their absolute curvatures
+    masses: Floats  # (n,) the weight of the like rows that each stands for, shown or not
+    ordinary: Floats  # (k,) the mean square of an interaction in the other rows
+
+    @classmethod
+    def of(cls, screen: Screen, population: Population) -> Self:
+        sizes, masses = np.abs(screen.curvatures), screen.weights / SHOWN
+        rounding = ROUNDING * np.abs(population.totals).max(axis=0)
+        sizes *= sizes > rounding
+        place = int(USUAL * len(sizes))
+        limits = OUTLIER_FROM * np.partition(sizes, place, axis=0)[place]
+        limits = np.maximum(limits, 1e-6 * sizes.max(axis=0))
+        scores = (sizes / np.where(limits > 0, limits, 1)).max(axis=1)
+        (places,) = np.nonzero(scores > 1 + 1e-6)
+        # In single precision, so that neither rounding nor the output's unit splits ties.
+        places = places[np.argsort(-scores[places].astype(np.float32), kind="stable")]
+        ordinary = masses @ (sizes * (sizes <= limits)) ** 2
+        return cls(population, screen.rows[places], sizes[places], masses[places], ordinary)
+
+    def unsampled_error(self, largest: Floats, sampled: Ints) -> Floats:
+        """(d, k) the error due to outliers whose curvature is beyond the sample's `largest` (k,).
+
+        Nothing shows which players they bear on, so each that differs in them gets all of it.
+        Their number is a Poisson count, whose variance is included.
+        """
+        beyond = (self.sizes > largest * (1 + 1e-6)) & ~np.isin(self.rows, sampled)[:, None]
+        errors, differs = beyond * self.sizes * self.masses[:, None], self.population.differs
+        if differs is None or not beyond.any():
+            players = np.ones((1, len(errors)))
+        else:
+            players = differs(self.rows).T.astype(float)
+        return np.asarray(np.sqrt((players @ errors) ** 2 + players @ errors**2))
+
+    def added_to(self, sample: Sample, errors: Floats, output: int, unit: float) -> Sample:
+        """The sample, with an allowance for what the screen and it have both missed. `errors`
+        (d, m) are the seen rows' held-out errors."""
+        seen, squares = sample.seen, errors * errors
+        # A rare effect that is no larger than the model's other interactions is no outlier. After
+        # n draws have missed it, its share of the rows has a mean square of about 2 / n^2 (under
+        # Laplace's uniform prior). That sets a floor under each variance.
+        floor = 2 * self.ordinary[output] / unit**2 * (sample.mass_left / (sample.tries + 1)) ** 2
+        floor *= (sample.tries < LATE) | sample.means.any(axis=1)
+        variance = np.maximum(floor - squares @ (seen.weights * seen.others), 0)
+        variance += self._unshown(seen, squares)
+        return replace(sample, unscreened=np.sqrt(sample.unscreened**2 + variance))
+
+    def _unshown(self, seen: Seen, squares: Floats) -> Floats | float:
+        """(d,) the variance due to rows that are like the sampled outliers, but were not screened
+        or got a mix that hid them. They are still in the ordinary strata.
+
+        Rows of weight h with residual r add h r^2 / n to the variance of a mean of n. We take off
+        what the ordinary sample already has from residuals of at least half that size.
+        """
+        rows = self.rows[:MOST_OUTLYING]
+        places = np.minimum(seen.rows.searchsorted(rows), len(seen.rows) - 1)
+        # A row with an outlying prediction or cell has no like rows in the ordinary strata.
+        found = (seen.rows[places] == rows) & (strata_of(self.population).labels[rows] < OUTLYING)
+        if not found.any():
+            return 0.0
+        places = places[found]
+        unshown = np.maximum(self.masses[:MOST_OUTLYING][found] / seen.own[places] - 1, 0)
+        theirs, masses = squares[:, places], unshown * seen.weights[places]
+        tail = theirs @ masses
+        typical = (theirs * theirs) @ masses / (tail + 1e-300)
+        outer = seen.weights * seen.others * (seen.labels < OUTLYING)  # adds up to about 1 / n
+        shown = (squares * (squares > typical[:, None] / 4)) @ outer
+        return np.asarray(np.maximum(tail * outer.sum() - shown, 0))

@@ -28,7 +28,8 @@ P = TypeVar("P", bound=Permutations)
 
 # Six ordinary strata (small or large total, by three distances from the row), then four unusual
 # ones: far from the row, an unusual total, and a cell that differs in few rows or very few. The
-# last two are certainty strata (Hidiroglou 1986): outliers, and the few most extreme.
+# last two are certainty strata (Hidiroglou 1986): outliers, and the few most extreme. A screen
+# adds its own outliers to these two.
 FAR, ODD, SCARCE, RARE, OUTLYING, EXTREME, N_STRATA = range(6, 13)
 FEWEST_ROWS = 64  # a smaller population is one stratum
 EVEN_PERMUTATIONS = 16  # so many permutations are drawn, and read, as if there were one stratum
