@@ -5,6 +5,7 @@ import pytest
 from truth import least_hits, table_shapley
 
 import bayeshap as bs
+from bayeshap._estimators.permutations.strata import OUTLYING
 
 
 def held(result, truth):
@@ -103,3 +104,75 @@ def test_a_run_that_ends_before_it_samples_a_screened_rule_covers_it():
     result = bs.explain(model, rows, background, until=bs.Width(0.5))
     assert np.mean(result.values[:, 0] < 1e-9) > 0.5
     assert held(result, 0.5 * 16 / 2000)[:, 0].sum() >= least_hits(40, 0.95)
+
+
+def with_a_rare_effect(kind, seed, n_rows=20, share=0.006, size=3.0):
+    """A model whose features 2 to 11 interact, rows, a background, and the exact values of
+    features 0 and 1. Those two matter only together, in that share of the background."""
+    rng = np.random.default_rng(seed)
+    background, rows = rng.normal(size=(2500, 12)), rng.normal(size=(n_rows, 12))
+    background[:, 0], rows[:, 0] = rng.integers(5, size=2500), rng.integers(5, size=n_rows)
+    background[rng.choice(2500, round(share * 2500), replace=False), 0] = 2.5
+    if kind == "hidden":  # no background row triggers it by itself
+        background[:, 1], rows[:, 1] = background[:, 1].clip(-2, 2), 2.1
+    slopes = rng.normal(size=10)
+
+    def rare(x):
+        return size * (x[:, 0] == 2.5) * (x[:, 1] > 2.05 if kind == "hidden" else x[:, 1])
+
+    def model(x):
+        pairs = (x[:, 2:6] * np.tanh(x[:, 6:10])).sum(axis=1) / 2
+        return x[:, 2:] @ slopes + pairs + (x[:, 9] > 0) * np.sin(x[:, 10] * x[:, 11]) + rare(x)
+
+    truth = np.array([table_shapley(rare, row[:2], background[:, :2]) for row in rows])
+    return model, rows, background, truth
+
+
+def hits_of_the_first_two(result, truth):
+    low, high = (bound[:, :2] for bound in result.interval())
+    return ((low <= truth) & (truth <= high)).sum(axis=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "share", "size"),
+    [("level", 0.006, 3), ("hidden", 0.006, 2), ("hidden", 0.01, 8)],
+    ids=["beside a rare level", "below the screen's limit", "above it"],
+)
+def test_a_rare_effect_among_ordinary_interactions_is_covered(kind, share, size):
+    hits = 0
+    for seed in range(6):
+        model, rows, background, truth = with_a_rare_effect(kind, seed, 20, share, size)
+        hits += hits_of_the_first_two(bs.explain(model, rows, background, seed=seed), truth)
+    assert hits.min() >= least_hits(120, 0.95)
+
+
+@pytest.mark.slow
+def test_an_ensemble_covers_a_rare_effect_that_its_members_share():
+    model, rows, background, truth = with_a_rare_effect("hidden", 0, n_rows=40, size=6)
+    members = [lambda x, s=s: model(x) + s * x[:, 2] for s in np.linspace(-0.02, 0.02, 6)]
+    result = bs.explain(bs.Ensemble(members), rows, background)
+    assert hits_of_the_first_two(result, truth).min() >= least_hits(40, 0.95)
+
+
+@pytest.mark.parametrize("budget", [None, 10**6], ids=["shared design", "own designs"])
+def test_every_member_that_decides_an_ensembles_width_samples_the_screens_outliers(budget):
+    model, rows, background, _ = with_a_rare_effect("hidden", 0, n_rows=1, size=30)
+    members = [lambda x, s=s: model(x) + s * x[:, 2] for s in (-0.01, 0, 0.01)]
+    options = {"until": bs.Width(0.3), "budget": budget}
+    result = bs.explain(bs.Ensemble(members), rows, background, **options)
+    first, *others = (member[0].evidence for member in result._record.found.members)
+    shown = first.screen.rows[np.abs(first.screen.curvatures[:, 0]) > 10]
+    assert len(shown)
+    assert (first.strata[shown] >= OUTLYING).all()
+    for evidence in others:
+        assert (evidence.strata[shown] >= OUTLYING).all()
+        assert np.isin(shown, evidence.rows).any()
+
+
+def test_an_unused_feature_beside_interactions_ends_with_no_width():
+    model, rows, background, _ = with_a_rare_effect("hidden", 0, n_rows=1, size=0)
+    short = bs.explain(model, rows, background)
+    assert short.values[0, 1] == 0 < short.std[0, 1]
+    long = bs.explain(model, rows, background, until=bs.Width(relative=0.005))
+    assert long.values[0, 1] == 0 == long.std[0, 1]

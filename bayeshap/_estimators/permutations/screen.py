@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayeshap._core.evidence import Permutations, Screen
 from bayeshap._core.population import Population
@@ -40,8 +41,8 @@ SCREENED = 2048  # rows: with a chance of 95%, they show a rule that 3 rows in 1
 FEWEST_SCREENED = 64  # a first round of permutations shows as much
 MIXES = 64  # distinct coalitions. A conditional removal factors a matrix for each
 SCREEN_SHARE = 1 / 8  # of the allowance, at most
-# An outlier is over twice the 95th percentile: 3.9 standard deviations, were curvatures normal.
-USUAL, OUTLIER_FROM = 0.95, 2.0
+USUAL, OUTLIER_FROM = 0.95, 2.0  # an outlier is over twice the 95th percentile of the curvatures
+LIMIT_IN_SDS = OUTLIER_FROM * 1.96  # the same limit, were they normal
 ROUNDING = 1e-12  # of the largest total
 
 
@@ -118,28 +119,31 @@ def largest_curvature(evidence: Permutations) -> Floats:
 
 @dataclass(frozen=True)
 class Findings:
-    """A screen's outliers, the most outlying first, and the size of its other curvatures."""
+    """A screen's outliers, the most outlying first."""
 
     population: Population
     rows: Ints  # (n,)
     sizes: Floats  # (n, k) their absolute curvatures
-    masses: Floats  # (n,) the weight of the like rows that each stands for, shown or not
-    ordinary: Floats  # (k,) the mean square of an interaction in the other rows
+    masses: Floats  # (n,) the weight of the like rows that each stands for, found or not
+    limits: Floats  # (k,) the largest curvature that is no outlier
 
     @classmethod
     def of(cls, screen: Screen, population: Population) -> Self:
-        sizes, masses = np.abs(screen.curvatures), screen.weights / SHOWN
-        rounding = ROUNDING * np.abs(population.totals).max(axis=0)
-        sizes *= sizes > rounding
+        sizes = np.abs(screen.curvatures)
+        sizes *= sizes > ROUNDING * np.abs(population.totals).max(axis=0)
         place = int(USUAL * len(sizes))
         limits = OUTLIER_FROM * np.partition(sizes, place, axis=0)[place]
-        limits = np.maximum(limits, 1e-6 * sizes.max(axis=0))
-        scores = (sizes / np.where(limits > 0, limits, 1)).max(axis=1)
+        # Where nearly all curvatures are zero, the others are all outliers, ranked by their size.
+        units = np.maximum(limits, 1e-6 * sizes.max(axis=0))
+        scores = (sizes / np.where(units > 0, units, 1)).max(axis=1)
         (places,) = np.nonzero(scores > 1 + 1e-6)
         # In single precision, so that neither rounding nor the output's unit splits ties.
         places = places[np.argsort(-scores[places].astype(np.float32), kind="stable")]
-        ordinary = masses @ (sizes * (sizes <= limits)) ** 2
-        return cls(population, screen.rows[places], sizes[places], masses[places], ordinary)
+        # A like row is found if its mix shows the effect, and if its ordinary interactions, which
+        # we take to be normal, do not pull its curvature back under the limit.
+        chances = SHOWN * ndtr((scores[places] - 1) * LIMIT_IN_SDS)
+        masses = screen.weights[places] / chances
+        return cls(population, screen.rows[places], sizes[places], masses, limits)
 
     def unsampled_error(self, largest: Floats, sampled: Ints) -> Floats:
         """(d, k) the error due to outliers whose curvature is beyond the sample's `largest` (k,).
@@ -159,10 +163,10 @@ class Findings:
         """The sample, with an allowance for what the screen and it have both missed. `errors`
         (d, m) are the seen rows' held-out errors."""
         seen, squares = sample.seen, errors * errors
-        # A rare effect that is no larger than the model's other interactions is no outlier. After
-        # n draws have missed it, its share of the rows has a mean square of about 2 / n^2 (under
-        # Laplace's uniform prior). That sets a floor under each variance.
-        floor = 2 * self.ordinary[output] / unit**2 * (sample.mass_left / (sample.tries + 1)) ** 2
+        # The screen can't find a rare effect below its limit L, and n draws may all miss it. Under
+        # uniform priors its size has a mean square of L^2 / 3, and its share of the rows one of
+        # about 2 / n^2. Their product is a floor under each variance, until a player is unused.
+        floor = 2 / 3 * (self.limits[output] / unit * sample.mass_left / (sample.tries + 1)) ** 2
         floor *= (sample.tries < LATE) | sample.means.any(axis=1)
         variance = np.maximum(floor - squares @ (seen.weights * seen.others), 0)
         variance += self._unshown(seen, squares)
