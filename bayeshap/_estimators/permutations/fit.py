@@ -115,6 +115,7 @@ class _Fitted:
     units: Floats  # (k,)
     offset: Floats  # (players, k)
     enough: bool  # whether the sample is large enough for a verdict
+    tried: Bools  # (players,) whether each differs in some seen row
 
     @classmethod
     def of(cls, level: _Level, population: Population) -> Self:
@@ -142,7 +143,7 @@ class _Fitted:
             enough &= _enough(sample, population.totals[:, output])
         players = np.arange(evidence.n_players) if level.players is None else level.players
         offset = np.zeros((len(players), len(units))) if level.offset is None else level.offset
-        return cls(players, seen, estimates, np.array(units), offset, enough)
+        return cls(players, seen, estimates, np.array(units), offset, enough, sample.tries > 0)
 
     def terms(self, output: int, chosen: Bools) -> tuple[Floats, Floats]:
         """The error's terms of those players: (chosen, m) by row, and (chosen, n) by draw."""
@@ -160,9 +161,9 @@ def _across_levels(levels: Sequence[_Fitted], population: Population) -> Posteri
     Two players' errors are correlated through the rows and the draws that they share.
     """
     lowest, d = levels[0], len(levels[0].players)
-    last = np.zeros(d, np.intp)
+    last, tried = np.zeros(d, np.intp), np.zeros(d, bool)
     for number, level in enumerate(levels):
-        last[level.players] = number
+        last[level.players], tried[level.players] = number, level.tried
     chosen = [last[level.players] == number for number, level in enumerate(levels)]
     owners = [level.players[own] for level, own in zip(levels, chosen, strict=True)]
     estimates = []
@@ -191,7 +192,7 @@ def _across_levels(levels: Sequence[_Fitted], population: Population) -> Posteri
         share = float(between @ scale.diagonal() / (scale.trace() + TINY))
         # The last level's residuals guide the choice of further rows.
         joint = replace(found, mean=mean, scale=scale, dof=dof, between=share, within=within)
-        estimates.append(given_total(joint, float(population.total[output] / unit)))
+        estimates.append(given_total(joint, float(population.total[output] / unit), tried))
     return _joined(estimates, lowest.units, levels[-1].seen, lowest.enough)
 
 

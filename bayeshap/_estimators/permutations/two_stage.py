@@ -190,15 +190,20 @@ def estimate(
     return Estimate(mean, scale, dof, between, inner, missed > 0, residual_squares, terms)
 
 
-def given_total(found: Estimate, total: float, constants: Calibration = FITTED) -> Estimate:
+def given_total(
+    found: Estimate, total: float, tried: Bools, constants: Calibration = FITTED
+) -> Estimate:
     """Estimates that were made apart, conditioned on their known total.
 
     Each player takes its regression on the error of the total, shrunk towards its share of the
-    variance. A gap beyond three standard errors widens every interval.
+    variance. A gap beyond three standard errors widens every interval. A player that was `tried`
+    (d,) and gave only zeros keeps its value of zero.
     """
     scale, gap = found.scale, total - found.mean.sum()
     variances = scale.diagonal() + TINY * (found.mean != 0) + TINY**2
     shares = scale.sum(axis=1) + TOWARDS_VARIANCES * variances
+    if found.mean.any():
+        shares[tried & (found.mean == 0)] = 0
     missed = max(gap**2 - 9 * scale.sum() - 1e-20, 0)
     scale = scale + np.diag(constants.missed_total * missed * (scale.diagonal() > 0))
     mean = found.mean + gap * shares / shares.sum()
