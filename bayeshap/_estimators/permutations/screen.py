@@ -163,10 +163,11 @@ class Findings:
         """The sample, with an allowance for what the screen and it have both missed. `errors`
         (d, m) are the seen rows' held-out errors."""
         seen, squares = sample.seen, errors * errors
-        # The screen can't find a rare effect below its limit L, and n draws may all miss it. Under
-        # uniform priors its size has a mean square of L^2 / 3, and its share of the rows one of
-        # about 2 / n^2. Their product is a floor under each variance, until a player is unused.
-        floor = 2 / 3 * (self.limits[output] / unit * sample.mass_left / (sample.tries + 1)) ** 2
+        # The screen may not find a rare effect below its limit L, and n draws may all miss it. The
+        # nearer to L, the likelier it is found, so its size has a triangular prior with mean square
+        # L^2 / 6. Under a uniform prior, its share of the rows has a mean square of about 2 / n^2.
+        # Their product is a floor under each variance, until a player is called unused.
+        floor = (self.limits[output] / unit * sample.mass_left / (sample.tries + 1)) ** 2 / 3
         floor *= (sample.tries < LATE) | sample.means.any(axis=1)
         variance = np.maximum(floor - squares @ (seen.weights * seen.others), 0)
         variance += self._unshown(seen, squares)
