@@ -266,16 +266,39 @@ def test_intervals_hold_on_labels_that_are_no_vote():
     assert_covers([coverage for _, coverage in runs])
 
 
+def looked_up(table):
+    return lambda s: table[s @ (1 << np.arange(s.shape[1]))]
+
+
+@pytest.mark.slow
+def test_intervals_hold_on_the_labels_of_text_classifiers():
+    shares = []
+    for seed in range(48):
+        rng = np.random.default_rng(seed)
+        chances = (classifiers.attention, classifiers.negation)[seed % 2](1.0 * everyone(11), rng)
+        value = looked_up(chances > np.quantile(chances, rng.uniform(0.15, 0.85)))
+        shares.append(judge(play(value, 11, 100, seed=seed)[1], shapley(value, 11))[1])
+    assert_covers(shares)
+
+
+@pytest.mark.slow
+def test_intervals_hold_on_a_vote_with_exceptions_that_no_close_call_shows():
+    shares = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        score = (everyone(11) - 0.5) @ rng.normal(size=11)
+        region = (everyone(11) == (rng.random(11) < 0.5))[:, rng.permutation(11)[:8]].all(axis=1)
+        value = looked_up((score > 0) ^ region)
+        shares.append(judge(play(value, 11, 130, seed=seed)[1], shapley(value, 11))[1])
+    assert_covers(shares)
+
+
 @pytest.mark.parametrize("family", ["signed_confidence", "redundant_patches"])
 @pytest.mark.slow
 def test_intervals_hold_on_text_and_image_games_at_a_small_budget(family):
     make, shares = getattr(classifiers, family), []
     for seed in range(40):
-        table = make(1.0 * everyone(10), np.random.default_rng(seed))
-
-        def value(s, table=table):
-            return table[s @ (1 << np.arange(10))]
-
+        value = looked_up(make(1.0 * everyone(10), np.random.default_rng(seed)))
         shares.append(judge(play(value, 10, 39, seed=seed)[1], shapley(value, 10))[1])
     assert_covers(shares)
 

@@ -19,10 +19,18 @@ from bayeshap._core.evidence import Pairs
 from bayeshap._core.posterior import Posterior
 from bayeshap._core.types import Bools, Floats, Ints
 from bayeshap._estimators.coalitions.calibration import share_left
-from bayeshap._estimators.coalitions.models import Model, WarmStart, capacity, choose, recall
+from bayeshap._estimators.coalitions.models import (
+    Model,
+    WarmStart,
+    capacity,
+    choose,
+    fitted_to,
+    recall,
+)
 from bayeshap._estimators.coalitions.outputs import GRID, Outputs
 from bayeshap._estimators.coalitions.regression import Noise, Regression, sandwich, satterthwaite
-from bayeshap._estimators.coalitions.surrogate import Smooth, Surrogate
+from bayeshap._estimators.coalitions.surrogate import Direct, Surrogate
+from bayeshap._estimators.coalitions.vote import Vote
 
 _ADDITIVE = 1e-6  # of the values' range: residuals this small leave no interactions to model
 _LABEL_DOF = 3.5  # heavy tails: a flip is rare, and large
@@ -62,7 +70,13 @@ def fit_interactions(
     for model in models:
         surrogate = model.surrogate(outputs)
         noise_sd = np.sqrt(2 * (surrogate.held_out[0] ** 2).mean(axis=0))
-        posteriors = _posteriors(surrogate, outputs.signs, outputs.values[..., model.columns])
+        values = outputs.values[..., model.columns]
+        posteriors = _posteriors(surrogate, outputs.signs, values)
+        if model.hyper.linked and (np.abs(values) == 1).all():
+            # Two values are the same behind any link, so they can't show that this one is right.
+            # The process without it is as likely, and the two err in different ways.
+            direct = Direct(*fitted_to(outputs, model.columns), model.hyper)
+            posteriors = map(_mixture, posteriors, _posteriors(direct, outputs.signs, values))
         for column, sd, (found, matrix, freedom) in zip(
             model.columns, noise_sd, posteriors, strict=True
         ):
@@ -92,8 +106,10 @@ def _posteriors(
     fitted = signs[1:used] > 0
     means, summing_error = surrogate.estimate
     scales, dofs = surrogate.uncertainty
-    jumps = _unseen_jumps(fitted, values) + _unseen_residuals(fitted, surrogate.held_out[0][1:])
-    jumps *= isinstance(surrogate, Smooth)
+    if isinstance(surrogate, Vote):
+        jumps = np.array([surrogate.exceptions])
+    else:
+        jumps = _unseen_jumps(fitted, values) + _unseen_residuals(fitted, surrogate.held_out[0][1:])
     if used < n:
         correction = Correction(fitted, signs[used:] > 0)
         later = (values[0, used:] - values[1, used:]) / 2 - surrogate.predict_later(signs[used:])
@@ -105,6 +121,18 @@ def _posteriors(
             move, scale, dof = correction(scale, dof, later[:, column], typical[column])
             mean = mean + move
         yield mean - mean.mean(), scale + summing_error, dof
+
+
+def _mixture(
+    first: tuple[Floats, Floats, Floats], second: tuple[Floats, Floats, Floats]
+) -> tuple[Floats, Floats, Floats]:
+    """Two of `_posteriors`' results as one, where either model is as likely to be right.
+
+    The means are weighted by their precision. The scale is the mean square error of that average.
+    """
+    means, scales, dofs = (np.array(both) for both in zip(first, second, strict=True))
+    mean = np.average(means, axis=0, weights=np.trace(scales, axis1=1, axis2=2)[::-1])
+    return mean, scales.mean(axis=0) + (means - mean).T @ (means - mean) / 2, dofs.min(axis=0)
 
 
 def _unseen_jumps(coalitions: Bools, values: Floats) -> Floats:

@@ -13,28 +13,31 @@ from scipy.special import erf, expit, log_ndtr
 
 from bayeshap._core.algebra import centred, pairs_of_size, point_weights, size_counts
 from bayeshap._core.types import Bools, Floats
-from bayeshap._estimators.coalitions.calibration import FITTED
+from bayeshap._estimators.coalitions.calibration import FITTED, share_left
 from bayeshap._estimators.coalitions.kernel import legendre
 from bayeshap._estimators.coalitions.surrogate import Prospect, Surrogate
 from bayeshap._estimators.coalitions.unseen import draw_evenly, fresh
 
 _WEIGHT = 20.0  # a player's prior sd, where the noise has sd 1
+_NEAR = 6.0  # the same, in a game that is nearly a vote
 _LOOSE = 2.0  # the whole score's prior sd, in a game that is only roughly a vote
-_LOOSE_ODDS = 2.0  # the prior log odds of that: few models are exact votes
+_LOOSE_ODDS = 2.0  # the prior log odds of each of those two: few models are exact votes
 _SWEEPS = 40
 
 
 class Vote(Surrogate):
-    def __init__(self, signs: Floats, values: Floats, loose: bool = False) -> None:
+    def __init__(
+        self, signs: Floats, values: Floats, weight: float = _WEIGHT, sweeps: int = _SWEEPS
+    ) -> None:
         d, self.values = signs.shape[1], values
         self.signs, self.odd = signs, (values[0] - values[1]) / 2
         self.design, won = _members(signs), values.ravel()
         prior = np.zeros((d + 1, d + 1))
         prior[:d, :d], prior[d, d] = np.eye(d) + 1, d * d / 4
-        prior_precision = np.linalg.inv((_LOOSE**2 / d if loose else _WEIGHT**2) * prior)
+        prior_precision = np.linalg.inv(weight**2 * prior)
         # Each coalition acts as a normal observation of its score, revised in every sweep.
         precision, pull = np.zeros((2, len(won)))
-        for _ in range(_SWEEPS // 3 if loose else _SWEEPS):
+        for _ in range(sweeps):
             total = prior_precision + (self.design.T * precision) @ self.design
             self.covariance = np.linalg.inv(total)
             self.weights = self.covariance @ (pull @ self.design)
@@ -60,7 +63,7 @@ class Vote(Surrogate):
     @cached_property
     def _loose(self) -> tuple[Vote, float]:
         """A vote with much noise, and the log odds that the game is more like that one."""
-        loose = Vote(self.signs, self.values, loose=True)
+        loose = Vote(self.signs, self.values, _LOOSE / self.signs.shape[1] ** 0.5, _SWEEPS // 3)
         return loose, _LOOSE_ODDS + loose.log_evidence - self.log_evidence
 
     @property
@@ -99,6 +102,25 @@ class Vote(Surrogate):
             apart = loose._values[0] - self._values[0]
             scale = (1 - chance) * scale + chance * (loose._scale() + np.outer(apart, apart))
         return FITTED.vote * scale[None], np.full((d, 1), FITTED.degrees_of_freedom(n - d + 1))
+
+    @property
+    def exceptions(self) -> float:
+        """Each value's variance from an unseen region in which the game departs from the vote.
+
+        Close calls pin a vote down, and test it nowhere else. A tree's or a network's label may
+        still differ from it on about one in 2n coalitions (Laplace's rule of succession). It takes
+        log2(2n) players to single those out, and each one's value moves by about 2 / n.
+
+        A game that is only nearly a vote has such a region. If the close calls fit an exact vote,
+        any number of players from there up to d is as likely to define one, and only the fewest
+        matter. The loose vote's variance is counted already.
+        """
+        n, d = self.signs.shape
+        players = min(np.log2(2 * n), d)
+        evidence = Vote(self.signs, self.values, _NEAR).log_evidence
+        near = expit(_LOOSE_ODDS + evidence - self.log_evidence)
+        chance = expit(-self._loose[1]) * (near + (1 - near) / (d - players + 1))
+        return float(chance * players / d * (2 / n) ** 2 * share_left(self.signs[1:] > 0))
 
     def _scale(self) -> Floats:
         n, d = self.signs.shape
