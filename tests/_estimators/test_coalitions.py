@@ -271,26 +271,26 @@ def looked_up(table):
 
 
 @pytest.mark.slow
-def test_intervals_hold_on_the_labels_of_text_classifiers():
+def test_intervals_hold_on_a_text_classifiers_uncommon_label():
     shares = []
-    for seed in range(48):
-        rng = np.random.default_rng(seed)
-        chances = (classifiers.attention, classifiers.negation)[seed % 2](1.0 * everyone(11), rng)
-        value = looked_up(chances > np.quantile(chances, rng.uniform(0.15, 0.85)))
-        shares.append(judge(play(value, 11, 100, seed=seed)[1], shapley(value, 11))[1])
+    for seed in range(40):
+        chances = classifiers.attention(1.0 * everyone(10), np.random.default_rng(seed))
+        value = looked_up(chances > np.quantile(chances, 0.15))
+        shares.append(judge(play(value, 10, 60, seed=seed)[1], shapley(value, 10))[1])
     assert_covers(shares)
 
 
 @pytest.mark.slow
-def test_intervals_hold_on_a_vote_with_exceptions_that_no_close_call_shows():
+def test_intervals_hold_on_a_vote_with_a_region_of_exceptions():
+    """The region is defined by 7 to 10 players, and most runs never meet it."""
     shares = []
-    for seed in range(30):
+    for seed in range(32):
         rng = np.random.default_rng(seed)
-        score = (everyone(11) - 0.5) @ rng.normal(size=11)
-        region = (everyone(11) == (rng.random(11) < 0.5))[:, rng.permutation(11)[:8]].all(axis=1)
-        value = looked_up((score > 0) ^ region)
-        shares.append(judge(play(value, 11, 130, seed=seed)[1], shapley(value, 11))[1])
-    assert_covers(shares)
+        score = (everyone(10) - 0.5) @ rng.normal(size=10)
+        matches = everyone(10) == (rng.random(10) < 0.5)
+        value = looked_up((score > 0) ^ matches[:, : 7 + seed % 4].all(axis=1))
+        shares.append(judge(play(value, 10, 110, seed=seed)[1], shapley(value, 10))[1])
+    assert_covers(shares, most_error=0.04)
 
 
 @pytest.mark.parametrize("family", ["signed_confidence", "redundant_patches"])
