@@ -259,9 +259,10 @@ def _refuse_without_background(**given: bool) -> None:
 
 def _layout(rows: Any) -> tuple[Any, ...]:
     """The kind of table, its column labels and its dtypes."""
-    if hasattr(rows, "shape") and hasattr(rows, "columns") and hasattr(rows, "dtypes"):
+    is_table = hasattr(rows, "shape") and hasattr(rows, "columns")
+    if is_table and (dtypes := getattr(rows, "dtypes", None)) is not None:  # slow, so read once
         columns = rows.columns.tolist() if hasattr(rows, "iloc") else rows.columns  # much quicker
-        return type(rows), tuple(columns), tuple(rows.dtypes)
+        return type(rows), tuple(columns), tuple(dtypes)
     first = rows[0] if isinstance(rows, list | tuple) and rows else rows
     labels = tuple(first.keys()) if hasattr(first, "keys") else None
     return type(rows), labels, getattr(rows, "dtype", None)
