@@ -143,7 +143,7 @@ class Columns:
         along: Floats = axes[:-1].T @ squashed.T - axes[-1][:, None]
         return along
 
-    @cached_property
+    @property
     def n_shapes(self) -> int:
         missing = self.shared("missing", lambda: self.lengths[2].max(keepdims=True))
         return len(self.knots[0]) + bool(missing[0])
@@ -163,6 +163,7 @@ class Columns:
         slots = knots.shape[1] - 1
         out[:, 0] = plain
         ramps = out[:, 1 : slots + 1]
+        # np.clip takes twice as long where its bounds are arrays.
         np.minimum(np.maximum(plain[:, None], knots[:, :-1], out=ramps), knots[:, 1:], out=ramps)
         (flagged,) = np.nonzero(self.covariates.levels[players])
         if len(flagged):

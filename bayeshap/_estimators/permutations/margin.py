@@ -132,5 +132,4 @@ def _net(x: Floats, y: Floats, labels: Ints, means: Floats) -> tuple[Floats, Flo
     held_out += (prior.take(labels, axis=0) * others[0] / others[1])[:, None]
     held_out -= products
     held_out /= (precisions + prior[:, None]).take(labels, axis=0) - squares
-    held_out *= x
-    return np.subtract(y, held_out, out=held_out), (multiples * means).sum(axis=0)
+    return y - held_out * x, (multiples * means).sum(axis=0)
